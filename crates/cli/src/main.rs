@@ -1,0 +1,2 @@
+//! The opdock command line.
+fn main() {}

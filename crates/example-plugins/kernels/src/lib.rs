@@ -1,0 +1,1 @@
+//! Example kernels in safe Rust.

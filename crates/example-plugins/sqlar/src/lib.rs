@@ -1,0 +1,1 @@
+//! An example filesystem in safe Rust: SQLite archives.

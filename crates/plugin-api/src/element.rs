@@ -1,0 +1,215 @@
+//! Element types: their names and sizes, and the Rust types that stand for them.
+
+use std::fmt;
+use std::iter::Sum;
+use std::ops::{Add, AddAssign, Div, Mul, Neg, Sub};
+use std::str::FromStr;
+
+use crate::{Complex, DType, Device, Error, abi, bf16, f16};
+
+/// Each type with its name in schemas, which is TensorFlow's, and the other names that it answers to.
+const DTYPES: [(DType, &str, &[&str]); 17] = [
+    (DType::BOOL, "bool", &[]),
+    (DType::I8, "int8", &["i8"]),
+    (DType::I16, "int16", &["i16"]),
+    (DType::I32, "int32", &["i32"]),
+    (DType::I64, "int64", &["i64"]),
+    (DType::U8, "uint8", &["u8"]),
+    (DType::U16, "uint16", &["u16"]),
+    (DType::U32, "uint32", &["u32"]),
+    (DType::U64, "uint64", &["u64"]),
+    (DType::F16, "half", &["float16", "f16"]),
+    (DType::BF16, "bfloat16", &["bf16"]),
+    (DType::F32, "float", &["float32", "f32"]),
+    (DType::F64, "double", &["float64", "f64"]),
+    (DType::COMPLEX64, "complex64", &[]),
+    (DType::COMPLEX128, "complex128", &[]),
+    (DType::STRING, "string", &[]),
+    (DType::RESOURCE, "resource", &[]),
+];
+
+impl DType {
+    /// Every type that this version knows.
+    pub fn all() -> impl Iterator<Item = DType> {
+        DTYPES.iter().map(|row| row.0)
+    }
+
+    /// The size of one element in bytes.
+    #[inline]
+    pub const fn size(self) -> usize {
+        match self {
+            DType::STRING => size_of::<abi::Bytes>(),
+            DType::RESOURCE => size_of::<usize>(),
+            DType(number) => (number as usize >> 11) & 0x1f,
+        }
+    }
+
+    /// Whether an element is nothing but its bytes: true for all types but strings and resources.
+    #[inline]
+    pub const fn is_plain(self) -> bool {
+        self.0 & 0x80 == 0
+    }
+}
+
+impl fmt::Display for DType {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match DTYPES.iter().find(|row| row.0 == *self) {
+            Some(row) => f.pad(row.1),
+            None => write!(f, "type {:#06x}", self.0),
+        }
+    }
+}
+
+impl fmt::Debug for DType {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+/// Takes TensorFlow's names (`float`, `half`), NumPy's (`float32`) and Rust's (`f32`).
+impl FromStr for DType {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<DType, Error> {
+        DTYPES.iter().find(|row| row.1 == name || row.2.contains(&name)).map(|row| row.0).ok_or_else(|| {
+            let known = DTYPES.map(|row| row.1).join(", ");
+            Error::invalid_argument(format!("'{name}' is not an element type; there are {known}"))
+        })
+    }
+}
+
+impl fmt::Display for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match *self {
+            Device::CPU => f.pad("CPU"),
+            Device::CUDA => f.pad("CUDA"),
+            Device::ROCM => f.pad("ROCM"),
+            Device::EXTENSION => f.pad("EXTENSION"),
+            Device(number) => write!(f, "device type {number}"),
+        }
+    }
+}
+
+impl fmt::Debug for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+mod sealed {
+    pub trait Sealed {}
+}
+
+/// A Rust type that tensors hold as it is: `bool`, the integers, the floats and the complex numbers.
+pub trait Element: sealed::Sealed + Copy + Default + PartialEq + fmt::Debug + Send + Sync + 'static {
+    /// The element type that this stands for.
+    const DTYPE: DType;
+}
+
+macro_rules! elements {
+    ($($type:ty: $dtype:ident),*) => {$(
+        impl sealed::Sealed for $type {}
+        impl Element for $type {
+            const DTYPE: DType = DType::$dtype;
+        }
+        const _: () = assert!(size_of::<$type>() == DType::$dtype.size());
+    )*};
+}
+elements!(bool: BOOL, i8: I8, i16: I16, i32: I32, i64: I64, u8: U8, u16: U16, u32: U32, u64: U64);
+elements!(f16: F16, bf16: BF16, f32: F32, f64: F64, Complex<f32>: COMPLEX64, Complex<f64>: COMPLEX128);
+
+/// A floating-point element. Arithmetic happens in [`Float::Wide`], so one kernel body serves all four.
+pub trait Float: Element {
+    /// `f64` for `f64`, and `f32` for the others.
+    type Wide: Real;
+
+    /// Converts without loss.
+    fn widen(self) -> Self::Wide;
+
+    /// Rounds to the nearest value.
+    fn narrow(wide: Self::Wide) -> Self;
+}
+
+/// `f32` or `f64`: a float that the processor computes in.
+pub trait Real:
+    Float<Wide = Self>
+    + PartialOrd
+    + Add<Output = Self>
+    + Sub<Output = Self>
+    + Mul<Output = Self>
+    + Div<Output = Self>
+    + Neg<Output = Self>
+    + AddAssign
+    + Sum
+{
+    /// Rounds to the nearest value.
+    fn from_f64(value: f64) -> Self;
+
+    /// Converts without loss.
+    fn to_f64(self) -> f64;
+
+    /// The square root.
+    fn sqrt(self) -> Self;
+}
+
+macro_rules! floats {
+    ($($type:ty => $wide:ty: $widen:expr, $narrow:expr;)*) => {$(
+        impl Float for $type {
+            type Wide = $wide;
+
+            #[inline(always)]
+            fn widen(self) -> $wide {
+                $widen(self)
+            }
+
+            #[inline(always)]
+            fn narrow(wide: $wide) -> $type {
+                $narrow(wide)
+            }
+        }
+    )*};
+}
+floats! {
+    f16 => f32: f16::to_f32, f16::from_f32;
+    bf16 => f32: bf16::to_f32, bf16::from_f32;
+    f32 => f32: f32::from, f32::from;
+    f64 => f64: f64::from, f64::from;
+}
+
+macro_rules! reals {
+    ($($type:ty),*) => {$(
+        impl Real for $type {
+            #[inline(always)]
+            fn from_f64(value: f64) -> $type {
+                value as $type
+            }
+
+            #[inline(always)]
+            fn to_f64(self) -> f64 {
+                self.into()
+            }
+
+            #[inline(always)]
+            fn sqrt(self) -> $type {
+                <$type>::sqrt(self)
+            }
+        }
+    )*};
+}
+reals!(f32, f64);
+
+/// Repeats a block with a name bound to each of several types, as a generic closure would.
+///
+/// ```
+/// # use opdock_plugin_api::prelude::*;
+/// let mut sizes = Vec::new();
+/// for_types!(T in [f16, f32, f64] { sizes.push(T::DTYPE.size()) });
+/// assert_eq!(sizes, [2, 4, 8]);
+/// ```
+#[macro_export]
+macro_rules! for_types {
+    ($name:ident in [$($type:ty),+ $(,)?] $body:block) => {{$({
+        type $name = $type;
+        $body;
+    })+}};
+}

@@ -1,0 +1,117 @@
+//! One run of a kernel, and the services that belong to it.
+
+#![allow(unsafe_code)]
+
+use std::cell::Cell;
+use std::ffi::c_void;
+use std::slice;
+
+use super::Workers;
+use crate::boundary::{array, fetch, slot};
+use crate::{Element, Error, Result, Services, TensorView, abi};
+
+/// The SDK's side of a call. It is neither `Send` nor `Sync`, which keeps the tokens that borrow it on this thread.
+pub struct Frame<'a> {
+    pub(super) call: *mut abi::Call,
+    pub(super) services: &'a Services,
+    /// How many outputs have been written in full.
+    finished: Cell<usize>,
+}
+
+impl<'a> Frame<'a> {
+    /// # Safety
+    /// `call` is a running call of the host behind `services`, and outlives the frame.
+    #[inline]
+    pub(super) unsafe fn new(call: *mut abi::Call, services: &'a Services) -> Frame<'a> {
+        Frame { call, services, finished: Cell::new(0) }
+    }
+
+    #[inline]
+    pub(super) fn host(&self) -> &'a abi::Host {
+        self.services.table()
+    }
+
+    #[inline]
+    fn fields(&self) -> &abi::Call {
+        // SAFETY: the call outlives the frame, and the host does not change it.
+        unsafe { &*self.call }
+    }
+
+    #[inline]
+    pub(super) fn input(&self, index: usize) -> &TensorView {
+        // SAFETY: the host lends the inputs with the call.
+        unsafe { TensorView::from_raw(array(self.fields().inputs, self.fields().input_count)[index]) }
+    }
+
+    #[inline]
+    pub(super) fn workers(&self) -> Workers<'_> {
+        // SAFETY: the call runs for as long as the frame is borrowed.
+        unsafe { Workers::new(self.call, self.host()) }
+    }
+
+    #[inline]
+    pub(super) fn finish_output(&self) {
+        self.finished.set(self.finished.get() + 1);
+    }
+
+    /// Fails the call if an output could hold uninitialised memory.
+    #[inline]
+    pub(super) fn check_finished(&self) -> Result<()> {
+        #[cold]
+        fn unfinished(finished: usize, count: usize) -> Error {
+            Error::internal(format!("the kernel returned with {finished} of its {count} outputs written"))
+        }
+        let (finished, count) = (self.finished.get(), self.fields().output_count);
+        if finished == count { Ok(()) } else { Err(unfinished(finished, count)) }
+    }
+}
+
+/// The services of one call. Take it as a parameter of `compute`.
+#[derive(Clone, Copy)]
+pub struct Context<'a>(pub(super) &'a Frame<'a>);
+
+impl<'a> Context<'a> {
+    /// The host's threads, and cancellation.
+    #[inline]
+    pub fn workers(self) -> Workers<'a> {
+        self.0.workers()
+    }
+
+    /// The host's logging and files.
+    pub fn services(self) -> &'a Services {
+        self.0.services
+    }
+
+    /// Which device of the kernel's type the call runs on.
+    pub fn device_index(self) -> usize {
+        self.0.fields().device_index
+    }
+
+    /// The stream on which to enqueue device work. Null on the CPU.
+    pub fn stream(self) -> *mut c_void {
+        self.0.fields().stream
+    }
+
+    /// Zeroed host memory that lasts until the call ends. For kernels on the CPU.
+    pub fn scratch<T: Element>(self, len: usize) -> Result<&'a mut [T]> {
+        if self.0.fields().device != crate::Device::CPU {
+            return Err(Error::failed_precondition("scratch memory off the CPU is a pointer: use device_scratch"));
+        }
+        if len == 0 {
+            return Ok(&mut []);
+        }
+        let memory = self.device_scratch(len.saturating_mul(size_of::<T>()))?.cast::<T>();
+        // SAFETY: the host gave this much aligned host memory to us alone, and zero is a valid element.
+        unsafe {
+            memory.write_bytes(0, len);
+            Ok(slice::from_raw_parts_mut(memory, len))
+        }
+    }
+
+    /// `size` uninitialised bytes on the call's device, aligned to 64, that last until the call ends.
+    pub fn device_scratch(self, size: usize) -> Result<*mut c_void> {
+        let scratch = slot(self.0.host().scratch, "scratch memory")?;
+        // SAFETY: the call is running, on this thread.
+        fetch(|out, error| unsafe { scratch(self.0.call, size, out, error) })
+    }
+}

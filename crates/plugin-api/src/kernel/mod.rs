@@ -1,0 +1,31 @@
+//! Kernels: how one is declared, and the arguments that its `compute` function takes.
+//!
+//! `compute` is a function or a closure whose parameters say what it needs. Inputs come in the order of the schema, and
+//! so do outputs; the rest can stand anywhere.
+//!
+//! | Parameter | What it is |
+//! |---|---|
+//! | `&S` | the state that [`KernelBuilder::create`] made |
+//! | [`Input<T>`], [`Output<T>`] | a tensor of numbers in host memory |
+//! | [`AnyInput`], [`AnyOutput`] | a tensor of any type on any device: strings and resources too |
+//! | a `Vec` of one of those four | a list, such as `items: N * T` |
+//! | [`Context`] | threads, scratch memory, resources, files and the stream |
+
+mod builder;
+mod context;
+mod input;
+mod output;
+mod params;
+mod resource;
+mod sink;
+mod workers;
+
+pub(crate) use self::builder::Registered;
+pub use self::builder::{Kernel, KernelBuilder};
+pub use self::context::Context;
+pub use self::input::{AnyInput, Input};
+pub use self::output::{AnyOutput, Output};
+pub use self::params::Compute;
+pub use self::resource::Resource;
+pub use self::sink::Sink;
+pub use self::workers::Workers;

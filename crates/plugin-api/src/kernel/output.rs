@@ -1,0 +1,246 @@
+//! A kernel's outputs. Each way to produce one consumes its token and initialises all of it.
+
+#![allow(unsafe_code)]
+
+use std::ffi::c_void;
+use std::marker::PhantomData;
+use std::mem::MaybeUninit;
+use std::ops::Range;
+use std::slice;
+
+use super::context::Frame;
+use super::workers::Shared;
+use super::{Input, Sink, Workers};
+use crate::boundary::{fetch, invoke, slot};
+use crate::{DType, Device, Element, Error, Result, TensorView, abi, simd};
+
+/// An output of any type on any device.
+#[must_use = "a kernel has to produce every output"]
+pub struct AnyOutput<'a> {
+    pub(super) frame: &'a Frame<'a>,
+    index: usize,
+}
+
+impl<'a> AnyOutput<'a> {
+    /// # Safety
+    /// This is the only token for the output, so it counts as finished at most once.
+    #[inline]
+    pub(super) unsafe fn new(frame: &'a Frame<'a>, index: usize) -> Result<AnyOutput<'a>> {
+        Ok(AnyOutput { frame, index })
+    }
+
+    /// The same output with its type known. If that is the wrong type, writing it fails.
+    #[inline]
+    pub fn typed<T: Element>(self) -> Output<'a, T> {
+        Output { any: self, element: PhantomData }
+    }
+
+    /// Gives the elements of `tensor` under other dims, without a copy where the host allows it.
+    pub fn share(self, tensor: &TensorView, dims: &[usize]) -> Result<()> {
+        let share = slot(self.frame.host().share_output, "sharing an output")?;
+        // SAFETY: the call is running on this thread, and the tensor and the dims outlive the function.
+        invoke(|error| unsafe {
+            share(self.frame.call, self.index, tensor.as_raw(), dims.as_ptr(), dims.len(), error)
+        })?;
+        self.frame.finish_output();
+        Ok(())
+    }
+
+    /// Writes a string output, which has to have as many elements as there are `values`.
+    pub fn strings(self, dims: &[usize], values: impl IntoIterator<Item: AsRef<[u8]>>) -> Result<()> {
+        let set_string = slot(self.frame.host().set_string, "writing strings")?;
+        let tensor = self.allocate(dims, abi::NO_REUSE)?;
+        expect(tensor, DType::STRING)?;
+        let mut count = 0;
+        for value in values {
+            let value = value.as_ref().into();
+            // SAFETY: the call is running on this thread, and the host checks the position.
+            invoke(|error| unsafe { set_string(self.frame.call, self.index, count, value, error) })?;
+            count += 1;
+        }
+        if count != tensor.len {
+            return Err(Error::internal(format!("the kernel wrote {count} of {} strings", tensor.len)));
+        }
+        self.frame.finish_output();
+        Ok(())
+    }
+
+    /// Allocates an output off the CPU and gives its address there. Work on the call's stream has to fill it.
+    pub fn on_device(self, dims: &[usize]) -> Result<*mut c_void> {
+        let tensor = self.allocate(dims, abi::NO_REUSE)?;
+        if tensor.device == Device::CPU {
+            return Err(Error::internal("the kernel asked for a device pointer to an output in host memory"));
+        }
+        self.frame.finish_output();
+        Ok(tensor.data)
+    }
+
+    #[inline]
+    fn allocate(&self, dims: &[usize], reuse: isize) -> Result<&'a abi::Tensor> {
+        let output = slot(self.frame.host().output, "producing an output")?;
+        // SAFETY: the call is running on this thread, and the host keeps the output that it gives until the call ends.
+        unsafe {
+            Ok(&*fetch(|out, error| output(self.frame.call, self.index, dims.as_ptr(), dims.len(), reuse, out, error))?)
+        }
+    }
+}
+
+#[inline]
+fn expect(tensor: &abi::Tensor, dtype: DType) -> Result<()> {
+    #[cold]
+    fn mismatch(tensor: &abi::Tensor, dtype: DType) -> Error {
+        Error::internal(format!(
+            "the kernel wrote {dtype} from the CPU to a {} output on {}",
+            tensor.dtype, tensor.device
+        ))
+    }
+    if tensor.dtype == dtype && tensor.device == Device::CPU { Ok(()) } else { Err(mismatch(tensor, dtype)) }
+}
+
+/// An output of numbers in host memory.
+#[must_use = "a kernel has to produce every output"]
+pub struct Output<'a, T> {
+    pub(super) any: AnyOutput<'a>,
+    element: PhantomData<T>,
+}
+
+impl<'a, T: Element> Output<'a, T> {
+    /// # Safety
+    /// As for [`AnyOutput::new`].
+    #[inline]
+    pub(super) unsafe fn new(frame: &'a Frame<'a>, index: usize) -> Result<Output<'a, T>> {
+        // SAFETY: the same contract.
+        Ok(unsafe { AnyOutput::new(frame, index) }?.typed())
+    }
+
+    /// Applies `function` to each element of `x`: with vector instructions, on the host's threads if `x` is large, and
+    /// in `x`'s own memory if nobody else holds it.
+    #[inline]
+    pub fn map<U: Element>(self, x: Input<U>, function: impl Fn(U) -> T + Sync) -> Result<()> {
+        let (source, len) = (Shared(x.values.cast::<U>().cast_mut()), x.len());
+        let target = Shared(self.allocate(x.dims(), self.reusable(&x))?.cast::<MaybeUninit<T>>());
+        let in_place = source.get().addr() == target.get().addr();
+        self.any.frame.workers().parallel_for(len, Workers::GRAIN, |part| {
+            // SAFETY: both tensors have `len` elements, and the parts are disjoint. The two are the same memory, and
+            // then of the same type, or do not overlap. `x` is consumed, so nothing else borrows it.
+            unsafe {
+                let target = slice::from_raw_parts_mut(target.get().add(part.start), part.len());
+                let source = (!in_place).then(|| slice::from_raw_parts(source.get().add(part.start), part.len()));
+                map_part(source, target, &function);
+            }
+            Ok(())
+        })?;
+        self.any.frame.finish_output();
+        Ok(())
+    }
+
+    /// Writes the output from front to back, and returns it for further changes.
+    #[inline]
+    pub fn write(self, dims: &[usize], fill: impl FnOnce(&mut Sink<T>) -> Result<()>) -> Result<&'a mut [T]> {
+        self.initialize(dims, |slots| Sink::run(slots, fill))
+    }
+
+    /// Writes the output in rows of `row_len` elements, on the host's threads if it is large.
+    ///
+    /// `fill` gets a range of row numbers, and writes those rows from front to back. It is not called if the output is
+    /// empty.
+    #[inline]
+    pub fn write_rows(
+        self,
+        dims: &[usize],
+        row_len: usize,
+        fill: impl Fn(Range<usize>, &mut Sink<T>) -> Result<()> + Sync,
+    ) -> Result<()> {
+        let (workers, row_len) = (self.any.frame.workers(), row_len.max(1));
+        let part = |first, slots: &mut [MaybeUninit<T>]| {
+            let rows = first..first + slots.len().div_ceil(row_len);
+            Sink::run(slots, |sink| fill(rows, sink))
+        };
+        self.initialize(dims, |slots| workers.parallel_rows(slots, row_len, Workers::GRAIN.div_ceil(row_len), part))?;
+        Ok(())
+    }
+
+    /// Sets every element to `value`, and returns the output for further changes.
+    pub fn fill(self, dims: &[usize], value: T) -> Result<&'a mut [T]> {
+        let workers = self.any.frame.workers();
+        self.initialize(dims, |slots| {
+            workers.parallel_rows(slots, 1, 4 * Workers::GRAIN, |_, slots| {
+                slots.fill(MaybeUninit::new(value));
+                Ok(())
+            })
+        })
+    }
+
+    /// Copies `values`, of which there have to be as many as `dims` call for.
+    pub fn copy_from(self, dims: &[usize], values: &[T]) -> Result<()> {
+        let copy = |sink: &mut Sink<T>| {
+            sink.extend_from_slice(values);
+            Ok(())
+        };
+        self.write(dims, copy).map(drop)
+    }
+
+    /// Gives an output of rank 0.
+    pub fn scalar(self, value: T) -> Result<()> {
+        self.copy_from(&[], &[value])
+    }
+
+    /// Gives the elements of `tensor` under other dims, without a copy where the host allows it.
+    pub fn share(self, tensor: &TensorView, dims: &[usize]) -> Result<()> {
+        self.any.share(tensor, dims)
+    }
+
+    /// `initialize` has to write every slot, or fail.
+    #[inline]
+    fn initialize(
+        self,
+        dims: &[usize],
+        initialize: impl FnOnce(&mut [MaybeUninit<T>]) -> Result<()>,
+    ) -> Result<&'a mut [T]> {
+        // SAFETY: an output that reuses no input is ours alone until the call ends.
+        let slots = unsafe { &mut *self.allocate(dims, abi::NO_REUSE)? };
+        initialize(slots)?;
+        self.any.frame.finish_output();
+        // SAFETY: each caller in this module writes every slot.
+        Ok(unsafe { slots.assume_init_mut() })
+    }
+
+    /// The `reuse` argument that offers `x`, which the caller has consumed, to this output.
+    #[inline]
+    pub(super) fn reusable<U: Element>(&self, x: &Input<U>) -> isize {
+        let same_call = std::ptr::addr_eq(self.any.frame, x.any.frame);
+        if T::DTYPE == U::DTYPE && same_call { x.any.index as isize } else { abi::NO_REUSE }
+    }
+
+    /// The memory of the output, never null.
+    #[inline]
+    pub(super) fn allocate(&self, dims: &[usize], reuse: isize) -> Result<*mut [MaybeUninit<T>]> {
+        let tensor = self.any.allocate(dims, reuse)?;
+        expect(tensor, T::DTYPE)?;
+        let data = if tensor.len == 0 { std::ptr::dangling_mut() } else { tensor.data.cast() };
+        Ok(std::ptr::slice_from_raw_parts_mut(data, tensor.len))
+    }
+}
+
+/// # Safety
+/// Without a `source`, `target` holds initialised values of `U`, which is `T`.
+#[inline]
+unsafe fn map_part<U: Element, T: Element>(
+    source: Option<&[U]>,
+    target: &mut [MaybeUninit<T>],
+    function: &impl Fn(U) -> T,
+) {
+    simd::dispatch(
+        #[inline(always)]
+        || match source {
+            Some(source) => target.iter_mut().zip(source).for_each(|(slot, value)| _ = slot.write(function(*value))),
+            None if T::DTYPE == U::DTYPE => {
+                // SAFETY: the caller says that the slots hold values of `U`.
+                target
+                    .iter_mut()
+                    .for_each(|slot| _ = slot.write(function(unsafe { slot.as_ptr().cast::<U>().read() })));
+            }
+            None => unreachable!("an output took over an input of another type"),
+        },
+    );
+}

@@ -1,0 +1,79 @@
+//! Writing to fresh memory from safe code.
+
+#![allow(unsafe_code)]
+
+use std::mem::MaybeUninit;
+
+use crate::{Element, Error, Result};
+
+/// A part of an output, filled from front to back. Writing too little or too much fails the call.
+pub struct Sink<'s, T> {
+    slots: &'s mut [MaybeUninit<T>],
+    /// The slots before this are initialised.
+    filled: usize,
+    overflowed: bool,
+}
+
+impl<T: Element> Sink<'_, T> {
+    /// Lets `fill` write to `slots`. If this succeeds, all of them are initialised.
+    #[inline(always)]
+    pub(super) fn run(slots: &mut [MaybeUninit<T>], fill: impl FnOnce(&mut Sink<T>) -> Result<()>) -> Result<()> {
+        #[cold]
+        fn misfit(overflowed: bool, filled: usize, len: usize) -> Error {
+            let written = if overflowed { "more than all".into() } else { filled.to_string() };
+            Error::internal(format!("the kernel wrote {written} of the {len} elements that it had to write"))
+        }
+        let mut sink = Sink { slots, filled: 0, overflowed: false };
+        fill(&mut sink)?;
+        if sink.remaining() == 0 && !sink.overflowed {
+            Ok(())
+        } else {
+            Err(misfit(sink.overflowed, sink.filled, sink.slots.len()))
+        }
+    }
+
+    /// How many elements are still to be written.
+    #[inline(always)]
+    pub fn remaining(&self) -> usize {
+        self.slots.len() - self.filled
+    }
+
+    /// Writes one element.
+    #[inline(always)]
+    pub fn push(&mut self, value: T) {
+        self.extend([value]);
+    }
+
+    /// Writes the values, and returns them for further changes. A loop over slices compiles to vector instructions.
+    #[inline(always)]
+    pub fn extend<I: IntoIterator<Item = T, IntoIter: ExactSizeIterator>>(&mut self, values: I) -> &mut [T] {
+        let values = values.into_iter();
+        self.overflowed |= values.len() > self.remaining();
+        let slots = &mut self.slots[self.filled..];
+        let mut count = 0;
+        for (slot, value) in slots.iter_mut().zip(values) {
+            slot.write(value);
+            count += 1;
+        }
+        self.filled += count;
+        // SAFETY: the loop initialised these.
+        unsafe { slots[..count].assume_init_mut() }
+    }
+
+    /// Copies the values, and returns them for further changes.
+    #[inline(always)]
+    pub fn extend_from_slice(&mut self, values: &[T]) -> &mut [T] {
+        let Some(slots) = self.slots[self.filled..].get_mut(..values.len()) else {
+            self.overflowed = true;
+            return &mut [];
+        };
+        self.filled += values.len();
+        slots.write_copy_of_slice(values)
+    }
+
+    /// Writes `value` `count` times, and returns those elements for further changes.
+    #[inline(always)]
+    pub fn repeat(&mut self, value: T, count: usize) -> &mut [T] {
+        self.extend((0..count).map(|_| value))
+    }
+}

@@ -1,0 +1,178 @@
+//! Declaring an op: its schema, its shape function and its gradient.
+
+#![allow(unsafe_code)]
+
+use std::ffi::c_void;
+use std::ptr;
+
+use crate::abi::{self, OpFlags};
+use crate::boundary::{StringList, array, c_bytes, c_string, guard, invoke, read_table, slot};
+use crate::{Attrs, Code, Error, Result, Shape, TensorView};
+
+type ShapeFn = Box<dyn Fn(&ShapeContext) -> Result<Vec<Shape>> + Send + Sync>;
+
+/// The declaration of an op, from [`Plugin::op`](crate::Plugin::op). The host checks it when the plugin loads.
+#[derive(Default)]
+pub struct OpBuilder {
+    name: String,
+    doc: String,
+    inputs: Vec<String>,
+    outputs: Vec<String>,
+    attrs: Vec<String>,
+    flags: OpFlags,
+    shape: Option<ShapeFn>,
+    gradient_op: Option<String>,
+    gradient_inputs: Vec<String>,
+    gradient_outputs: Vec<String>,
+}
+
+impl OpBuilder {
+    pub(crate) fn new(name: &str) -> OpBuilder {
+        OpBuilder { name: name.into(), ..OpBuilder::default() }
+    }
+
+    /// Says what the op does. Listings show the first line.
+    pub fn doc(&mut self, doc: &str) -> &mut Self {
+        self.doc = doc.into();
+        self
+    }
+
+    /// Adds an input, such as `x: float`, `x: T` or `items: N * T`.
+    pub fn input(&mut self, spec: &str) -> &mut Self {
+        self.inputs.push(spec.into());
+        self
+    }
+
+    /// Adds an output, written like an input.
+    pub fn output(&mut self, spec: &str) -> &mut Self {
+        self.outputs.push(spec.into());
+        self
+    }
+
+    /// Adds an attribute, such as `T: {float, double}`, `N: int >= 1` or `epsilon: float = 1e-6`.
+    pub fn attr(&mut self, spec: &str) -> &mut Self {
+        self.attrs.push(spec.into());
+        self
+    }
+
+    /// Sets the function that gives the shape of each output tensor. [`Shape::like`] is the usual one.
+    ///
+    /// It runs when shapes are asked for, not on each call, so a kernel still checks its own inputs.
+    pub fn shape(
+        &mut self,
+        function: impl Fn(&ShapeContext) -> Result<Vec<Shape>> + Send + Sync + 'static,
+    ) -> &mut Self {
+        self.shape = Some(Box::new(function));
+        self
+    }
+
+    /// Says that the shape of an output depends on the values in the inputs.
+    pub fn data_dependent_shape(&mut self) -> &mut Self {
+        self.flag(OpFlags::DATA_DEPENDENT_SHAPE)
+    }
+
+    /// Says that the op has effects or changing results, so that it is never folded, merged or dropped.
+    pub fn stateful(&mut self) -> &mut Self {
+        self.flag(OpFlags::STATEFUL)
+    }
+
+    /// Says that no gradient flows through the op.
+    pub fn not_differentiable(&mut self) -> &mut Self {
+        self.flag(OpFlags::NOT_DIFFERENTIABLE)
+    }
+
+    /// Names the op that computes the gradient. It receives this op's attributes of the same names.
+    ///
+    /// Each of its `inputs` is an input or output of this op, or `grad(NAME)` for the gradient of an output. Each of
+    /// its `outputs` names the input that it differentiates.
+    pub fn gradient(&mut self, op: &str, inputs: &[&str], outputs: &[&str]) -> &mut Self {
+        self.gradient_op = Some(op.into());
+        self.gradient_inputs = inputs.iter().map(|name| name.to_string()).collect();
+        self.gradient_outputs = outputs.iter().map(|name| name.to_string()).collect();
+        self
+    }
+
+    fn flag(&mut self, flag: OpFlags) -> &mut Self {
+        self.flags.0 |= flag.0;
+        self
+    }
+
+    /// Lends the definition to `add`. Its `data` points into `self`.
+    pub(crate) fn with_def(&self, add: impl FnOnce(&abi::OpDef) -> Result<()>) -> Result<()> {
+        let (name, doc) = (c_string(&self.name)?, c_string(&self.doc)?);
+        let gradient_op = self.gradient_op.as_ref().map(c_string).transpose()?;
+        add(&abi::OpDef {
+            struct_size: size_of::<abi::OpDef>(),
+            name: name.as_ptr(),
+            doc: doc.as_ptr(),
+            inputs: StringList::new(&self.inputs)?.as_abi(),
+            outputs: StringList::new(&self.outputs)?.as_abi(),
+            attrs: StringList::new(&self.attrs)?.as_abi(),
+            flags: self.flags,
+            reserved: 0,
+            data: self.shape.as_ref().map_or(ptr::null_mut(), |function| ptr::from_ref(function).cast_mut().cast()),
+            shape: self.shape.is_some().then_some(infer_shapes),
+            gradient_op: gradient_op.as_ref().map_or(ptr::null(), |name| name.as_ptr()),
+            gradient_inputs: StringList::new(&self.gradient_inputs)?.as_abi(),
+            gradient_outputs: StringList::new(&self.gradient_outputs)?.as_abi(),
+        })
+    }
+}
+
+unsafe extern "C" fn infer_shapes(data: *mut c_void, call: *mut abi::ShapeCall) -> Code {
+    // SAFETY: `data` is the `ShapeFn` that the instance keeps alive, and the host lends `call` until we return.
+    unsafe {
+        let context = ShapeContext(read_table(call));
+        guard(context.0.error, || {
+            let shapes = (*data.cast::<ShapeFn>())(&context)?;
+            if shapes.len() != context.output_count() {
+                let (given, wanted) = (shapes.len(), context.output_count());
+                return Err(Error::internal(format!("the shape function gave {given} shapes for {wanted} outputs")));
+            }
+            let set_output = slot(context.0.set_output, "set_output")?;
+            shapes.iter().enumerate().try_for_each(|(index, shape)| {
+                let (shape, _dims) = shape.to_abi();
+                invoke(|error| set_output(call, index, shape, error))
+            })
+        })
+    }
+}
+
+/// What a shape function can see.
+pub struct ShapeContext(abi::ShapeCall);
+
+impl ShapeContext {
+    /// The op's attributes.
+    pub fn attrs(&self) -> Attrs<'_> {
+        // SAFETY: a context exists only while the host lends the call.
+        unsafe { Attrs::from_raw(self.0.attrs) }
+    }
+
+    /// The shape of an input.
+    pub fn input(&self, name: &str) -> Result<Shape> {
+        self.inputs(name)?.into_iter().next().ok_or_else(|| Error::internal(format!("the op has no input '{name}'")))
+    }
+
+    /// The shapes of the tensors in a list input.
+    pub fn inputs(&self, name: &str) -> Result<Vec<Shape>> {
+        // SAFETY: the host's shapes are valid.
+        self.named(name).map(|input| unsafe { Shape::from_abi(input.shape) }).collect()
+    }
+
+    /// The contents of an input, if it is a small constant.
+    pub fn value(&self, name: &str) -> Option<&TensorView> {
+        let value = self.named(name).next()?.value;
+        // SAFETY: the host lends the value with the call.
+        (!value.is_null()).then(|| unsafe { TensorView::from_raw(value) })
+    }
+
+    /// How many shapes the function has to give: one per output tensor.
+    pub fn output_count(&self) -> usize {
+        self.0.output_count
+    }
+
+    fn named(&self, name: &str) -> impl Iterator<Item = &abi::ShapeInput> {
+        // SAFETY: the host lends the inputs and their names with the call.
+        unsafe { array(self.0.inputs, self.0.input_count).iter().filter(move |i| c_bytes(i.name) == name.as_bytes()) }
+    }
+}

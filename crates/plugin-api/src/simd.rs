@@ -1,0 +1,104 @@
+//! Vector instructions chosen at run time, so that one binary is fast on new processors and runs on old ones.
+
+#![allow(unsafe_code)]
+
+use crate::Real;
+
+/// Runs `body`, compiled for the widest vectors that this processor has: AVX2 with FMA on x86-64, else the target's own.
+///
+/// Only code that is inlined into `body` benefits, so mark the closure and what it calls `#[inline(always)]`.
+///
+/// ```
+/// # use opdock_plugin_api::prelude::*;
+/// let mut values = [1.0_f32; 100];
+/// simd::dispatch(
+///     #[inline(always)]
+///     || values.iter_mut().for_each(|v| *v *= 2.0),
+/// );
+/// assert_eq!(values, [2.0; 100]);
+/// ```
+#[inline(always)]
+pub fn dispatch<R>(body: impl FnOnce() -> R) -> R {
+    #[cfg(target_arch = "x86_64")]
+    if is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma") && is_x86_feature_detected!("f16c") {
+        #[target_feature(enable = "avx2,fma,f16c")]
+        fn wide<R>(body: impl FnOnce() -> R) -> R {
+            body()
+        }
+        // SAFETY: the processor has these features.
+        return unsafe { wide(body) };
+    }
+    body()
+}
+
+/// The sum of `term` over the pairs of two slices of the same length, in a form that compiles to vector instructions.
+///
+/// The order of the additions is fixed, so the result is the same on every processor. Its error grows with the length
+/// of a run of 32 terms and with the logarithm of the rest, as in pairwise summation.
+#[inline(always)]
+pub fn sum_pairs<A: Copy, B: Copy, S: Real>(a: &[A], b: &[B], term: impl Fn(A, B) -> S) -> S {
+    const LANES: usize = 32;
+    const RUN: usize = 32 * LANES;
+    assert_eq!(a.len(), b.len(), "the slices differ in length");
+
+    // Sums of 1, 2, 4, ... runs, merged like the digits of a counter.
+    let mut partial = [S::default(); usize::BITS as usize];
+    let mut depth = 0;
+    for (index, (a, b)) in a.chunks(RUN).zip(b.chunks(RUN)).enumerate() {
+        let ((a_blocks, a_rest), (b_blocks, b_rest)) = (a.as_chunks::<LANES>(), b.as_chunks::<LANES>());
+        let mut lanes = [S::default(); LANES];
+        for (a, b) in a_blocks.iter().zip(b_blocks) {
+            for lane in 0..LANES {
+                lanes[lane] += term(a[lane], b[lane]);
+            }
+        }
+        let mut sum = fold_lanes(&lanes);
+        for (a, b) in a_rest.iter().zip(b_rest) {
+            sum += term(*a, *b);
+        }
+        for _ in 0..index.trailing_ones() {
+            depth -= 1;
+            sum += partial[depth];
+        }
+        partial[depth] = sum;
+        depth += 1;
+    }
+    partial[..depth].iter().rev().fold(S::default(), |sum, part| sum + *part)
+}
+
+/// The sum of `term` over a slice, with the speed and the accuracy of [`sum_pairs`].
+#[inline(always)]
+pub fn sum<A: Copy, S: Real>(values: &[A], term: impl Fn(A) -> S) -> S {
+    sum_pairs(
+        values,
+        values,
+        #[inline(always)]
+        |value, _| term(value),
+    )
+}
+
+/// Not inlined, because the compiler would otherwise shape the loop that fills the lanes after this tree.
+#[inline(never)]
+fn fold_lanes<S: Real>(lanes: &[S; 32]) -> S {
+    let eight: [S; 8] = std::array::from_fn(|i| (lanes[i] + lanes[i + 8]) + (lanes[i + 16] + lanes[i + 24]));
+    ((eight[0] + eight[4]) + (eight[2] + eight[6])) + ((eight[1] + eight[5]) + (eight[3] + eight[7]))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_sum_takes_each_term_once() {
+        for len in [0, 1, 31, 32, 33, 1023, 1024, 1025, 7 * 1024 + 45] {
+            let values: Vec<f64> = (1..=len).map(f64::from).collect();
+            assert_eq!(sum(&values, |v| v), f64::from(len) * f64::from(len + 1) / 2.0);
+        }
+    }
+
+    #[test]
+    fn a_long_sum_keeps_its_precision() {
+        let total = sum(&vec![0.1_f32; 3_000_000], |v| v);
+        assert!((total - 300_000.0).abs() < 0.2, "{total}");
+    }
+}

@@ -1,0 +1,247 @@
+//! Tensors as a plugin sees them: a borrowed view, and a counted handle.
+
+#![allow(unsafe_code)]
+
+use std::cell::UnsafeCell;
+use std::ffi::c_void;
+use std::fmt;
+use std::ops::Deref;
+use std::ptr::NonNull;
+use std::sync::Arc;
+
+use crate::boundary::{array, read_table};
+use crate::shape::element_count;
+use crate::{DType, Device, Element, Error, Result, abi, ensure};
+
+/// A borrowed, read-only tensor: dense and row-major.
+#[repr(transparent)]
+pub struct TensorView(
+    abi::Tensor,
+    /// Tells the compiler that memory reached through a view can change: the count that follows the struct does.
+    UnsafeCell<()>,
+);
+
+// SAFETY: a view never changes, and the ABI lets any thread read a tensor and count references to it.
+unsafe impl Send for TensorView {}
+// SAFETY: as above.
+unsafe impl Sync for TensorView {}
+
+impl TensorView {
+    /// Borrows a tensor of the ABI.
+    ///
+    /// # Safety
+    /// `tensor` keeps the ABI's promises, is initialised, and stays unchanged for `'a`.
+    #[inline]
+    pub unsafe fn from_raw<'a>(tensor: *const abi::Tensor) -> &'a TensorView {
+        // SAFETY: the caller vouches for the tensor, and the view is transparent.
+        unsafe { &*tensor.cast() }
+    }
+
+    /// The element type.
+    #[inline]
+    pub fn dtype(&self) -> DType {
+        self.0.dtype
+    }
+
+    /// The size of each dimension.
+    #[inline]
+    pub fn dims(&self) -> &[usize] {
+        // SAFETY: a tensor has `rank` dims.
+        unsafe { array(self.0.dims, self.0.rank) }
+    }
+
+    /// The number of dimensions.
+    #[inline]
+    pub fn rank(&self) -> usize {
+        self.0.rank
+    }
+
+    /// The number of elements.
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.0.len
+    }
+
+    /// Whether a dimension is 0.
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.0.len == 0
+    }
+
+    /// The type of device whose memory holds the elements.
+    #[inline]
+    pub fn device(&self) -> Device {
+        self.0.device
+    }
+
+    /// Which device of that type.
+    #[inline]
+    pub fn device_index(&self) -> usize {
+        self.0.device_index
+    }
+
+    /// The address of the elements on their device. It may be null if there are none.
+    #[inline]
+    pub fn as_ptr(&self) -> *const c_void {
+        self.0.data
+    }
+
+    /// The elements. Fails for another type, off the CPU, and for a `bool` that is neither 0 nor 1.
+    #[inline]
+    pub fn as_slice<T: Element>(&self) -> Result<&[T]> {
+        self.expect(T::DTYPE)?;
+        if T::DTYPE == DType::BOOL {
+            let bits = self.as_bytes()?.iter().fold(0, |bits, byte| bits | byte);
+            ensure!(bits <= 1, "a bool tensor holds a byte that is neither 0 nor 1");
+        }
+        // SAFETY: the tensor holds `len` aligned elements of this type in host memory. Every pattern of bits is a
+        // valid element, except for `bool`, which was checked.
+        Ok(unsafe { array(self.0.data.cast(), self.0.len) })
+    }
+
+    /// The one element of a tensor of rank 0.
+    pub fn scalar<T: Element>(&self) -> Result<T> {
+        ensure!(self.rank() == 0, "expected a scalar, but the shape is {:?}", self.dims());
+        Ok(self.as_slice()?[0])
+    }
+
+    /// The memory of the elements. Fails for strings and resources, and off the CPU.
+    #[inline]
+    pub fn as_bytes(&self) -> Result<&[u8]> {
+        ensure!(self.dtype().is_plain(), "a {} tensor cannot be read as bytes", self.dtype());
+        self.expect(self.dtype())?;
+        // SAFETY: the elements are in host memory and have no padding.
+        Ok(unsafe { array(self.0.data.cast(), self.0.len * self.dtype().size()) })
+    }
+
+    /// The elements of a string tensor. They need not be UTF-8.
+    pub fn strings(&self) -> Result<impl ExactSizeIterator<Item = &[u8]> + Clone> {
+        self.expect(DType::STRING)?;
+        // SAFETY: a string tensor holds `Bytes` that live as long as it does.
+        unsafe { Ok(array(self.0.data.cast::<abi::Bytes>(), self.0.len).iter().map(|s| array(s.data, s.len))) }
+    }
+
+    /// A handle to these contents that may outlive the call. Usually no copy is made.
+    pub fn retain(&self) -> Result<Tensor> {
+        // SAFETY: a tensor's table is valid, and `retain` gives a counted handle or null.
+        let handle = unsafe { read_table(self.0.table).retain.map(|retain| retain(&self.0)) };
+        let handle = handle.and_then(|handle| NonNull::new(handle.cast_mut()));
+        handle.map(Tensor).ok_or_else(|| Error::resource_exhausted("out of memory for a copy of a tensor"))
+    }
+
+    #[inline]
+    pub(crate) fn as_raw(&self) -> *const abi::Tensor {
+        &self.0
+    }
+
+    #[inline]
+    fn expect(&self, dtype: DType) -> Result<()> {
+        if self.dtype() == dtype && self.device() == Device::CPU { Ok(()) } else { Err(self.mismatch(dtype)) }
+    }
+
+    #[cold]
+    fn mismatch(&self, dtype: DType) -> Error {
+        if self.dtype() == dtype {
+            Error::failed_precondition(format!("a tensor on {} cannot be read from the CPU", self.device()))
+        } else {
+            Error::invalid_argument(format!("expected a {dtype} tensor, but it is {}", self.dtype()))
+        }
+    }
+}
+
+impl fmt::Debug for TensorView {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}{:?}", self.dtype(), self.dims())
+    }
+}
+
+/// A counted, read-only handle to a tensor, which a kernel may keep between calls and give as an output.
+pub struct Tensor(NonNull<abi::Tensor>);
+
+// SAFETY: the contents never change, and any thread may release a handle.
+unsafe impl Send for Tensor {}
+// SAFETY: as above.
+unsafe impl Sync for Tensor {}
+
+/// A tensor in the plugin's own memory, inside an `Arc`.
+#[repr(C)]
+struct Owned<T> {
+    tensor: abi::Tensor,
+    dims: Vec<usize>,
+    values: Vec<T>,
+}
+
+impl<T> Owned<T> {
+    const TABLE: &'static abi::TensorTable = &abi::TensorTable {
+        struct_size: size_of::<abi::TensorTable>(),
+        retain: Some(Self::retain),
+        release: Some(Self::release),
+    };
+
+    unsafe extern "C" fn retain(tensor: *const abi::Tensor) -> *const abi::Tensor {
+        // SAFETY: only a live `Arc<Owned<T>>` starts with a tensor that has this table.
+        unsafe { Arc::increment_strong_count(tensor.cast::<Self>()) };
+        tensor
+    }
+
+    unsafe extern "C" fn release(tensor: *const abi::Tensor) {
+        // SAFETY: as above, and the caller gives up a count that it holds.
+        unsafe { Arc::decrement_strong_count(tensor.cast::<Self>()) };
+    }
+}
+
+impl Tensor {
+    /// Wraps a vector without a copy. Its memory comes back to this plugin when the last user is done.
+    pub fn from_vec<T: Element>(dims: &[usize], values: Vec<T>) -> Result<Tensor> {
+        let len = element_count(dims)?;
+        ensure!(len == values.len(), "the shape {dims:?} needs {len} elements, but there are {}", values.len());
+        let dims = dims.to_vec();
+        let tensor = abi::Tensor {
+            struct_size: size_of::<abi::Tensor>(),
+            data: values.as_ptr().cast_mut().cast(),
+            len,
+            dims: dims.as_ptr(),
+            rank: dims.len(),
+            dtype: T::DTYPE,
+            device: Device::CPU,
+            device_index: 0,
+            table: Owned::<T>::TABLE,
+        };
+        let owned = Arc::into_raw(Arc::new(Owned { tensor, dims, values }));
+        // SAFETY: the handle owns the one count, and its table releases it.
+        unsafe { Tensor::from_raw(owned.cast()) }
+    }
+
+    /// # Safety
+    /// `tensor` is null or a counted handle that the caller gives up.
+    pub(crate) unsafe fn from_raw(tensor: *const abi::Tensor) -> Result<Tensor> {
+        NonNull::new(tensor.cast_mut()).map(Tensor).ok_or_else(|| Error::internal("the host gave a null tensor"))
+    }
+}
+
+impl Deref for Tensor {
+    type Target = TensorView;
+
+    #[inline]
+    fn deref(&self) -> &TensorView {
+        // SAFETY: a counted handle keeps its tensor valid and unchanged.
+        unsafe { TensorView::from_raw(self.0.as_ptr()) }
+    }
+}
+
+impl Drop for Tensor {
+    fn drop(&mut self) {
+        // SAFETY: this handle owns one count.
+        unsafe {
+            if let Some(release) = read_table(self.0.as_ref().table).release {
+                release(self.0.as_ptr());
+            }
+        }
+    }
+}
+
+impl fmt::Debug for Tensor {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        (**self).fmt(f)
+    }
+}

@@ -1,0 +1,2 @@
+//! Builds, tests, measures and packs opdock.
+fn main() {}

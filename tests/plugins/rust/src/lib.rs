@@ -1,0 +1,1 @@
+//! Rust plugins that exist to be tested, one shared library per example.
