@@ -277,9 +277,9 @@ static inline const OpdockAttr *opdock_attr_expect(OpdockAttrs attrs, const char
     const OpdockAttr *attr = opdock_attr_find(attrs, name);
     if (attr && attr->kind == kind && attr->is_list == is_list) return attr;
     if (attr) {
+        const char *actual = kinds[attr->kind < sizeof kinds / sizeof *kinds ? attr->kind : 0];
         opdock_fail(error, OPDOCK_INVALID_ARGUMENT, "attr '%s' is %s%s, but the plugin reads it as %s%s", name,
-                    attr->is_list ? "a list of " : "", kinds[attr->kind < sizeof kinds / sizeof *kinds ? attr->kind : 0],
-                    is_list ? "a list of " : "", kinds[kind]);
+                    attr->is_list ? "a list of " : "", actual, is_list ? "a list of " : "", kinds[kind]);
     } else {
         opdock_fail(error, OPDOCK_INVALID_ARGUMENT, "the op has no attr '%s'", name);
     }
