@@ -1,0 +1,27 @@
+//! The two tasks that CI runs.
+
+use anyhow::Result;
+
+use crate::command::{cargo, run};
+use crate::conda::{self, Tool};
+use crate::venv::Venv;
+use crate::{demo, dist};
+
+/// The programs that the Python tests start.
+const TOOLS: &[Tool] = &[Tool { program: "valgrind", package: "valgrind" }];
+
+pub(crate) fn lint() -> Result<()> {
+    run(&mut cargo("fmt --all --check"))?;
+    run(&mut cargo("clippy --workspace --all-targets -- -D warnings"))?;
+    run(&mut cargo("clippy --package opdock-plugin-api --no-default-features -- -D warnings"))?;
+    let venv = Venv::for_tests()?;
+    ["ruff check", "ruff format --check", "mypy"].into_iter().try_for_each(|check| run(&mut venv.module(check)))
+}
+
+pub(crate) fn test() -> Result<()> {
+    let (venv, path) = (Venv::for_tests()?, conda::path_with(TOOLS)?);
+    run(&mut cargo("test --workspace"))?;
+    let dist = dist::build()?;
+    demo::show(&dist)?;
+    run(venv.module("pytest").env("OPDOCK_DIST", &dist.folder).env("PATH", path))
+}

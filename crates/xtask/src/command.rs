@@ -1,0 +1,49 @@
+//! Runs commands from the root of the repository, and prints each as one would type it there.
+
+use std::env;
+use std::ffi::OsStr;
+use std::path::PathBuf;
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+
+use crate::paths;
+
+/// A command without the variables that describe this package: some build scripts would run again on seeing them.
+pub(crate) fn new(program: impl AsRef<OsStr>) -> Command {
+    let mut command = Command::new(program);
+    for (name, _) in env::vars_os() {
+        if name.to_str().is_some_and(|name| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_")) {
+            command.env_remove(name);
+        }
+    }
+    command.current_dir(paths::root()).env("CARGO_TARGET_DIR", paths::target());
+    command
+}
+
+/// The Cargo that runs this program, with arguments separated by spaces.
+pub(crate) fn cargo(args: &str) -> Command {
+    let mut cargo = new(env::var_os("CARGO").unwrap_or("cargo".into()));
+    cargo.args(args.split_whitespace());
+    cargo
+}
+
+/// Prints a command and runs it. It has to succeed.
+pub(crate) fn run(command: &mut Command) -> Result<()> {
+    let words: Vec<_> = [command.get_program()].into_iter().chain(command.get_args()).map(as_typed).collect();
+    println!("$ {}", words.join(" "));
+    let status = command.status().with_context(|| format!("cannot start {}", words[0]))?;
+    ensure!(status.success(), "`{}` ended with {status}", words.join(" "));
+    Ok(())
+}
+
+/// Where `PATH` has this program.
+pub(crate) fn find(program: &str) -> Option<PathBuf> {
+    env::split_paths(&env::var_os("PATH")?).map(|folder| folder.join(program)).find(|file| file.is_file())
+}
+
+fn as_typed(word: &OsStr) -> String {
+    let word = word.to_string_lossy().replace(&format!("{}/", paths::root().display()), "");
+    let is_plain = !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || "+,-./:=_".contains(c));
+    if is_plain { word } else { format!("'{}'", word.replace('\'', r"'\''")) }
+}

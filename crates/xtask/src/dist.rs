@@ -1,0 +1,80 @@
+//! Lays out a release build: the command line, the headers and the example plugins.
+
+use std::env::consts::{DLL_PREFIX, DLL_SUFFIX, EXE_SUFFIX};
+use std::path::{Path, PathBuf};
+use std::{env, fs};
+
+use anyhow::{Context, Result};
+
+use crate::command::{self, cargo, run};
+use crate::paths;
+
+const RUST_PLUGINS: [&str; 2] = ["opdock-example-kernels", "opdock-example-sqlar"];
+
+/// A finished layout.
+pub(crate) struct Dist {
+    pub(crate) folder: PathBuf,
+}
+
+impl Dist {
+    pub(crate) fn opdock(&self) -> PathBuf {
+        self.folder.join(format!("bin/opdock{EXE_SUFFIX}"))
+    }
+
+    /// The library of a plugin, such as `opdock-example-c`.
+    pub(crate) fn plugin(&self, name: &str) -> PathBuf {
+        self.folder.join("plugins").join(library_name(name))
+    }
+}
+
+pub(crate) fn build() -> Result<Dist> {
+    let (dist, release) = (Dist { folder: paths::target().join("dist") }, paths::target().join("release"));
+    run(cargo("build --release --package opdock").args(RUST_PLUGINS.iter().flat_map(|name| ["--package", name])))?;
+    install(&release.join(format!("opdock{EXE_SUFFIX}")), &dist.opdock())?;
+    for name in RUST_PLUGINS {
+        install(&release.join(library_name(name)), &dist.plugin(name))?;
+    }
+
+    let library = release.join(library_name("opdock-example-c"));
+    compile_plugin(&files_in("crates/example-plugins/c", "c")?, &library)?;
+    install(&library, &dist.plugin("opdock-example-c"))?;
+
+    for header in files_in("include", "h")? {
+        install(&header, &dist.folder.join(header.strip_prefix(paths::root())?))?;
+    }
+    Ok(dist)
+}
+
+fn library_name(name: &str) -> String {
+    format!("{DLL_PREFIX}{}{DLL_SUFFIX}", name.replace('-', "_"))
+}
+
+/// Compiles with `$CC`, which may hold arguments too, or else with `cc`.
+fn compile_plugin(sources: &[PathBuf], library: &Path) -> Result<()> {
+    let compiler = env::var("CC").unwrap_or_default();
+    let mut words = compiler.split_whitespace();
+    let mut cc = command::new(words.next().unwrap_or("cc"));
+    cc.args(words).args("-std=c99 -O2 -Wall -Wextra -shared -fPIC -fvisibility=hidden -pthread -Iinclude".split(' '));
+    run(cc.args(sources).arg("-o").arg(library))
+}
+
+/// The files with this extension in a folder of the repository, sorted.
+fn files_in(folder: &str, extension: &str) -> Result<Vec<PathBuf>> {
+    let entries = paths::root().join(folder).read_dir().with_context(|| format!("cannot list {folder}"))?;
+    let mut files = entries.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?;
+    files.retain(|file| file.extension().is_some_and(|own| own == extension));
+    files.sort();
+    Ok(files)
+}
+
+/// Replaces `target` by a rename, because a process that has the old file mapped would crash if it changed.
+fn install(source: &Path, target: &Path) -> Result<()> {
+    let copy = || -> Result<()> {
+        let folder = target.parent().context("it is in no folder")?;
+        fs::create_dir_all(folder)?;
+        let unfinished = tempfile::NamedTempFile::new_in(folder)?.into_temp_path();
+        fs::copy(source, &unfinished)?;
+        Ok(unfinished.persist(target)?)
+    };
+    copy().with_context(|| format!("cannot copy {} to {}", source.display(), target.display()))
+}

@@ -1,0 +1,60 @@
+"""Gives the tests what `cargo xtask dist` has built."""
+
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+
+
+@pytest.fixture(scope="session")
+def dist():
+    """The folder with bin/ and plugins/, which `cargo xtask test` names in OPDOCK_DIST."""
+    folder = Path(os.environ.get("OPDOCK_DIST", ROOT / "target" / "dist")).resolve()
+    if not (folder / "bin" / "opdock").is_file():
+        pytest.fail(f"{folder} has no bin/opdock: run `cargo xtask dist`, or set OPDOCK_DIST", pytrace=False)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def opdock(dist):
+    """Runs the command line and gives its CompletedProcess.
+
+    It has to succeed unless `check` is false. `env` adds to the environment, which names no plugins of its own.
+    `under` is a command that starts it, such as valgrind.
+    """
+
+    def run(*args, check=True, input=None, cwd=None, env=None, text=True, under=()):
+        inherited = {name: value for name, value in os.environ.items() if name != "OPDOCK_PLUGIN_PATH"}
+        result = subprocess.run(
+            [*under, dist / "bin" / "opdock", *args],
+            input=input,
+            stdin=subprocess.DEVNULL if input is None else None,
+            cwd=cwd,
+            env=inherited | (env or {}),
+            text=text,
+            capture_output=True,
+            timeout=300,
+            check=False,
+        )
+        assert not check or result.returncode == 0, f"{result.args} ended with {result.returncode}:\n{result.stderr}"
+        return result
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def example_kernels(dist):
+    return dist / "plugins" / "libopdock_example_kernels.so"
+
+
+@pytest.fixture(scope="session")
+def example_sqlar(dist):
+    return dist / "plugins" / "libopdock_example_sqlar.so"
+
+
+@pytest.fixture(scope="session")
+def example_c(dist):
+    return dist / "plugins" / "libopdock_example_c.so"
