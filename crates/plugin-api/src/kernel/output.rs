@@ -234,12 +234,11 @@ unsafe fn map_part<U: Element, T: Element>(
         #[inline(always)]
         || match source {
             Some(source) => target.iter_mut().zip(source).for_each(|(slot, value)| _ = slot.write(function(*value))),
-            None if T::DTYPE == U::DTYPE => {
+            None if T::DTYPE == U::DTYPE => target.iter_mut().for_each(|slot| {
                 // SAFETY: the caller says that the slots hold values of `U`.
-                target
-                    .iter_mut()
-                    .for_each(|slot| _ = slot.write(function(unsafe { slot.as_ptr().cast::<U>().read() })));
-            }
+                let value = unsafe { slot.as_ptr().cast::<U>().read() };
+                slot.write(function(value));
+            }),
             None => unreachable!("an output took over an input of another type"),
         },
     );

@@ -1,0 +1,95 @@
+//! The config file.
+
+use std::collections::BTreeMap;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use opdock_plugin_api::ensure;
+use serde::Deserialize;
+
+use crate::threads::MAX_THREADS;
+use crate::{Error, Result};
+
+const MAX_SIZE: u64 = 1 << 20;
+
+/// A TOML file of settings for a host.
+///
+/// ```toml
+/// plugins = ["libkernels.so", "/opt/opdock/plugins"]  # files or folders, relative to this file
+/// threads = 4
+///
+/// [options.s3]
+/// region = "eu-west-1"
+/// ```
+#[derive(Default)]
+#[non_exhaustive]
+pub struct Config {
+    /// The files and folders to load, each with [`Host::load_path`](crate::Host::load_path).
+    pub plugins: Vec<PathBuf>,
+    pub(crate) threads: Option<usize>,
+    /// Scheme, key and value.
+    pub(crate) options: Vec<[String; 3]>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct File {
+    #[serde(default)]
+    plugins: Vec<PathBuf>,
+    threads: Option<usize>,
+    #[serde(default)]
+    options: BTreeMap<String, toml::Table>,
+}
+
+impl Config {
+    /// Reads a local file of at most 1 MiB.
+    pub fn read(path: impl AsRef<Path>) -> Result<Config> {
+        let path = path.as_ref();
+        read(path).map_err(|error| error.context(format_args!("cannot read the config file '{}'", path.display())))
+    }
+}
+
+fn read(path: &Path) -> Result<Config> {
+    let mut bytes = Vec::new();
+    std::fs::File::open(path)?.take(MAX_SIZE + 1).read_to_end(&mut bytes)?;
+    ensure!(bytes.len() as u64 <= MAX_SIZE, "it is larger than 1 MiB");
+    let text = str::from_utf8(&bytes).map_err(|_| Error::invalid_argument("it is not UTF-8; save it as UTF-8"))?;
+    // The parser's own report quotes the line, which may hold a secret.
+    let file: File = toml::from_str(text).map_err(|error| {
+        let line = bytes.iter().take(error.span().map_or(0, |span| span.start)).filter(|byte| **byte == b'\n').count();
+        Error::invalid_argument(format!("line {}: {}", line + 1, error.message()))
+    })?;
+    ensure!(file.threads.is_none_or(|n| (1..=MAX_THREADS).contains(&n)), "threads has to be from 1 to {MAX_THREADS}");
+    ensure!(file.plugins.iter().all(|plugin| !plugin.as_os_str().is_empty()), "a path in plugins is empty");
+
+    let folder = std::path::absolute(path)?.parent().map(Path::to_owned).unwrap_or_default();
+    let mut options = Vec::new();
+    for (scheme, table) in &file.options {
+        flatten(scheme, "", table, &mut options)?;
+    }
+    Ok(Config {
+        plugins: file.plugins.iter().map(|plugin| folder.join(plugin)).collect(),
+        threads: file.threads,
+        options,
+    })
+}
+
+/// Turns nested tables into keys with dots.
+fn flatten(scheme: &str, prefix: &str, table: &toml::Table, options: &mut Vec<[String; 3]>) -> Result<()> {
+    for (key, value) in table {
+        let key = format!("{prefix}{key}");
+        let value = match value {
+            toml::Value::String(text) => text.clone(),
+            toml::Value::Integer(number) => number.to_string(),
+            toml::Value::Float(number) => number.to_string(),
+            toml::Value::Boolean(flag) => flag.to_string(),
+            toml::Value::Table(inner) => {
+                flatten(scheme, &format!("{key}."), inner, options)?;
+                continue;
+            }
+            _ => return Err(Error::invalid_argument(format!("options.{scheme}.{key} is no string, number or bool"))),
+        };
+        options.push([scheme.into(), key, value]);
+    }
+    Ok(())
+}

@@ -1,0 +1,139 @@
+//! What a caller gives a call besides its tensors: where it runs, where its memory comes from, and its resources.
+
+#![allow(unsafe_code)]
+
+use std::ffi::c_void;
+use std::ptr::NonNull;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use super::resource::ResourceTable;
+use crate::tensor::{Access, Header, Owner};
+use crate::{DType, Device, Error, Result, Tensor};
+
+/// Memory for the outputs and the scratch space of a call, on the device that it runs on.
+///
+/// # Safety
+/// Each block has the size that was asked for, is aligned to 64, and is nobody else's until it is given back. For calls
+/// on the CPU it is host memory.
+pub unsafe trait Allocator: Send + Sync + 'static {
+    /// A block of `size` bytes, which is never 0.
+    fn allocate(&self, size: usize) -> Result<NonNull<u8>>;
+
+    /// Takes a block back, on any thread.
+    ///
+    /// # Safety
+    /// `block` came from this allocator with this size, and is not used again.
+    unsafe fn deallocate(&self, block: NonNull<u8>, size: usize);
+}
+
+struct Allocation(Arc<dyn Allocator>, NonNull<u8>, usize);
+
+// SAFETY: an allocator takes its blocks back on any thread.
+unsafe impl Send for Allocation {}
+// SAFETY: a shared reference gives access to nothing.
+unsafe impl Sync for Allocation {}
+
+impl Drop for Allocation {
+    fn drop(&mut self) {
+        // SAFETY: the block came from this allocator, and its tensor has gone.
+        unsafe { self.0.deallocate(self.1, self.2) };
+    }
+}
+
+/// Asks calls to stop. A call that has not started fails with `CANCELLED`, and a running kernel can see the request.
+#[derive(Clone, Debug, Default)]
+pub struct Cancellation(Arc<AtomicBool>);
+
+impl Cancellation {
+    /// Cancels every call whose context has this token or a clone of it, now and later.
+    pub fn cancel(&self) {
+        self.0.store(true, Ordering::Relaxed);
+    }
+
+    /// Whether [`cancel`](Self::cancel) has been called.
+    #[inline]
+    pub fn is_cancelled(&self) -> bool {
+        self.0.load(Ordering::Relaxed)
+    }
+}
+
+/// The surroundings of a call, for [`PreparedOp::call_in`](super::PreparedOp::call_in). Clones share their resources.
+#[derive(Clone, Default)]
+#[must_use]
+pub struct Context {
+    pub(super) device_index: usize,
+    pub(super) stream: *mut c_void,
+    allocator: Option<Arc<dyn Allocator>>,
+    cancellation: Option<Cancellation>,
+    pub(super) resources: Arc<ResourceTable>,
+}
+
+// SAFETY: whoever sets a stream promises that any thread may use it.
+unsafe impl Send for Context {}
+// SAFETY: as above.
+unsafe impl Sync for Context {}
+
+impl Context {
+    /// A context with no resources yet, for device 0, with the host's own memory.
+    pub fn new() -> Context {
+        Context::default()
+    }
+
+    /// Runs calls on this device of the op's type.
+    pub fn with_device_index(self, device_index: usize) -> Context {
+        Context { device_index, ..self }
+    }
+
+    /// Gives kernels this stream.
+    ///
+    /// # Safety
+    /// It is a stream of the device that the calls run on, valid on any thread for as long as they do.
+    pub unsafe fn with_stream(self, stream: *mut c_void) -> Context {
+        Context { stream, ..self }
+    }
+
+    /// Takes outputs of numbers and scratch space from `allocator`. Calls off the CPU need one.
+    pub fn with_allocator(self, allocator: Arc<dyn Allocator>) -> Context {
+        Context { allocator: Some(allocator), ..self }
+    }
+
+    /// Lets `cancellation` stop the calls.
+    pub fn with_cancellation(self, cancellation: Cancellation) -> Context {
+        Context { cancellation: Some(cancellation), ..self }
+    }
+
+    #[inline]
+    pub(super) fn is_cancelled(&self) -> bool {
+        self.cancellation.as_ref().is_some_and(Cancellation::is_cancelled)
+    }
+
+    /// A tensor of numbers on the device that the call runs on.
+    ///
+    /// # Safety
+    /// The elements are written before anything reads them.
+    #[inline]
+    pub(super) unsafe fn allocate(&self, device: Device, dtype: DType, dims: &[usize]) -> Result<Tensor> {
+        // SAFETY: the same contract.
+        unsafe {
+            if self.allocator.is_none() && device == Device::CPU {
+                Tensor::uninit(dtype, dims)
+            } else {
+                self.allocate_custom(device, dtype, dims)
+            }
+        }
+    }
+
+    #[inline(never)]
+    unsafe fn allocate_custom(&self, device: Device, dtype: DType, dims: &[usize]) -> Result<Tensor> {
+        let missing = || Error::failed_precondition(format!("a call on {device} needs a context with an allocator"));
+        let allocator = self.allocator.clone().ok_or_else(missing)?;
+        let device_index = if device == Device::CPU { 0 } else { self.device_index };
+        let header = Header { dtype, dims, data: std::ptr::null_mut(), device, device_index };
+        let size = header.measure()?.1.max(1);
+        let block = allocator.allocate(size)?;
+        let owner = Owner::Memory(Box::new(Allocation(allocator, block, size)), Access::Owned);
+        // SAFETY: the allocator vouches for the block, and the caller for its elements.
+        unsafe { Tensor::wrap(Header { data: block.as_ptr(), ..header }, owner) }
+    }
+}

@@ -1,0 +1,304 @@
+//! The host's side of one call: it runs `compute`, and answers the kernel's requests for outputs, memory and threads.
+
+#![allow(unsafe_code)]
+
+use std::any::Any;
+use std::cell::{Cell, RefCell};
+use std::ffi::c_void;
+use std::mem::ManuallyDrop;
+use std::ptr;
+
+use opdock_plugin_api::abi::{self, ErrorSink};
+use opdock_plugin_api::boundary::{Collector, array, guard, guard_into};
+use opdock_plugin_api::ensure;
+
+use super::Context;
+use super::prepared::{Port, Prepared};
+use crate::{Code, DType, Device, Error, Result, Tensor, TensorView};
+
+/// Where the outputs of a call come from.
+#[derive(Clone, Copy)]
+pub(super) enum Mode<'a> {
+    /// They are allocated.
+    Borrowed,
+    /// They are allocated or take over inputs, which are the host's tensors and of which the caller holds one count each.
+    Donated,
+    /// They are these tensors, which fit the op's outputs, are writable and overlap nothing.
+    Into(&'a [&'a mut Tensor]),
+}
+
+/// A kernel sees the first field. Other threads of the kernel reach only `op` and `context`.
+#[repr(C)]
+pub(super) struct Frame<'a> {
+    call: abi::Call,
+    pub(super) op: &'a Prepared,
+    pub(super) context: &'a Context,
+    /// The outputs so far. Each holds a count unless the mode is `Into`.
+    slots: &'a [Cell<*const abi::Tensor>],
+    mode: Mode<'a>,
+    /// Few calls need this, and the others should not pay for making and dropping it.
+    extras: RefCell<Option<Box<Extras>>>,
+}
+
+#[derive(Default)]
+pub(super) struct Extras {
+    /// Scratch memory and resources' objects, which last until the call ends.
+    pub(super) kept: Vec<Box<dyn Any>>,
+    /// The outputs that `set_string` may write to.
+    string_outputs: Vec<usize>,
+    pub(super) is_updating: bool,
+}
+
+/// Runs the kernel. If it succeeds, every slot is full.
+///
+/// # Safety
+/// There is one null slot for each output, and the mode is true.
+#[inline(always)]
+pub(super) unsafe fn run(
+    op: &Prepared,
+    context: &Context,
+    inputs: &[&TensorView],
+    slots: &mut [*const abi::Tensor],
+    mode: Mode,
+) -> Result<()> {
+    op.check_inputs(context, inputs).map_err(|error| op.misuse(error))?;
+    if context.is_cancelled() {
+        return Err(op.misuse(Error::new(Code::CANCELLED, "the call was cancelled")));
+    }
+    let mut errors = Collector::default();
+    let call = abi::Call {
+        struct_size: size_of::<abi::Call>(),
+        host: op.kernel.plugin.table.as_abi(),
+        inputs: inputs.as_ptr().cast(),
+        input_count: inputs.len(),
+        output_count: slots.len(),
+        error: errors.sink(),
+        stream: context.stream,
+        device: op.kernel.info.device,
+        reserved: 0,
+        device_index: context.device_index,
+        threads: op.host.pool.threads(),
+    };
+    let slots = Cell::from_mut(slots).as_slice_of_cells();
+    let frame = Frame { call, op, context, slots, mode, extras: RefCell::new(None) };
+    // SAFETY: the op keeps its state and its plugin alive, the inputs fit, and the frame outlives the call.
+    let code = unsafe { (op.kernel.callbacks.compute)(op.state, ptr::from_ref(&frame).cast_mut().cast()) };
+    if code == Code::OK && slots.iter().all(|slot| !slot.get().is_null()) {
+        return Ok(());
+    }
+    Err(frame.failure(errors.finish(code)))
+}
+
+impl Frame<'_> {
+    /// # Safety
+    /// `call` is a running call of this host.
+    #[inline]
+    pub(super) unsafe fn of<'a>(call: *mut abi::Call) -> &'a Frame<'a> {
+        // SAFETY: every call that we hand out is the first field of a frame.
+        unsafe { &*call.cast() }
+    }
+
+    pub(super) fn extras<R>(&self, change: impl FnOnce(&mut Extras) -> R) -> R {
+        change(self.extras.borrow_mut().get_or_insert_default())
+    }
+
+    #[cold]
+    fn failure(&self, outcome: Result<()>) -> Error {
+        let error = outcome.err().unwrap_or_else(|| {
+            let missing = self.slots.iter().position(|slot| slot.get().is_null()).unwrap_or(0);
+            Error::internal(format!("the kernel did not produce output '{}'", self.name(&self.op.outputs[missing])))
+        });
+        self.op.kernel.plugin.blame(&self.op.schema.name, error)
+    }
+
+    fn name(&self, output: &Port) -> &str {
+        &self.op.schema.outputs[output.arg].name
+    }
+
+    /// The output at `index`, if it has not been produced yet.
+    #[inline]
+    fn vacant(&self, index: usize) -> Result<&Port> {
+        #[cold]
+        fn refuse(frame: &Frame, index: usize) -> Error {
+            Error::internal(match frame.op.outputs.get(index) {
+                Some(port) => format!("the kernel produced output '{}' twice", frame.name(port)),
+                None => format!("the kernel asked for output {index}, but the op has {}", frame.slots.len()),
+            })
+        }
+        let port =
+            self.op.outputs.get(index).filter(|_| self.slots.get(index).is_some_and(|slot| slot.get().is_null()));
+        port.ok_or_else(|| refuse(self, index))
+    }
+
+    #[inline(always)]
+    fn output(&self, index: usize, dims: &[usize], reuse: isize) -> Result<*const abi::Tensor> {
+        let port = self.vacant(index)?;
+        let tensor = if let Mode::Into(targets) = self.mode {
+            self.op.check_target_dims(index, targets[index], dims)?;
+            targets[index].as_raw()
+        } else if !port.dtype.is_plain() || port.device != self.call.device {
+            self.host_output(index, port, dims)?.into_raw()
+        } else if let Some(input) = self.reusable(port, dims, reuse) {
+            input.into_raw()
+        } else {
+            // SAFETY: the kernel writes the output, or else fails and the output is dropped unread.
+            unsafe { self.context.allocate(port.device, port.dtype, dims) }?.into_raw()
+        };
+        self.slots[index].set(tensor);
+        Ok(tensor)
+    }
+
+    /// An output that lies in the host's own memory, whatever the call's device and allocator.
+    #[inline(never)]
+    fn host_output(&self, index: usize, port: &Port, dims: &[usize]) -> Result<Tensor> {
+        match port.dtype {
+            DType::RESOURCE => Err(Error::internal("a resource output has to be a shared handle")),
+            DType::STRING => {
+                self.extras(|extras| extras.string_outputs.push(index));
+                Tensor::zeros(DType::STRING, dims)
+            }
+            // SAFETY: as in `output`.
+            dtype => unsafe { Tensor::uninit(dtype, dims) },
+        }
+    }
+
+    /// A second handle to an input that nobody else holds. That handle keeps the input from being offered twice.
+    #[inline]
+    fn reusable(&self, port: &Port, dims: &[usize], input: isize) -> Option<Tensor> {
+        if !matches!(self.mode, Mode::Donated) {
+            return None;
+        }
+        // SAFETY: donated inputs are our tensors, and they outlive the call.
+        let input = unsafe {
+            ManuallyDrop::new(Tensor::from_raw(*array(self.call.inputs, self.call.input_count).get(input as usize)?))
+        };
+        (port.fits(&input, self.context) && input.dims() == dims && input.is_exclusive()).then(|| Tensor::clone(&input))
+    }
+
+    fn share_output(&self, index: usize, tensor: &TensorView, dims: &[usize]) -> Result<()> {
+        let port = self.vacant(index)?;
+        if !port.fits(tensor, self.context) {
+            return Err(Error::internal(format!(
+                "output {}",
+                port.misfit(&self.op.schema.outputs, tensor, self.context)
+            )));
+        }
+        let shared = Tensor::sharing(tensor)?.reshape(dims)?;
+        let Mode::Into(targets) = self.mode else {
+            self.slots[index].set(shared.into_raw());
+            return Ok(());
+        };
+        self.op.check_target_dims(index, targets[index], dims)?;
+        ensure!(
+            port.device == Device::CPU,
+            "output '{}' cannot be copied into a tensor on {}",
+            self.name(port),
+            port.device
+        );
+        if !shared.is_empty() {
+            // SAFETY: both are host memory of the same size, and the target is ours to write.
+            unsafe { targets[index].data().copy_from(shared.data(), shared.byte_len()) };
+        }
+        self.slots[index].set(targets[index].as_raw());
+        Ok(())
+    }
+}
+
+/// The dims that a kernel passed.
+#[inline]
+unsafe fn dims_of<'a>(dims: *const usize, rank: usize) -> Result<&'a [usize]> {
+    ensure!(rank <= abi::MAX_RANK, "a rank of {rank} is more than the limit of {}", abi::MAX_RANK);
+    ensure!(rank == 0 || !dims.is_null(), "the dims of an output of rank {rank} are null");
+    // SAFETY: the kernel has that many dims.
+    Ok(unsafe { array(dims, rank) })
+}
+
+/// A tensor that a kernel passed.
+pub(super) unsafe fn view_of<'a>(tensor: *const abi::Tensor) -> Result<&'a TensorView> {
+    ensure!(!tensor.is_null(), "the kernel passed a null tensor");
+    // SAFETY: the kernel lends a valid tensor.
+    Ok(unsafe { TensorView::from_raw(tensor) })
+}
+
+pub(crate) unsafe extern "C" fn output(
+    call: *mut abi::Call,
+    index: usize,
+    dims: *const usize,
+    rank: usize,
+    reuse: isize,
+    out: *mut *const abi::Tensor,
+    error: *mut ErrorSink,
+) -> Code {
+    // SAFETY: the kernel keeps the slot's contract.
+    unsafe { guard_into(out, error, || Frame::of(call).output(index, dims_of(dims, rank)?, reuse)) }
+}
+
+pub(crate) unsafe extern "C" fn share_output(
+    call: *mut abi::Call,
+    index: usize,
+    tensor: *const abi::Tensor,
+    dims: *const usize,
+    rank: usize,
+    error: *mut ErrorSink,
+) -> Code {
+    // SAFETY: the kernel keeps the slot's contract.
+    unsafe { guard(error, || Frame::of(call).share_output(index, view_of(tensor)?, dims_of(dims, rank)?)) }
+}
+
+pub(crate) unsafe extern "C" fn set_string(
+    call: *mut abi::Call,
+    index: usize,
+    element: usize,
+    value: abi::Bytes,
+    error: *mut ErrorSink,
+) -> Code {
+    // SAFETY: the kernel keeps the slot's contract, and a string output that we allocated is not in anybody's hands.
+    unsafe {
+        guard(error, || {
+            let frame = Frame::of(call);
+            if !frame.extras(|extras| extras.string_outputs.contains(&index)) || frame.slots[index].get().is_null() {
+                return Err(Error::internal(format!(
+                    "output {index} is not a string output that the kernel has asked for"
+                )));
+            }
+            ManuallyDrop::new(Tensor::from_raw(frame.slots[index].get()))
+                .set_string(element, array(value.data, value.len))
+        })
+    }
+}
+
+pub(crate) unsafe extern "C" fn scratch(
+    call: *mut abi::Call,
+    size: usize,
+    out: *mut *mut c_void,
+    error: *mut ErrorSink,
+) -> Code {
+    // SAFETY: the kernel keeps the slot's contract, and the host never reads scratch memory.
+    unsafe {
+        guard_into(out, error, || {
+            let frame = Frame::of(call);
+            let memory = frame.context.allocate(frame.call.device, DType::U8, &[size])?;
+            let address = memory.data().cast();
+            frame.extras(|extras| extras.kept.push(Box::new(memory)));
+            Ok(address)
+        })
+    }
+}
+
+pub(crate) unsafe extern "C" fn parallel_for(
+    call: *mut abi::Call,
+    count: usize,
+    grain: usize,
+    task: abi::TaskFn,
+    data: *mut c_void,
+) {
+    if let Some(task) = task.0 {
+        // SAFETY: the kernel keeps the slot's contract.
+        unsafe { Frame::of(call).op.host.pool.parallel_for(count, grain, task, data) };
+    }
+}
+
+pub(crate) unsafe extern "C" fn is_cancelled(call: *mut abi::Call) -> u32 {
+    // SAFETY: the kernel keeps the slot's contract.
+    unsafe { Frame::of(call) }.context.is_cancelled().into()
+}

@@ -1,0 +1,18 @@
+//! Running ops: by name, or prepared once and called many times.
+
+mod attrs;
+mod cache;
+mod context;
+pub(crate) mod frame;
+mod outputs;
+mod prepared;
+mod resource;
+pub(crate) mod resource_calls;
+mod shapes;
+
+pub(crate) use self::cache::CallCache;
+pub use self::context::{Allocator, Cancellation, Context};
+pub use self::outputs::Outputs;
+pub use self::prepared::PreparedOp;
+pub(crate) use self::resource::Resource;
+pub use self::shapes::TensorSpec;

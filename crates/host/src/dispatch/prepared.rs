@@ -1,0 +1,301 @@
+//! Prepared ops: schema, attributes, kernel and device resolved once, so that a call takes no lock and hashes nothing.
+
+#![allow(unsafe_code)]
+
+use std::ffi::c_void;
+use std::sync::Arc;
+use std::{fmt, ptr, slice};
+
+use opdock_plugin_api::boundary::invoke;
+use opdock_plugin_api::{abi, ensure};
+
+use super::attrs::Arena;
+use super::frame::{self, Mode};
+use super::{Context, Outputs};
+use crate::host::Shared;
+use crate::registry::{Kernel, KernelInfo, Registry};
+use crate::schema::{ArgSchema, AttrKind, Signature};
+use crate::suggest::list;
+use crate::{AttrValue, DType, Device, Error, Host, OpSchema, Result, Tensor, TensorView};
+
+/// An op that is ready to run, from many threads at once. It keeps its kernel, whatever is loaded later.
+#[derive(Clone)]
+pub struct PreparedOp(pub(super) Arc<Prepared>);
+
+pub(super) struct Prepared {
+    pub(super) state: *mut c_void,
+    pub(super) kernel: Arc<Kernel>,
+    pub(super) inputs: Box<[Port]>,
+    pub(super) outputs: Box<[Port]>,
+    pub(super) schema: Arc<OpSchema>,
+    pub(super) host: Arc<Shared>,
+}
+
+// SAFETY: the ABI lets many threads compute on one state, and any thread destroy it.
+unsafe impl Send for Prepared {}
+// SAFETY: as above.
+unsafe impl Sync for Prepared {}
+
+/// One input or output tensor.
+#[derive(Clone, Copy)]
+pub(super) struct Port {
+    pub(super) dtype: DType,
+    pub(super) device: Device,
+    /// The index of its argument in the schema.
+    pub(super) arg: usize,
+}
+
+impl Port {
+    #[inline]
+    pub(super) fn fits(&self, tensor: &TensorView, context: &Context) -> bool {
+        tensor.dtype() == self.dtype
+            && tensor.device() == self.device
+            && (self.device == Device::CPU || tensor.device_index() == context.device_index)
+    }
+
+    #[cold]
+    pub(super) fn misfit(&self, args: &[ArgSchema], tensor: &TensorView, context: &Context) -> Error {
+        let index = if self.device == Device::CPU { 0 } else { context.device_index };
+        let (name, dtype, device) = (&args[self.arg].name, self.dtype, self.device);
+        Error::invalid_argument(if tensor.dtype() == dtype {
+            format!("'{name}' is on {}:{}, but has to be on {device}:{index}", tensor.device(), tensor.device_index())
+        } else {
+            format!("'{name}' is {}, but has to be {dtype}", tensor.dtype())
+        })
+    }
+}
+
+impl Host {
+    /// Resolves an op on the CPU for inputs of these types, with lists flattened. Type attributes and the lengths of
+    /// lists follow from them.
+    pub fn prepare(&self, op: &str, input_types: &[DType], attrs: &[(&str, AttrValue)]) -> Result<PreparedOp> {
+        self.prepare_on(Device::CPU, op, input_types, attrs)
+    }
+
+    /// [`prepare`](Self::prepare) for any type of device.
+    pub fn prepare_on(
+        &self,
+        device: Device,
+        op: &str,
+        input_types: &[DType],
+        attrs: &[(&str, AttrValue)],
+    ) -> Result<PreparedOp> {
+        let registry = self.shared.registry.load_full();
+        let schema = registry.op(op)?.schema.clone();
+        let signature = schema.resolve(input_types, attrs)?;
+        let kernel = choose_kernel(&registry, &schema, &signature, device)?.clone();
+        let state = create_state(&kernel, &schema, &signature).map_err(|error| kernel.plugin.blame(op, error))?;
+        let inputs = ports(&kernel.info, &schema.inputs, &signature.inputs);
+        let outputs = ports(&kernel.info, &schema.outputs, &signature.outputs);
+        Ok(PreparedOp(Arc::new(Prepared { state, kernel, inputs, outputs, schema, host: self.shared.clone() })))
+    }
+}
+
+fn choose_kernel<'r>(
+    registry: &'r Registry,
+    schema: &'r OpSchema,
+    signature: &Signature,
+    device: Device,
+) -> Result<&'r Arc<Kernel>> {
+    let kernels = || registry.kernels(&schema.name);
+    kernels().find(|kernel| kernel.info.device == device && kernel.info.accepts(schema, &signature.attrs)).ok_or_else(
+        || {
+            let types = schema.attrs.iter().zip(&signature.attrs).filter(|(attr, _)| attr.kind == AttrKind::TYPE);
+            Error::not_found(format!(
+                "op {} has no kernel for ({device}{}); its kernels are: {}{}",
+                schema.name,
+                types.map(|(attr, value)| format!(", {}={value}", attr.name)).collect::<String>(),
+                list(kernels().map(|kernel| format!("({})", kernel.info))),
+                registry.mention_failures(),
+            ))
+        },
+    )
+}
+
+fn create_state(kernel: &Kernel, schema: &OpSchema, signature: &Signature) -> Result<*mut c_void> {
+    let Some(create) = kernel.callbacks.create else { return Ok(kernel.callbacks.data) };
+    let mut arena = Arena::default();
+    let mut lower = |args: &[ArgSchema], types: &[Vec<DType>]| {
+        let arg = |(arg, types): (&ArgSchema, &Vec<DType>)| {
+            Ok(abi::Arg { name: arena.name(&arg.name)?, types: types.as_ptr(), count: types.len() })
+        };
+        args.iter().zip(types).map(arg).collect::<Result<Vec<_>>>()
+    };
+    let (inputs, outputs) = (lower(&schema.inputs, &signature.inputs)?, lower(&schema.outputs, &signature.outputs)?);
+    let attrs = arena.attrs(schema, &signature.attrs)?;
+    let mut state = ptr::null_mut();
+    invoke(|error| {
+        let setup = abi::Setup {
+            struct_size: size_of::<abi::Setup>(),
+            attrs,
+            inputs: inputs.as_ptr(),
+            input_count: inputs.len(),
+            outputs: outputs.as_ptr(),
+            output_count: outputs.len(),
+            error,
+        };
+        // SAFETY: the kernel keeps its plugin alive, and all that the setup leads to outlives the call.
+        unsafe { create(kernel.callbacks.data, &setup, &mut state) }
+    })?;
+    Ok(state)
+}
+
+fn ports(kernel: &KernelInfo, args: &[ArgSchema], types: &[Vec<DType>]) -> Box<[Port]> {
+    let port = |arg: usize, dtype: DType| {
+        let on_host = !dtype.is_plain() || kernel.host_memory.contains(&args[arg].name);
+        Port { dtype, device: if on_host { Device::CPU } else { kernel.device }, arg }
+    };
+    types.iter().enumerate().flat_map(|(arg, types)| types.iter().map(move |dtype| port(arg, *dtype))).collect()
+}
+
+impl PreparedOp {
+    /// Runs the op. The inputs have the types that it was prepared for, and any shapes.
+    #[inline]
+    pub fn call(&self, inputs: &[&TensorView]) -> Result<Outputs> {
+        self.call_in(&self.0.host.context, inputs)
+    }
+
+    /// [`call`](Self::call) with a device, stream, allocator, cancellation and resources of the caller's choice.
+    #[inline]
+    pub fn call_in(&self, context: &Context, inputs: &[&TensorView]) -> Result<Outputs> {
+        self.run(context, inputs, Mode::Borrowed)
+    }
+
+    /// Runs the op and gives up the inputs, so that an output can take over the memory of one that nobody else holds.
+    #[inline]
+    pub fn call_owned(&self, inputs: impl IntoIterator<Item = Tensor>) -> Result<Outputs> {
+        let inputs: smallvec::SmallVec<[Tensor; 4]> = inputs.into_iter().collect();
+        // SAFETY: a tensor is a pointer to its view.
+        let views = unsafe { slice::from_raw_parts(inputs.as_ptr().cast::<&TensorView>(), inputs.len()) };
+        self.run(&self.0.host.context, views, Mode::Donated)
+    }
+
+    /// Runs the op into the caller's tensors, which have the types and shapes of the results and no other handle.
+    ///
+    /// After a failure their contents are unspecified.
+    #[inline]
+    pub fn call_into(&self, inputs: &[&TensorView], outputs: &mut [&mut Tensor]) -> Result<()> {
+        let (op, context) = (&*self.0, &self.0.host.context);
+        if op.check_targets(context, inputs, outputs).map_err(|error| op.misuse(error))? {
+            return self.call_and_copy(inputs, outputs);
+        }
+        // The slots stay empty or point to the targets, of which they hold no count.
+        let mut slots = smallvec::SmallVec::<[_; 4]>::from_elem(ptr::null(), outputs.len());
+        // SAFETY: there is a slot for each output, and the targets were checked.
+        unsafe { frame::run(op, context, inputs, &mut slots, Mode::Into(outputs)) }
+    }
+
+    /// The way for outputs that overlap inputs, which a kernel must never see.
+    #[cold]
+    fn call_and_copy(&self, inputs: &[&TensorView], outputs: &mut [&mut Tensor]) -> Result<()> {
+        let results = self.call(inputs)?;
+        // A result may be a view of an input, and so of a target.
+        let results = results.iter().map(|result| Tensor::copy_of(result)).collect::<Result<Vec<_>>>()?;
+        for (index, (result, target)) in results.iter().zip(outputs).enumerate() {
+            self.0.check_target_dims(index, target, result.dims()).map_err(|error| self.0.misuse(error))?;
+            target.as_mut_bytes()?.copy_from_slice(result.as_bytes()?);
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn run(&self, context: &Context, inputs: &[&TensorView], mode: Mode) -> Result<Outputs> {
+        let mut outputs = Outputs::empty_slots(self.0.outputs.len());
+        // SAFETY: an `Option<Tensor>` is a pointer that is null or holds a count, which is what the frame puts there.
+        unsafe {
+            let slots = slice::from_raw_parts_mut(outputs.0.as_mut_ptr().cast(), self.0.outputs.len());
+            frame::run(&self.0, context, inputs, slots, mode)?;
+        }
+        Ok(outputs)
+    }
+
+    /// The op's schema.
+    pub fn schema(&self) -> &Arc<OpSchema> {
+        &self.0.schema
+    }
+
+    /// The kernel that was chosen.
+    pub fn kernel(&self) -> &KernelInfo {
+        &self.0.kernel.info
+    }
+
+    /// For each output tensor, the name of its argument and its type.
+    pub fn outputs(&self) -> impl ExactSizeIterator<Item = (&str, DType)> {
+        self.0.outputs.iter().map(|port| (self.0.schema.outputs[port.arg].name.as_str(), port.dtype))
+    }
+}
+
+impl Prepared {
+    #[cold]
+    pub(super) fn misuse(&self, error: Error) -> Error {
+        error.context(format_args!("op {}", self.schema.name))
+    }
+
+    #[inline]
+    pub(super) fn check_inputs(&self, context: &Context, inputs: &[&TensorView]) -> Result<()> {
+        let (wanted, given) = (self.inputs.len(), inputs.len());
+        ensure!(wanted == given, "it was prepared for {wanted} inputs, but got {given}");
+        match self.inputs.iter().zip(inputs).find(|(port, input)| !port.fits(input, context)) {
+            Some((port, input)) => Err(port.misfit(&self.schema.inputs, input, context)),
+            None => Ok(()),
+        }
+    }
+
+    /// Checks the caller's outputs, and says whether one overlaps an input.
+    #[inline]
+    fn check_targets(&self, context: &Context, inputs: &[&TensorView], targets: &[&mut Tensor]) -> Result<bool> {
+        let (wanted, given) = (self.outputs.len(), targets.len());
+        ensure!(wanted == given, "it has {wanted} outputs, but got {given}");
+        let mut overlaps_input = false;
+        for (index, (port, target)) in self.outputs.iter().zip(targets).enumerate() {
+            let name = || &self.schema.outputs[port.arg].name;
+            if !port.fits(target, context) {
+                return Err(port.misfit(&self.schema.outputs, target, context));
+            }
+            ensure!(port.dtype.is_plain(), "'{}' is {}, which cannot go into a given tensor", name(), port.dtype);
+            target.check_writable().map_err(|error| error.context(format_args!("output '{}'", name())))?;
+            ensure!(
+                !targets[..index].iter().any(|other| overlap(other, target)),
+                "'{}' overlaps another output",
+                name()
+            );
+            overlaps_input |= inputs.iter().any(|input| overlap(input, target));
+        }
+        Ok(overlaps_input)
+    }
+
+    #[inline]
+    pub(super) fn check_target_dims(&self, index: usize, target: &Tensor, dims: &[usize]) -> Result<()> {
+        let name = || &self.schema.outputs[self.outputs[index].arg].name;
+        let same = target.rank() == dims.len() && target.dims().iter().zip(dims).all(|(a, b)| a == b);
+        ensure!(
+            same,
+            "output '{}' has the shape {dims:?}, but the tensor given for it has {:?}",
+            name(),
+            target.dims()
+        );
+        Ok(())
+    }
+}
+
+#[inline]
+fn overlap(a: &TensorView, b: &TensorView) -> bool {
+    let start = |tensor: &TensorView| tensor.as_ptr().addr();
+    let end = |tensor: &TensorView| start(tensor) + tensor.len() * tensor.dtype().size();
+    start(a) < end(b) && start(b) < end(a)
+}
+
+impl Drop for Prepared {
+    fn drop(&mut self) {
+        if let (Some(_), Some(destroy)) = (self.kernel.callbacks.create, self.kernel.callbacks.destroy) {
+            // SAFETY: `create` made the state, no call is running, and the kernel keeps its plugin alive.
+            unsafe { destroy(self.state) };
+        }
+    }
+}
+
+impl fmt::Debug for PreparedOp {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} ({})", self.0.schema.name, self.kernel())
+    }
+}

@@ -1,0 +1,147 @@
+//! The slots of the host's table through which a kernel uses resources.
+
+#![allow(unsafe_code)]
+
+use std::ffi::{c_char, c_void};
+use std::sync::Arc;
+
+use opdock_plugin_api::abi::{self, Call, ErrorSink};
+use opdock_plugin_api::boundary::{array, guard, guard_into, invoke, slot, text};
+use opdock_plugin_api::ensure;
+
+use super::Resource;
+use super::frame::{Frame, view_of};
+use super::resource::Object;
+use crate::{Code, Error, Result, Tensor};
+
+type Handle = *const abi::Tensor;
+
+/// # Safety
+/// `call` is running on this thread, and `handle` is null or valid.
+unsafe fn resource(call: *mut Call, handle: Handle) -> Result<Arc<Resource>> {
+    // SAFETY: the caller vouches for both.
+    let (frame, view) = unsafe { (Frame::of(call), view_of(handle)?) };
+    // Waiting for a lock while holding others could deadlock.
+    if frame.extras(|extras| extras.is_updating) {
+        return Err(Error::failed_precondition("a resource cannot be used during an update of variables"));
+    }
+    let resource = Tensor::recognize(view).and_then(|tensor| tensor.resource().cloned());
+    resource
+        .ok_or_else(|| Error::invalid_argument(format!("expected a resource handle of this host, but got {view:?}")))
+}
+
+pub(crate) unsafe extern "C" fn open(
+    call: *mut Call,
+    name: *const c_char,
+    out: *mut Handle,
+    error: *mut ErrorSink,
+) -> Code {
+    // SAFETY: the kernel keeps the slot's contract.
+    unsafe {
+        guard_into(out, error, || {
+            let Frame { op, context, .. } = Frame::of(call);
+            let resource = context.resources.open(op.kernel.info.device, context.device_index, &text(name));
+            Tensor::for_resource(resource).map(Tensor::into_raw)
+        })
+    }
+}
+
+pub(crate) unsafe extern "C" fn clear(call: *mut Call, handle: Handle, error: *mut ErrorSink) -> Code {
+    // SAFETY: the kernel keeps the slot's contract.
+    unsafe { guard(error, || resource(call, handle)?.clear()) }
+}
+
+pub(crate) unsafe extern "C" fn init(
+    call: *mut Call,
+    handle: Handle,
+    type_name: *const c_char,
+    address: *mut c_void,
+    destroy: abi::DestroyFn,
+    error: *mut ErrorSink,
+) -> Code {
+    // SAFETY: the kernel keeps the slot's contract.
+    unsafe {
+        guard(error, || {
+            let plugin = Frame::of(call).op.kernel.plugin.clone();
+            let object = Object { address, destroy, type_name: text(type_name).into(), plugin };
+            resource(call, handle)?.init(object)
+        })
+    }
+}
+
+pub(crate) unsafe extern "C" fn get(
+    call: *mut Call,
+    handle: Handle,
+    type_name: *const c_char,
+    out: *mut *mut c_void,
+    error: *mut ErrorSink,
+) -> Code {
+    // SAFETY: the kernel keeps the slot's contract.
+    unsafe {
+        guard_into(out, error, || {
+            let frame = Frame::of(call);
+            let object = resource(call, handle)?.object(&frame.op.kernel.plugin, &text(type_name))?;
+            let address = object.address;
+            frame.extras(|extras| extras.kept.push(Box::new(object)));
+            Ok(address)
+        })
+    }
+}
+
+pub(crate) unsafe extern "C" fn read(call: *mut Call, handle: Handle, out: *mut Handle, error: *mut ErrorSink) -> Code {
+    // SAFETY: the kernel keeps the slot's contract.
+    unsafe {
+        guard_into(out, error, || {
+            let resource = resource(call, handle)?;
+            Ok(resource.variable(&mut resource.lock())?.clone().into_raw())
+        })
+    }
+}
+
+pub(crate) unsafe extern "C" fn assign(call: *mut Call, handle: Handle, value: Handle, error: *mut ErrorSink) -> Code {
+    // SAFETY: the kernel keeps the slot's contract.
+    unsafe { guard(error, || resource(call, handle)?.assign(Tensor::sharing(view_of(value)?)?.snapshot()?)) }
+}
+
+pub(crate) unsafe extern "C" fn update(
+    call: *mut Call,
+    handles: *const Handle,
+    count: usize,
+    update: abi::UpdateFn,
+    data: *mut c_void,
+    error: *mut ErrorSink,
+) -> Code {
+    // SAFETY: the kernel keeps the slot's contract. It gets only tensors that nobody else holds, under their locks.
+    unsafe {
+        guard(error, || {
+            let update = slot(update.0, "an update without a function")?;
+            let resources =
+                array(handles, count).iter().map(|handle| resource(call, *handle)).collect::<Result<Vec<_>>>()?;
+            // All callers lock in order of address, so none waits for another that waits for it.
+            let mut order: Vec<_> = resources.iter().enumerate().collect();
+            order.sort_unstable_by_key(|(_, resource)| Arc::as_ptr(resource));
+            if let Some(pair) = order.windows(2).find(|pair| Arc::ptr_eq(pair[0].1, pair[1].1)) {
+                return Err(Error::invalid_argument(format!("{} is updated twice in one call", pair[0].1)));
+            }
+            let (mut locks, mut values) = (Vec::new(), vec![std::ptr::null(); resources.len()]);
+            for (index, resource) in order {
+                let contents = locks.push_mut(resource.lock());
+                let value = resource.variable(contents)?;
+                ensure!(
+                    value.dtype().is_plain(),
+                    "{resource} is a {} variable, which cannot be updated in place",
+                    value.dtype()
+                );
+                if !value.is_exclusive() {
+                    *value = Tensor::copy_of(value)?;
+                }
+                values[index] = value.as_raw();
+            }
+            let frame = Frame::of(call);
+            frame.extras(|extras| extras.is_updating = true);
+            let outcome = invoke(|error| update(data, values.as_ptr(), error));
+            frame.extras(|extras| extras.is_updating = false);
+            outcome
+        })
+    }
+}

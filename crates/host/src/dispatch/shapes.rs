@@ -1,0 +1,117 @@
+//! Working out the types and shapes of an op's outputs without running it.
+
+#![allow(unsafe_code)]
+
+use std::ptr;
+
+use opdock_plugin_api::abi::{self, ErrorSink};
+use opdock_plugin_api::boundary::{guard, invoke};
+
+use super::attrs::Arena;
+use crate::load::ShapeCallback;
+use crate::schema::Signature;
+use crate::{AttrValue, Code, DType, Device, Error, Host, OpSchema, Result, Shape, Tensor};
+
+/// A shape function sees the value of an input only if it has at most this many elements.
+const MAX_VALUE: usize = 1024;
+
+/// What is known of a tensor before it exists.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct TensorSpec {
+    /// Its element type.
+    pub dtype: DType,
+    /// Its shape.
+    pub shape: Shape,
+    /// Its contents, if it is a constant.
+    pub value: Option<Tensor>,
+}
+
+impl TensorSpec {
+    /// A tensor whose contents are not known.
+    pub fn new(dtype: DType, shape: Shape) -> TensorSpec {
+        TensorSpec { dtype, shape, value: None }
+    }
+}
+
+/// A constant.
+impl From<&Tensor> for TensorSpec {
+    fn from(tensor: &Tensor) -> TensorSpec {
+        TensorSpec { dtype: tensor.dtype(), shape: tensor.dims().into(), value: Some(tensor.clone()) }
+    }
+}
+
+impl Host {
+    /// The type and shape of each output tensor of an op, as far as its shape function can tell. It needs no kernel.
+    pub fn infer_shapes(
+        &self,
+        op: &str,
+        inputs: &[TensorSpec],
+        attrs: &[(&str, AttrValue)],
+    ) -> Result<Vec<TensorSpec>> {
+        let op = self.shared.registry.load().op(op)?.clone();
+        let signature = op.schema.resolve(&inputs.iter().map(|input| input.dtype).collect::<Vec<_>>(), attrs)?;
+        let types = signature.outputs.concat();
+        let mut shapes = vec![Shape::unknown(); types.len()];
+        if let Some(callback) = op.shape {
+            run(callback, &op.schema, &signature, inputs, &mut shapes)
+                .map_err(|error| op.plugin.blame(&op.schema.name, error))?;
+        }
+        Ok(types.into_iter().zip(shapes).map(|(dtype, shape)| TensorSpec::new(dtype, shape)).collect())
+    }
+}
+
+#[repr(C)]
+struct Frame<'a> {
+    call: abi::ShapeCall,
+    shapes: &'a mut [Shape],
+}
+
+fn run(
+    callback: ShapeCallback,
+    schema: &OpSchema,
+    signature: &Signature,
+    inputs: &[TensorSpec],
+    shapes: &mut [Shape],
+) -> Result<()> {
+    let mut arena = Arena::default();
+    let names = schema.inputs.iter().zip(&signature.inputs).flat_map(|(arg, types)| types.iter().map(|_| &arg.name));
+    let mut raw_inputs = Vec::new();
+    for (name, input) in names.zip(inputs) {
+        let value = input.value.as_ref().filter(|value| value.len() <= MAX_VALUE && value.device() == Device::CPU);
+        let (name, shape, value) =
+            (arena.name(name)?, arena.shape(&input.shape), value.map_or(ptr::null(), Tensor::as_raw));
+        raw_inputs.push(abi::ShapeInput { name, shape, value, dtype: input.dtype, reserved: 0 });
+    }
+    let attrs = arena.attrs(schema, &signature.attrs)?;
+    invoke(|error| {
+        let call = abi::ShapeCall {
+            struct_size: size_of::<abi::ShapeCall>(),
+            attrs,
+            inputs: raw_inputs.as_ptr(),
+            input_count: raw_inputs.len(),
+            output_count: shapes.len(),
+            error,
+            set_output: Some(set_output),
+        };
+        // SAFETY: the caller holds the op, and so its plugin. All that the frame leads to outlives the call.
+        unsafe { (callback.infer)(callback.data, ptr::from_mut(&mut Frame { call, shapes }).cast()) }
+    })
+}
+
+unsafe extern "C" fn set_output(
+    call: *mut abi::ShapeCall,
+    index: usize,
+    shape: abi::Shape,
+    error: *mut ErrorSink,
+) -> Code {
+    // SAFETY: every shape call that we hand out is the first field of a frame, and the plugin lends the shape.
+    unsafe {
+        guard(error, || {
+            let frame = &mut *call.cast::<Frame>();
+            let slot = frame.shapes.get_mut(index);
+            *slot.ok_or_else(|| Error::internal(format!("the op has no output {index}")))? = Shape::from_abi(shape)?;
+            Ok(())
+        })
+    }
+}

@@ -1,0 +1,175 @@
+//! The filesystem whose paths are whole URIs.
+
+use std::sync::{Arc, Weak};
+
+use arc_swap::ArcSwap;
+
+use super::open_files::{Origin, TrackedListing, TrackedReader, TrackedWriter};
+use super::uri::Uri;
+use super::{ABSENT, Scheme, Transfer, glob, tolerate, tree};
+use crate::fs::{
+    Capabilities, Entry, Filesystem, FsPath, Listing, Metadata, ReadableFile, WritableFile, WriteMode, Writer,
+};
+use crate::registry::Registry;
+use crate::{Code, Error, Result};
+
+#[derive(Clone)]
+pub(crate) enum FileLayer {
+    Strong(Arc<ArcSwap<Registry>>),
+    /// For plugins, which the registry holds.
+    Weak(Weak<ArcSwap<Registry>>),
+}
+
+/// A URI whose scheme has been found.
+pub(super) struct Place<'a> {
+    pub(super) scheme: Arc<Scheme>,
+    pub(super) uri: &'a FsPath,
+    pub(super) path: &'a FsPath,
+    verb: &'static str,
+}
+
+impl Place<'_> {
+    /// Runs an operation of the filesystem on the path.
+    pub(super) fn run<T>(&self, operation: impl FnOnce(&dyn Filesystem, &FsPath) -> Result<T>) -> Result<T> {
+        self.scheme
+            .filesystem()
+            .and_then(|filesystem| operation(filesystem, self.path))
+            .map_err(|error| self.origin().blame(error))
+    }
+
+    /// Runs an operation that the filesystem need not have. `None` means that the host has to derive it.
+    pub(super) fn offer<T>(&self, operation: impl FnOnce(&dyn Filesystem, &FsPath) -> Result<T>) -> Result<Option<T>> {
+        self.run(|filesystem, path| tolerate(operation(filesystem, path), &[Code::UNIMPLEMENTED]))
+    }
+
+    pub(super) fn shares_scheme(&self, other: &Place) -> bool {
+        Arc::ptr_eq(&self.scheme, &other.scheme)
+    }
+
+    fn origin(&self) -> Origin {
+        Origin { scheme: self.scheme.clone(), uri: self.uri.into(), verb: self.verb }
+    }
+}
+
+impl FileLayer {
+    /// `verb` says in errors what could not be done.
+    pub(super) fn place<'a>(&self, verb: &'static str, uri: &'a FsPath) -> Result<Place<'a>> {
+        let find = || {
+            let Uri { scheme, path, .. } = Uri::parse(uri)?;
+            let registry = match self {
+                FileLayer::Strong(registry) => registry.load(),
+                FileLayer::Weak(registry) => {
+                    registry.upgrade().ok_or_else(|| Error::failed_precondition("the host has gone"))?.load()
+                }
+            };
+            Ok(Place { scheme: registry.scheme(&scheme)?.clone(), uri, path, verb })
+        };
+        find().map_err(|error: Error| error.context(format_args!("cannot {verb} '{uri}'")))
+    }
+}
+
+impl Filesystem for FileLayer {
+    fn capabilities(&self, uri: &FsPath) -> Result<Capabilities> {
+        self.place("use", uri)?.run(|filesystem, path| filesystem.capabilities(path))
+    }
+
+    fn stat(&self, uri: &FsPath) -> Result<Metadata> {
+        self.place("access", uri)?.run(|filesystem, path| filesystem.stat(path))
+    }
+
+    fn list(&self, uri: &FsPath) -> Result<Listing> {
+        let place = self.place("list", uri)?;
+        let listing = place.run(|filesystem, path| filesystem.list(path))?;
+        Ok(TrackedListing::of_names(listing, place.origin(), self.clone(), false))
+    }
+
+    fn open_reader(&self, uri: &FsPath) -> Result<Box<dyn ReadableFile>> {
+        let place = self.place("read", uri)?;
+        Ok(TrackedReader::wrap(place.run(|filesystem, path| filesystem.open_reader(path))?, place.origin()))
+    }
+
+    fn open_writer(&self, uri: &FsPath, mode: WriteMode) -> Result<Box<dyn WritableFile>> {
+        let place = self.place("write", uri)?;
+        let file = place.run(|filesystem, path| {
+            let capabilities = filesystem.capabilities(path)?;
+            if capabilities.can_write(mode) {
+                filesystem.open_writer(path, mode)
+            } else if capabilities.0 & Capabilities::ALL_WRITE_MODES.0 == 0 {
+                Err(Error::unimplemented("the filesystem is read-only"))
+            } else {
+                Err(Error::unimplemented(format!("the filesystem does not support the mode '{mode}'")))
+            }
+        })?;
+        // A plugin in C gets its buffer and its sticky errors from here.
+        Ok(Box::new(Writer::new(TrackedWriter::wrap(file, place.origin()), uri, mode, None)))
+    }
+
+    fn create_dir(&self, uri: &FsPath) -> Result<()> {
+        self.place("create the directory", uri)?.run(|filesystem, path| filesystem.create_dir(path))
+    }
+
+    fn delete_file(&self, uri: &FsPath) -> Result<()> {
+        self.place("delete", uri)?.run(|filesystem, path| filesystem.delete_file(path))
+    }
+
+    fn delete_dir(&self, uri: &FsPath) -> Result<()> {
+        self.place("delete the directory", uri)?.run(|filesystem, path| filesystem.delete_dir(path))
+    }
+
+    fn copy(&self, from: &FsPath, to: &FsPath) -> Result<()> {
+        Transfer::new(self.clone()).copy(from, to)
+    }
+
+    fn rename(&self, from: &FsPath, to: &FsPath) -> Result<()> {
+        Transfer::new(self.clone()).rename(from, to)
+    }
+
+    fn same_file(&self, first: &FsPath, second: &FsPath) -> Result<bool> {
+        let (first, second) = (self.place("access", first)?, self.place("access", second)?);
+        if !first.shares_scheme(&second) {
+            return Ok(false);
+        }
+        Ok(match tolerate(first.offer(|filesystem, path| filesystem.same_file(path, second.path)), ABSENT)? {
+            None => false,
+            Some(Some(answer)) => answer,
+            Some(None) => {
+                first.path == second.path
+                    || matches!((first.path.normalize(), second.path.normalize()), (Ok(a), Ok(b)) if a == b)
+            }
+        })
+    }
+
+    fn create_dirs(&self, uri: &FsPath) -> Result<()> {
+        let own = self.place("create the directory", uri)?.offer(|filesystem, path| filesystem.create_dirs(path))?;
+        own.map_or_else(|| tree::create_dirs(self, uri), Ok)
+    }
+
+    fn delete_tree(&self, uri: &FsPath) -> Result<()> {
+        let place = self.place("delete", uri)?;
+        place.run(|_, path| tree::check_deletable(path))?;
+        // With a slash at its end, the name of a link would mean the directory that it leads to.
+        let slashes = place.path.as_bytes().iter().rev().take_while(|byte| **byte == b'/').count();
+        let uri = FsPath::new(&uri.as_bytes()[..uri.as_bytes().len() - slashes]);
+        let own = self.place("delete", uri)?.offer(|filesystem, path| filesystem.delete_tree(path))?;
+        own.map_or_else(|| tree::delete_tree(self, uri), Ok)
+    }
+
+    fn walk(&self, uri: &FsPath) -> Result<Listing> {
+        let place = self.place("list", uri)?;
+        match place.offer(|filesystem, path| filesystem.walk(path))? {
+            Some(listing) => Ok(TrackedListing::of_names(listing, place.origin(), self.clone(), true)),
+            None => tree::walk(self, uri),
+        }
+    }
+
+    fn glob(&self, pattern: &FsPath) -> Result<Listing> {
+        let place = self.place("expand", pattern)?;
+        let prefix = Uri::parse(pattern)?.prefix.to_owned();
+        let Some(paths) = place.offer(|filesystem, path| filesystem.glob(path))? else {
+            return place.run(|_, path| glob::expand(self.clone(), &prefix, path));
+        };
+        let to_uri =
+            move |entry: Entry| Entry::new([prefix.as_bytes(), entry.name.as_bytes()].concat(), entry.metadata);
+        Ok(Box::new(TrackedListing::wrap(paths, place.origin()).map(move |entry| entry.map(&to_uri))))
+    }
+}

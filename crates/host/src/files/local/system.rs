@@ -1,0 +1,146 @@
+//! What the local filesystem needs of the operating system beyond the standard library's portable part.
+
+#![allow(unsafe_code)]
+
+use std::fs::{self, File, OpenOptions, Permissions};
+use std::io;
+use std::path::Path;
+
+#[cfg(unix)]
+pub(super) use self::unix::*;
+#[cfg(windows)]
+pub(super) use self::windows::*;
+use crate::Result;
+use crate::fs::FsPath;
+
+#[cfg(unix)]
+mod unix {
+    use std::ffi::{CString, OsStr};
+    use std::os::fd::IntoRawFd;
+    use std::os::unix::ffi::OsStrExt;
+    use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt, PermissionsExt, fchown};
+
+    use super::*;
+
+    fn checked(status: libc::c_int) -> io::Result<()> {
+        if status == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
+    }
+
+    pub fn native(path: &FsPath) -> Result<&Path> {
+        Ok(Path::new(OsStr::from_bytes(path.as_bytes())))
+    }
+
+    pub fn same_inode(first: &Path, second: &Path) -> io::Result<bool> {
+        let (first, second) = (fs::metadata(first)?, fs::metadata(second)?);
+        Ok((first.dev(), first.ino()) == (second.dev(), second.ino()))
+    }
+
+    pub fn read_at(file: &File, offset: u64, buffer: &mut [u8]) -> io::Result<usize> {
+        file.read_at(buffer, offset)
+    }
+
+    pub fn check_writable(path: &Path) -> io::Result<()> {
+        let path = CString::new(path.as_os_str().as_bytes())?;
+        // SAFETY: the path is a C string.
+        checked(unsafe { libc::faccessat(libc::AT_FDCWD, path.as_ptr(), libc::W_OK, libc::AT_EACCESS) })
+    }
+
+    /// Options for a new file that is never more open than `permissions`.
+    pub fn creating(permissions: Option<Permissions>) -> OpenOptions {
+        let mut options = OpenOptions::new();
+        options.write(true).mode(permissions.map_or(0o666, |permissions| permissions.mode() & 0o777));
+        options
+    }
+
+    /// Gives `file` the permissions of the file that it replaces, and its owner and group as far as that is allowed.
+    pub fn take_on_identity(file: &File, old: &fs::Metadata) -> io::Result<()> {
+        let is_same_owner = fchown(file, Some(old.uid()), Some(old.gid())).is_ok();
+        if !is_same_owner {
+            let _ = fchown(file, None, Some(old.gid()));
+        }
+        // The bits that run a program as its owner must not pass to another owner.
+        let mode = old.mode() & if is_same_owner { 0o7777 } else { 0o777 };
+        if file.metadata()?.mode() & 0o7777 == mode {
+            Ok(())
+        } else {
+            file.set_permissions(Permissions::from_mode(mode))
+        }
+    }
+
+    #[cfg(target_os = "linux")]
+    pub fn open_unnamed(directory: &Path, mut options: OpenOptions) -> Option<File> {
+        Path::new("/proc/self/fd").exists().then(|| options.custom_flags(libc::O_TMPFILE).open(directory).ok())?
+    }
+
+    #[cfg(not(target_os = "linux"))]
+    pub fn open_unnamed(_: &Path, _: OpenOptions) -> Option<File> {
+        None
+    }
+
+    pub fn name_unnamed(file: &File, name: &Path) -> io::Result<()> {
+        let descriptor = CString::new(format!("/proc/self/fd/{}", std::os::fd::AsRawFd::as_raw_fd(file)))?;
+        let (name, here) = (CString::new(name.as_os_str().as_bytes())?, libc::AT_FDCWD);
+        // SAFETY: both paths are C strings.
+        checked(unsafe { libc::linkat(here, descriptor.as_ptr(), here, name.as_ptr(), libc::AT_SYMLINK_FOLLOW) })
+    }
+
+    /// Dropping a file would ignore the error, and a network filesystem may report a full disk only here.
+    pub fn close(file: File) -> io::Result<()> {
+        // SAFETY: the descriptor is ours, and is not used again.
+        checked(unsafe { libc::close(file.into_raw_fd()) })
+    }
+
+    /// Makes the names in a directory durable, where the directory can be read and its filesystem can do that.
+    pub fn sync_directory(directory: &Path) -> io::Result<()> {
+        use io::ErrorKind::{InvalidInput, PermissionDenied, Unsupported};
+        match File::open(directory).and_then(|directory| directory.sync_all()) {
+            Err(error) if matches!(error.kind(), InvalidInput | PermissionDenied | Unsupported) => Ok(()),
+            outcome => outcome,
+        }
+    }
+}
+
+#[cfg(windows)]
+mod windows {
+    use super::*;
+
+    pub fn native(path: &FsPath) -> Result<&Path> {
+        path.to_str().map(Path::new)
+    }
+
+    pub fn same_inode(first: &Path, second: &Path) -> io::Result<bool> {
+        Ok(first.canonicalize()? == second.canonicalize()?)
+    }
+
+    pub fn read_at(file: &File, offset: u64, buffer: &mut [u8]) -> io::Result<usize> {
+        std::os::windows::fs::FileExt::seek_read(file, buffer, offset)
+    }
+
+    pub fn check_writable(path: &Path) -> io::Result<()> {
+        OpenOptions::new().write(true).open(path).map(drop)
+    }
+
+    pub fn creating(_: Option<Permissions>) -> OpenOptions {
+        OpenOptions::new().write(true).clone()
+    }
+
+    pub fn take_on_identity(file: &File, old: &fs::Metadata) -> io::Result<()> {
+        file.set_permissions(old.permissions())
+    }
+
+    pub fn open_unnamed(_: &Path, _: OpenOptions) -> Option<File> {
+        None
+    }
+
+    pub fn name_unnamed(_: &File, _: &Path) -> io::Result<()> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+
+    pub fn close(_: File) -> io::Result<()> {
+        Ok(())
+    }
+
+    pub fn sync_directory(_: &Path) -> io::Result<()> {
+        Ok(())
+    }
+}

@@ -1,0 +1,37 @@
+//! The file layer: it sends each URI to its scheme's filesystem, derives what that lacks, and names the URI in errors.
+
+mod glob;
+mod layer;
+mod local;
+mod memory;
+mod open_files;
+mod pattern;
+mod scheme;
+mod transfer;
+mod tree;
+mod uri;
+
+use opdock_plugin_api::Plugin;
+
+pub(crate) use self::layer::FileLayer;
+pub(crate) use self::scheme::Scheme;
+pub use self::transfer::Transfer;
+pub(crate) use self::uri::is_scheme;
+use crate::{Code, Result};
+
+/// The built-in schemes, which are a plugin like any other.
+pub(crate) fn register(plugin: &mut Plugin) -> Result<()> {
+    plugin.filesystem("file", |options| options.expect_only(&[]).map(|()| local::Local))?;
+    plugin.filesystem("mem", |options| options.expect_only(&[]).map(|()| memory::Memory::default()))
+}
+
+/// `None` in place of an error with one of these codes.
+fn tolerate<T>(result: Result<T>, codes: &[Code]) -> Result<Option<T>> {
+    match result {
+        Err(error) if codes.contains(&error.code()) => Ok(None),
+        result => result.map(Some),
+    }
+}
+
+/// The codes which say that nothing is at a path: it is missing, or leads through a file.
+const ABSENT: &[Code] = &[Code::NOT_FOUND, Code::FAILED_PRECONDITION];

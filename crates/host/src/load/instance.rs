@@ -1,0 +1,77 @@
+//! A plugin's instance in one host, and the callbacks that it keeps alive.
+
+#![allow(unsafe_code)]
+
+use std::ffi::c_void;
+use std::sync::Arc;
+
+use opdock_plugin_api::abi;
+
+use super::LibraryId;
+use super::services::HostTable;
+use crate::registry::PluginInfo;
+use crate::{Code, Error};
+
+/// Whatever may call into a plugin holds its instance, so the instance is destroyed last.
+pub(crate) struct Instance {
+    pub(crate) info: Arc<PluginInfo>,
+    pub(crate) library: Option<LibraryId>,
+    pub(crate) table: Box<HostTable>,
+    pub(super) state: *mut c_void,
+    pub(super) destroy: Option<unsafe extern "C" fn(*mut c_void)>,
+}
+
+impl Instance {
+    pub(crate) fn is_built_in(&self) -> bool {
+        self.library.is_none()
+    }
+
+    /// Says which op, and which plugin, an error came from.
+    #[cold]
+    pub(crate) fn blame(&self, op: &str, error: Error) -> Error {
+        match self.is_built_in() && error.code() != Code::INTERNAL {
+            true => error.context(format_args!("op {op}")),
+            false => error.context(format_args!("op {op} in plugin '{}'", self.info.name)),
+        }
+    }
+}
+
+impl Drop for Instance {
+    fn drop(&mut self) {
+        if let Some(destroy) = self.destroy {
+            // SAFETY: `init` made the state, and nothing that could call into the plugin is left.
+            unsafe { destroy(self.state) };
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct ShapeCallback {
+    pub(crate) data: *mut c_void,
+    pub(crate) infer: unsafe extern "C" fn(*mut c_void, *mut abi::ShapeCall) -> Code,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct KernelCallbacks {
+    pub(crate) data: *mut c_void,
+    pub(crate) create: Option<unsafe extern "C" fn(*mut c_void, *const abi::Setup, *mut *mut c_void) -> Code>,
+    pub(crate) compute: unsafe extern "C" fn(*mut c_void, *mut abi::Call) -> Code,
+    pub(crate) destroy: Option<unsafe extern "C" fn(*mut c_void)>,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct SchemeCallback {
+    pub(crate) data: *mut c_void,
+    pub(crate) create:
+        unsafe extern "C" fn(*mut c_void, abi::Strings, *mut abi::Filesystem, *mut abi::ErrorSink) -> Code,
+}
+
+macro_rules! thread_safe {
+    ($($type:ty),*) => {$(
+        // SAFETY: the ABI lets any thread call these functions with their data, and many at once but for `destroy`.
+        unsafe impl Send for $type {}
+        // SAFETY: as above.
+        unsafe impl Sync for $type {}
+    )*};
+}
+thread_safe!(Instance, ShapeCallback, KernelCallbacks, SchemeCallback);

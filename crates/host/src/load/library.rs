@@ -1,0 +1,189 @@
+//! Opening a shared library and reading its descriptor, with a message of its own for each way in which that fails.
+
+#![allow(unsafe_code)]
+
+use std::error::Error as _;
+use std::ffi::c_void;
+use std::fs::{self, File};
+use std::mem::ManuallyDrop;
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
+use std::time::SystemTime;
+
+use libloading::Library;
+use opdock_plugin_api::abi::{self, ABI_MAJOR, ABI_MINOR};
+use opdock_plugin_api::boundary::read_table;
+
+use super::layout;
+use crate::{Code, Error, Result};
+
+const ENTRY_POINT: &str = "opdock_plugin_v1";
+/// The size of the descriptor in ABI 1.0.
+const MIN_DESCRIPTOR: usize = std::mem::offset_of!(abi::PluginDef, destroy) + size_of::<usize>();
+
+/// Tells files apart, whatever paths lead to them: the device and inode where there are such, else the real path.
+#[derive(Clone, PartialEq, Eq)]
+pub(crate) struct LibraryId(#[cfg(unix)] (u64, u64), #[cfg(not(unix))] PathBuf);
+
+#[derive(Clone)]
+struct Opened {
+    real_path: PathBuf,
+    id: LibraryId,
+    /// The size and the time of the last change.
+    stamp: (u64, Option<SystemTime>),
+}
+
+/// Every library that this process has opened. The system's loader would answer a second request for one of these paths
+/// with the old code.
+static OPENED: Mutex<Vec<Opened>> = Mutex::new(Vec::new());
+
+/// # Safety
+/// The library's constructors and its entry point are sound.
+pub(super) unsafe fn open(path: &Path) -> Result<(LibraryId, abi::PluginDef)> {
+    let file = identify(path)?;
+    let is_known = {
+        let opened = OPENED.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut earlier = opened.iter().filter(|other| other.real_path == file.real_path || other.id == file.id);
+        if earlier.clone().any(|other| other.id != file.id || other.stamp != file.stamp) {
+            return Err(Error::failed_precondition(
+                "the file has changed since this process loaded it, and a library cannot be reloaded; restart the process",
+            ));
+        }
+        earlier.any(|other| other.real_path == file.real_path)
+    };
+    if !is_known {
+        inspect(&File::open(&file.real_path)?, file.stamp.0)?;
+    }
+    // SAFETY: the caller trusts the library. It is never closed, because its threads and destructors may still run.
+    let library = ManuallyDrop::new(unsafe { open_now(&file.real_path) }.map_err(explain)?);
+    if !is_known {
+        OPENED.lock().unwrap_or_else(PoisonError::into_inner).push(file.clone());
+    }
+    // SAFETY: the caller trusts the library.
+    Ok((file.id, unsafe { descriptor(&library) }?))
+}
+
+fn identify(path: &Path) -> Result<Opened> {
+    let real_path = fs::canonicalize(path).map_err(|error| match Error::from(error) {
+        error if error.code() == Code::NOT_FOUND => {
+            Error::not_found("there is no such file; check the path, or build the plugin")
+        }
+        error => error,
+    })?;
+    let metadata = fs::metadata(&real_path)?;
+    if !metadata.is_file() {
+        return Err(Error::invalid_argument("it is not a regular file; name the plugin's shared library"));
+    }
+    #[cfg(unix)]
+    let id =
+        LibraryId((std::os::unix::fs::MetadataExt::dev(&metadata), std::os::unix::fs::MetadataExt::ino(&metadata)));
+    #[cfg(not(unix))]
+    let id = LibraryId(real_path.clone());
+    Ok(Opened { real_path, id, stamp: (metadata.len(), metadata.modified().ok()) })
+}
+
+/// Reads the file without running it. The system's loader crashes on a truncated library, says little about a foreign
+/// one, and runs the constructors of one that is no plugin.
+#[cfg(all(unix, not(target_vendor = "apple")))]
+fn inspect(file: &File, size: u64) -> Result<()> {
+    use object::{Architecture, FileKind, Object, ObjectKind, ObjectSegment, ObjectSymbol};
+
+    let not_a_library =
+        || Error::invalid_argument("it is not a shared library for this system; name the plugin's .so file");
+    let damaged = || Error::data_loss("the library is truncated or damaged; copy or build it again");
+    let data = object::ReadCache::new(file);
+    if !matches!(FileKind::parse(&data), Ok(FileKind::Elf32 | FileKind::Elf64)) {
+        return Err(not_a_library());
+    }
+    let elf = object::File::parse(&data).map_err(|_| damaged())?;
+    let ours = match std::env::consts::ARCH {
+        "x86_64" => Architecture::X86_64,
+        "aarch64" => Architecture::Aarch64,
+        _ => elf.architecture(),
+    };
+    if elf.architecture() != ours {
+        let (theirs, ours) = (format!("{:?}", elf.architecture()).to_lowercase(), std::env::consts::ARCH);
+        let message = format!("it is built for another architecture ({theirs}); rebuild it for {ours}");
+        return Err(Error::failed_precondition(message));
+    }
+    if elf.kind() != ObjectKind::Dynamic {
+        return Err(not_a_library());
+    }
+    if elf.segments().map(|segment| segment.file_range()).any(|(start, len)| start.saturating_add(len) > size) {
+        return Err(damaged());
+    }
+    // A library without section headers shows no symbols here, and is left to the loader.
+    let mut symbols = elf.dynamic_symbols().peekable();
+    if symbols.peek().is_some() && !symbols.any(|symbol| !symbol.is_undefined() && symbol.name() == Ok(ENTRY_POINT)) {
+        return Err(no_entry_point());
+    }
+    Ok(())
+}
+
+#[cfg(not(all(unix, not(target_vendor = "apple"))))]
+fn inspect(_: &File, _: u64) -> Result<()> {
+    Ok(())
+}
+
+fn no_entry_point() -> Error {
+    Error::invalid_argument(format!(
+        "it is not an opdock plugin: it does not export {ENTRY_POINT}; add export_plugin! in Rust, or OPDOCK_EXPORT_PLUGIN in C"
+    ))
+}
+
+unsafe fn open_now(path: &Path) -> Result<Library, libloading::Error> {
+    // SAFETY: the caller trusts the library's constructors.
+    unsafe {
+        #[cfg(unix)]
+        return libloading::os::unix::Library::open(Some(path), libc::RTLD_NOW | libc::RTLD_LOCAL).map(Library::from);
+        #[cfg(not(unix))]
+        Library::new(path)
+    }
+}
+
+/// Adds a remedy to what the system's loader says.
+fn explain(error: libloading::Error) -> Error {
+    let report = error.source().map_or_else(|| error.to_string(), ToString::to_string);
+    Error::failed_precondition(if let Some((_, symbol)) = report.split_once("undefined symbol: ") {
+        format!("it needs the symbol {symbol}, which none of its libraries defines; link it to the library that does")
+    } else if let Some((library, _)) = report.split_once(": cannot open shared object file: No such file") {
+        format!("it needs the library {library}, which was not found; install it, or add its folder to LD_LIBRARY_PATH")
+    } else if report.contains("version `") {
+        format!("it needs a newer library than this system has ({report}); rebuild it on this system")
+    } else {
+        format!("the system's loader refused it: {report}")
+    })
+}
+
+unsafe fn descriptor(library: &Library) -> Result<abi::PluginDef> {
+    let refuse = |message: String| Err(Error::failed_precondition(message));
+    // SAFETY: the ABI gives these two symbols these types, and a descriptor starts with its size.
+    unsafe {
+        let entry = library
+            .get::<unsafe extern "C" fn() -> *const abi::PluginDef>(ENTRY_POINT)
+            .map_err(|_| no_entry_point())?;
+        if let Ok(describe) = library.get::<unsafe extern "C" fn() -> *const c_void>("opdock_layout_v1") {
+            layout::check(describe())?;
+        }
+        let def = read_table(entry());
+        let abi::PluginDef { struct_size: size, abi_major: major, abi_minor: minor, min_abi_minor: needed, .. } = def;
+        if major != ABI_MAJOR && size >= std::mem::offset_of!(abi::PluginDef, min_abi_minor) {
+            let remedy = if major > ABI_MAJOR { "upgrade opdock, or rebuild" } else { "rebuild" };
+            refuse(format!(
+                "it is built for ABI {major}.{minor}, but this host has ABI {ABI_MAJOR}.{ABI_MINOR}; {remedy} the plugin \
+                 against this host's SDK"
+            ))
+        } else if size < MIN_DESCRIPTOR {
+            refuse(format!(
+                "its descriptor has {size} bytes, fewer than the minimum of {MIN_DESCRIPTOR}; rebuild the plugin"
+            ))
+        } else if needed > ABI_MINOR {
+            refuse(format!(
+                "it needs a host with ABI {ABI_MAJOR}.{needed} or later, but this host supports {ABI_MAJOR}.0 to \
+                 {ABI_MAJOR}.{ABI_MINOR}; upgrade opdock"
+            ))
+        } else {
+            Ok(def)
+        }
+    }
+}

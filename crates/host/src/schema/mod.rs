@@ -1,0 +1,223 @@
+//! Op schemas: what an op takes and gives, parsed from TensorFlow's spec language.
+//!
+//! | Spec | Meaning |
+//! |---|---|
+//! | `x: float`, `x: T` | one tensor of a fixed type, or of the type in attr `T` |
+//! | `items: N * T` | `N` tensors of one type |
+//! | `items: Types` | one tensor for each type in a `list(type)` attr |
+//! | `n: int >= 1 = 2` | an attr with a minimum and a default |
+//! | `T: {float, double}`, `mode: {'a', 'b'}` | a type or a string from a set |
+//! | `axes: list(int) = []` | a list; its minimum is a length |
+
+mod literal;
+mod parse;
+mod resolve;
+mod tokens;
+mod value;
+
+use std::fmt;
+
+pub use opdock_plugin_api::abi::AttrKind;
+use opdock_plugin_api::ensure;
+
+pub(crate) use self::parse::Declaration;
+pub(crate) use self::resolve::Signature;
+pub use self::value::AttrValue;
+use crate::suggest::{did_you_mean, list};
+use crate::{DType, Error, Result};
+
+/// The declaration of an op. It prints as `Affine(x: T) -> (y: T)`.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct OpSchema {
+    /// The op's name.
+    pub name: String,
+    /// What it does. May be empty.
+    pub doc: String,
+    /// Its inputs.
+    pub inputs: Vec<ArgSchema>,
+    /// Its outputs.
+    pub outputs: Vec<ArgSchema>,
+    /// Its attributes.
+    pub attrs: Vec<AttrSchema>,
+    /// Whether it has effects or changing results.
+    pub is_stateful: bool,
+    /// Whether the shape of an output depends on the values in the inputs.
+    pub has_data_dependent_shape: bool,
+    /// How it is differentiated.
+    pub gradient: Gradient,
+    /// The name of the plugin that declares it.
+    pub plugin: String,
+}
+
+/// An input or an output. It prints as its spec.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ArgSchema {
+    /// Its name.
+    pub name: String,
+    /// Where its element type comes from.
+    pub dtype: ArgType,
+    /// The `N` of `N * T`.
+    pub number_attr: Option<String>,
+}
+
+/// Where the element type of an input or output comes from.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ArgType {
+    /// The schema states it.
+    Fixed(DType),
+    /// This `type` attr has it.
+    Attr(String),
+    /// This `list(type)` attr has one for each tensor.
+    ListAttr(String),
+}
+
+/// An attribute. It prints as its spec.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct AttrSchema {
+    /// Its name.
+    pub name: String,
+    /// The kind of its value, or of its items.
+    pub kind: AttrKind,
+    /// Whether it is a list.
+    pub is_list: bool,
+    /// The types or strings that it may have. If empty, any.
+    pub allowed: Vec<AttrValue>,
+    /// The least value of an int, or the least length of a list.
+    pub minimum: Option<i64>,
+    /// Its value unless one is given.
+    pub default: Option<AttrValue>,
+}
+
+/// How an op is differentiated.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Gradient {
+    /// The op does not say.
+    Undeclared,
+    /// No gradient flows through it.
+    NotDifferentiable,
+    /// Another op computes it, and receives this op's attributes of the same names.
+    Op {
+        /// The name of that op.
+        name: String,
+        /// What each of its inputs is.
+        inputs: Vec<GradientInput>,
+        /// For each of its outputs, the index of the input that it differentiates.
+        outputs: Vec<usize>,
+    },
+}
+
+/// An input of a gradient op, by its index in the schema of the forward op.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum GradientInput {
+    /// An input of the forward op.
+    Input(usize),
+    /// An output of the forward op.
+    Output(usize),
+    /// The gradient of an output, or zeros if there is none.
+    OutputGradient(usize),
+}
+
+impl OpSchema {
+    /// The attribute of this name.
+    pub fn attr(&self, name: &str) -> Option<&AttrSchema> {
+        self.attrs.iter().find(|attr| attr.name == name)
+    }
+
+    /// Reads a value for an attribute from text such as `1e-5`, `float`, `[1, 2]` or `[?, 3]`. A string needs no quotes.
+    pub fn parse_attr(&self, name: &str, text: &str) -> Result<AttrValue> {
+        let attr = &self.attrs[self.find_attr(name)?];
+        let value = literal::parse(attr, text).and_then(|value| attr.check(value));
+        value.map_err(|error| error.context(format_args!("attr '{name}' of op {}", self.name)))
+    }
+
+    pub(crate) fn attr_index(&self, name: &str) -> Option<usize> {
+        self.attrs.iter().position(|attr| attr.name == name)
+    }
+
+    fn find_attr(&self, name: &str) -> Result<usize> {
+        self.attr_index(name).ok_or_else(|| {
+            let names = || self.attrs.iter().map(|attr| attr.name.as_str());
+            let hint = did_you_mean(name, names());
+            Error::invalid_argument(format!("op {} has no attr '{name}' (it has: {}){hint}", self.name, list(names())))
+        })
+    }
+}
+
+impl ArgSchema {
+    /// Whether it stands for any number of tensors.
+    pub fn is_list(&self) -> bool {
+        self.length_attr().is_some()
+    }
+
+    /// The attribute that decides how many tensors it has.
+    fn length_attr(&self) -> Option<&str> {
+        if let ArgType::ListAttr(attr) = &self.dtype { Some(attr) } else { self.number_attr.as_deref() }
+    }
+}
+
+impl AttrSchema {
+    /// The type as a schema writes it, without constraints: `float`, `list(int)`.
+    pub fn type_name(&self) -> String {
+        if self.is_list { format!("list({})", self.kind) } else { self.kind.to_string() }
+    }
+
+    /// Checks a value against the attribute. Ints stand for floats, and strings for the names of functions.
+    fn check(&self, value: AttrValue) -> Result<AttrValue> {
+        let wrong_type =
+            || Error::invalid_argument(format!("expected {}, but got {} {value}", self.type_name(), value.type_name()));
+        if matches!(value, AttrValue::List(_)) != self.is_list {
+            return Err(wrong_type());
+        }
+        let mut items = Vec::new();
+        for item in value.items() {
+            let item = item.convert(self.kind).ok_or_else(wrong_type)?;
+            ensure!(
+                self.allowed.is_empty() || self.allowed.contains(&item),
+                "{item} is not one of {{{}}}",
+                list(&self.allowed)
+            );
+            item.check_range()?;
+            items.push(item);
+        }
+        let minimum = self.minimum.unwrap_or(i64::MIN);
+        if self.is_list {
+            ensure!(items.len() as i64 >= minimum, "expected at least {minimum} items, but got {}", items.len());
+            return Ok(AttrValue::List(items));
+        }
+        ensure!(!matches!(value, AttrValue::Int(n) if n < minimum), "{value} is less than the minimum of {minimum}");
+        Ok(items.remove(0))
+    }
+}
+
+impl fmt::Display for OpSchema {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let join = |args: &[ArgSchema]| args.iter().map(ArgSchema::to_string).collect::<Vec<_>>().join(", ");
+        write!(f, "{}({}) -> ({})", self.name, join(&self.inputs), join(&self.outputs))
+    }
+}
+
+impl fmt::Display for ArgSchema {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: ", self.name)?;
+        self.number_attr.iter().try_for_each(|number| write!(f, "{number} * "))?;
+        match &self.dtype {
+            ArgType::Fixed(dtype) => write!(f, "{dtype}"),
+            ArgType::Attr(attr) | ArgType::ListAttr(attr) => f.write_str(attr),
+        }
+    }
+}
+
+impl fmt::Display for AttrSchema {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let item = if self.allowed.is_empty() { self.kind.to_string() } else { format!("{{{}}}", list(&self.allowed)) };
+        if self.is_list { write!(f, "{}: list({item})", self.name) } else { write!(f, "{}: {item}", self.name) }?;
+        self.minimum.iter().try_for_each(|minimum| write!(f, " >= {minimum}"))?;
+        self.default.iter().try_for_each(|default| write!(f, " = {default}"))
+    }
+}

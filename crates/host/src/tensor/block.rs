@@ -1,0 +1,294 @@
+//! The memory of a tensor: its description, count, dims and usually its elements, all in one allocation.
+
+#![allow(unsafe_code)]
+
+use std::any::Any;
+use std::mem::ManuallyDrop;
+use std::ptr::{self, NonNull};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering, fence};
+
+use opdock_plugin_api::boundary::catch;
+use opdock_plugin_api::{abi, element_count, ensure};
+
+use super::{Tensor, memory};
+use crate::dispatch::Resource;
+use crate::{DType, Device, Error, Result, TensorView};
+
+/// Elements start on a cache line.
+const ALIGN: usize = 64;
+
+/// Followed by the dims, and then by the elements unless `owner` has them.
+#[repr(C)]
+pub(super) struct Block {
+    tensor: abi::Tensor,
+    count: AtomicUsize,
+    /// The size that was asked of the allocator.
+    size: usize,
+    owner: Option<Box<Owner>>,
+}
+
+/// What a tensor keeps alive besides its block.
+pub(crate) enum Owner {
+    /// The tensor of whose elements this is a view.
+    Base(Tensor),
+    /// Whatever holds the elements.
+    Memory(#[expect(dead_code, reason = "it is only dropped")] Box<dyn Any + Send + Sync>, Access),
+    /// What the elements of a string tensor point to.
+    Strings(Vec<Vec<u8>>),
+    Resource(Arc<Resource>),
+}
+
+/// Who may write to the elements.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Access {
+    /// We alone.
+    Owned,
+    /// Nobody.
+    Frozen,
+    /// The program that lent them, and we when it asks.
+    Lent,
+    /// The program that lent them.
+    LentReadOnly,
+}
+
+/// The description of elements that lie somewhere.
+#[derive(Clone, Copy)]
+pub(crate) struct Header<'a> {
+    pub(crate) dtype: DType,
+    pub(crate) dims: &'a [usize],
+    pub(crate) data: *mut u8,
+    pub(crate) device: Device,
+    pub(crate) device_index: usize,
+}
+
+impl<'a> Header<'a> {
+    #[inline]
+    pub(crate) fn on_cpu(dtype: DType, dims: &'a [usize], data: *mut u8) -> Header<'a> {
+        Header { dtype, dims, data, device: Device::CPU, device_index: 0 }
+    }
+
+    pub(super) fn of(view: &'a TensorView) -> Header<'a> {
+        let data = view.as_ptr().cast_mut().cast();
+        Header {
+            dtype: view.dtype(),
+            dims: view.dims(),
+            data,
+            device: view.device(),
+            device_index: view.device_index(),
+        }
+    }
+
+    /// The number of elements, and of their bytes.
+    #[inline]
+    pub(crate) fn measure(&self) -> Result<(usize, usize)> {
+        let len = element_count(self.dims)?;
+        match len.checked_mul(self.dtype.size()) {
+            Some(bytes) if bytes <= isize::MAX as usize / 2 => Ok((len, bytes)),
+            _ => Err(out_of_memory(self.dtype, self.dims)),
+        }
+    }
+}
+
+#[cold]
+fn out_of_memory(dtype: DType, dims: &[usize]) -> Error {
+    Error::resource_exhausted(format!("out of memory for a {dtype} tensor of shape {dims:?}"))
+}
+
+static TABLE: abi::TensorTable =
+    abi::TensorTable { struct_size: size_of::<abi::TensorTable>(), retain: Some(retain), release: Some(release) };
+
+unsafe extern "C" fn retain(tensor: *const abi::Tensor) -> *const abi::Tensor {
+    // SAFETY: only a live block has this table.
+    let borrowed = ManuallyDrop::new(unsafe { Tensor::from_raw(tensor) });
+    borrowed.snapshot().map_or(ptr::null(), Tensor::into_raw)
+}
+
+unsafe extern "C" fn release(tensor: *const abi::Tensor) {
+    // An owner that the embedder gave may panic when it is dropped.
+    let _ = catch(|| {
+        // SAFETY: only a live block has this table, and the caller gives up its count.
+        drop(unsafe { Tensor::from_raw(tensor) });
+        Ok(())
+    });
+}
+
+impl Tensor {
+    /// A tensor in host memory.
+    ///
+    /// # Safety
+    /// The elements are written before anything reads them.
+    #[inline]
+    pub(crate) unsafe fn uninit(dtype: DType, dims: &[usize]) -> Result<Tensor> {
+        // SAFETY: the block has the elements.
+        unsafe { Tensor::build(Header::on_cpu(dtype, dims, ptr::null_mut()), true, None) }
+    }
+
+    /// A tensor whose elements `owner` has.
+    ///
+    /// # Safety
+    /// The header describes aligned elements that are valid as long as `owner`, with the access that it states.
+    pub(crate) unsafe fn wrap(header: Header, owner: Owner) -> Result<Tensor> {
+        // SAFETY: the same contract.
+        unsafe { Tensor::build(header, false, Some(Box::new(owner))) }
+    }
+
+    /// A scalar that refers to a resource. Its element is the resource's address, so equal handles have equal bytes.
+    pub(crate) fn for_resource(resource: Arc<Resource>) -> Result<Tensor> {
+        let (address, owner) = (Arc::as_ptr(&resource).addr(), Some(Box::new(Owner::Resource(resource))));
+        // SAFETY: the block has room for the one element.
+        unsafe {
+            let tensor = Tensor::build(Header::on_cpu(DType::RESOURCE, &[], ptr::null_mut()), true, owner)?;
+            tensor.data().cast::<usize>().write(address);
+            Ok(tensor)
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn build(header: Header, with_elements: bool, owner: Option<Box<Owner>>) -> Result<Tensor> {
+        let Header { dtype, dims, data, device, device_index } = header;
+        let (len, bytes) = header.measure()?;
+        let head = size_of::<Block>() + size_of_val(dims);
+        // Aligning by hand is several times faster than asking the allocator for it.
+        let size = if with_elements { head + (ALIGN - align_of::<Block>()) + bytes } else { head };
+        let Some(block) = memory::allocate(size) else { return Err(out_of_memory(dtype, dims)) };
+        // SAFETY: the allocation has room for the block, the dims and the aligned elements.
+        unsafe {
+            let own_dims = block.add(size_of::<Block>()).cast::<usize>().as_ptr();
+            // A plain loop, because most tensors have too few dims to repay a call to `memcpy`.
+            for (index, dim) in dims.iter().enumerate() {
+                own_dims.add(index).write_volatile(*dim);
+            }
+            let data =
+                if with_elements { block.add(head).as_ptr().map_addr(|a| a.next_multiple_of(ALIGN)) } else { data };
+            let tensor = abi::Tensor {
+                struct_size: size_of::<abi::Tensor>(),
+                data: data.cast(),
+                len,
+                dims: own_dims,
+                rank: dims.len(),
+                dtype,
+                device,
+                device_index,
+                table: &TABLE,
+            };
+            block.cast().write(Block { tensor, count: AtomicUsize::new(1), size, owner });
+        }
+        Ok(Tensor(block.cast()))
+    }
+
+    /// Copies `value` into an element of a string tensor.
+    ///
+    /// # Safety
+    /// The tensor has its own elements, and nothing else is using it.
+    pub(crate) unsafe fn set_string(&self, index: usize, value: &[u8]) -> Result<()> {
+        /// Strings are packed into chunks of up to this size, which never move.
+        const CHUNK: usize = 64 << 10;
+        ensure!(self.dtype() == DType::STRING, "cannot put a string into a {} tensor", self.dtype());
+        ensure!(
+            index < self.len(),
+            "the shape {:?} has room for {} strings, but there are more",
+            self.dims(),
+            self.len()
+        );
+        // SAFETY: the caller says that we have the block to ourselves, and the index was checked.
+        unsafe {
+            let owner = (*self.0.as_ptr()).owner.get_or_insert_with(|| Box::new(Owner::Strings(Vec::new())));
+            let Owner::Strings(chunks) = &mut **owner else { return Err(Error::internal("the strings are shared")) };
+            if chunks.last().is_none_or(|chunk| chunk.capacity() - chunk.len() < value.len()) {
+                let capacity = value.len().saturating_mul(self.len() - index).min(CHUNK).max(value.len());
+                let no_memory =
+                    |_| Error::resource_exhausted(format!("out of memory for a string of {capacity} bytes"));
+                chunks.push_mut(Vec::new()).try_reserve_exact(capacity).map_err(no_memory)?;
+            }
+            let last = chunks.len() - 1;
+            let start = chunks[last].len();
+            chunks[last].extend_from_slice(value);
+            let element = abi::Bytes { data: chunks[last].as_ptr().add(start), len: value.len() };
+            self.data().cast::<abi::Bytes>().add(index).write(element);
+        }
+        Ok(())
+    }
+
+    /// The handle behind a view, borrowed, if the view is of one of our tensors.
+    #[inline]
+    pub(crate) fn recognize(view: &TensorView) -> Option<ManuallyDrop<Tensor>> {
+        let raw = ptr::from_ref(view).cast::<abi::Tensor>();
+        // SAFETY: a view is a tensor of the ABI, and only a block has our table.
+        unsafe { ptr::eq((*raw).table, &TABLE).then(|| ManuallyDrop::new(Tensor::from_raw(raw))) }
+    }
+
+    /// # Safety
+    /// `raw` is a block, of whose count the result takes one.
+    #[inline]
+    pub(crate) unsafe fn from_raw(raw: *const abi::Tensor) -> Tensor {
+        // SAFETY: a block is never null.
+        Tensor(unsafe { NonNull::new_unchecked(raw.cast_mut().cast()) })
+    }
+
+    #[inline]
+    pub(crate) fn as_raw(&self) -> *const abi::Tensor {
+        self.0.as_ptr().cast()
+    }
+
+    #[inline]
+    pub(crate) fn into_raw(self) -> *const abi::Tensor {
+        ManuallyDrop::new(self).as_raw()
+    }
+
+    #[inline]
+    fn block(&self) -> &Block {
+        // SAFETY: this handle keeps the block alive.
+        unsafe { self.0.as_ref() }
+    }
+
+    /// The tensor that has the elements: this one, unless it is a view.
+    #[inline]
+    pub(super) fn base(&self) -> &Tensor {
+        if let Some(Owner::Base(base)) = self.block().owner.as_deref() { base } else { self }
+    }
+
+    #[inline]
+    pub(super) fn access(&self) -> Access {
+        if let Some(Owner::Memory(_, access)) = self.base().block().owner.as_deref() { *access } else { Access::Owned }
+    }
+
+    #[inline]
+    pub(super) fn is_sole_handle(&self) -> bool {
+        self.block().count.load(Ordering::Acquire) == 1 && self.base().block().count.load(Ordering::Acquire) == 1
+    }
+
+    pub(crate) fn resource(&self) -> Option<&Arc<Resource>> {
+        if let Some(Owner::Resource(resource)) = self.base().block().owner.as_deref() { Some(resource) } else { None }
+    }
+}
+
+impl Clone for Tensor {
+    #[inline]
+    fn clone(&self) -> Tensor {
+        if self.block().count.fetch_add(1, Ordering::Relaxed) > isize::MAX as usize {
+            std::process::abort();
+        }
+        Tensor(self.0)
+    }
+}
+
+impl Drop for Tensor {
+    #[inline]
+    fn drop(&mut self) {
+        // A sole holder cannot race with anybody, so it skips the costly atomic write.
+        let count = &self.block().count;
+        if count.load(Ordering::Acquire) != 1 {
+            if count.fetch_sub(1, Ordering::Release) != 1 {
+                return;
+            }
+            fence(Ordering::Acquire);
+        }
+        // SAFETY: that was the last handle, and the block came from `allocate` with this size.
+        unsafe {
+            let (owner, size) = ((*self.0.as_ptr()).owner.take(), self.block().size);
+            memory::free(self.0.cast(), size);
+            drop(owner);
+        }
+    }
+}

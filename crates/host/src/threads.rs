@@ -1,0 +1,107 @@
+//! The host's thread pool. It starts on first use, and the thread that asks for parallel work does its share of it.
+
+#![allow(unsafe_code)]
+
+use std::ffi::c_void;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, OnceLock};
+use std::thread::{self, Thread};
+use std::time::{Duration, Instant};
+
+use rayon_core::{ThreadPool, ThreadPoolBuilder};
+
+use crate::fork::PerProcess;
+
+/// The most threads that a host uses.
+pub(crate) const MAX_THREADS: usize = 1024;
+/// Work is cut this finely, so that a thread that wakes late or runs slowly does not hold up the rest.
+const PARTS_PER_THREAD: usize = 8;
+/// How long the caller polls for the last parts before it sleeps. Waking it takes about as long.
+const SPIN: Duration = Duration::from_micros(100);
+
+pub(crate) struct Pool {
+    threads: usize,
+    /// `None` if the system has no threads to give, in which case the caller works alone.
+    helpers: PerProcess<OnceLock<Option<ThreadPool>>>,
+}
+
+type Task = unsafe extern "C" fn(*mut c_void, usize, usize);
+
+struct Job {
+    task: Task,
+    data: *mut c_void,
+    count: usize,
+    part_len: usize,
+    parts: usize,
+    next: AtomicUsize,
+    unfinished: AtomicUsize,
+    caller: Thread,
+}
+
+// SAFETY: the ABI has the task take its data on any thread.
+unsafe impl Send for Job {}
+// SAFETY: as above.
+unsafe impl Sync for Job {}
+
+impl Job {
+    fn work(&self) {
+        loop {
+            let part = self.next.fetch_add(1, Ordering::Relaxed);
+            if part >= self.parts {
+                return;
+            }
+            let begin = part * self.part_len;
+            // SAFETY: the caller waits while a part is unfinished, so the data is live. A helper that comes too late
+            // gets no part and never touches it.
+            unsafe { (self.task)(self.data, begin, begin + self.part_len.min(self.count - begin)) };
+            if self.unfinished.fetch_sub(1, Ordering::AcqRel) == 1 {
+                self.caller.unpark();
+            }
+        }
+    }
+}
+
+impl Pool {
+    pub(crate) fn new(threads: Option<usize>) -> Pool {
+        let threads = threads.unwrap_or_else(|| thread::available_parallelism().map_or(1, usize::from));
+        Pool { threads: threads.clamp(1, MAX_THREADS), helpers: PerProcess::default() }
+    }
+
+    #[inline]
+    pub(crate) fn threads(&self) -> usize {
+        self.threads
+    }
+
+    /// The ABI's `parallel_for`.
+    ///
+    /// # Safety
+    /// `task` may be called with `data` from many threads at once.
+    pub(crate) unsafe fn parallel_for(&self, count: usize, grain: usize, task: Task, data: *mut c_void) {
+        let part_len = count.div_ceil(self.threads * PARTS_PER_THREAD).max(grain).max(1);
+        let parts = count.div_ceil(part_len);
+        let Some(helpers) = (parts > 1 && self.threads > 1).then(|| self.helpers()).flatten() else {
+            if count > 0 {
+                // SAFETY: the caller vouches for the task.
+                unsafe { task(data, 0, count) };
+            }
+            return;
+        };
+        let (next, unfinished) = (AtomicUsize::new(0), AtomicUsize::new(parts));
+        let job = Arc::new(Job { task, data, count, part_len, parts, next, unfinished, caller: thread::current() });
+        for _ in 1..self.threads.min(parts) {
+            let job = job.clone();
+            helpers.spawn(move || job.work());
+        }
+        job.work();
+        let start = Instant::now();
+        while job.unfinished.load(Ordering::Acquire) != 0 {
+            if start.elapsed() < SPIN { std::hint::spin_loop() } else { thread::park() }
+        }
+    }
+
+    fn helpers(&self) -> Option<&ThreadPool> {
+        let start =
+            || ThreadPoolBuilder::new().num_threads(self.threads - 1).thread_name(|i| format!("opdock-{i}")).build();
+        self.helpers.get().get_or_init(|| start().ok()).as_ref()
+    }
+}
