@@ -8,7 +8,6 @@
     ((table).struct_size = offsetof(Type, field),                                             \
      memset((char *)&(table) + offsetof(Type, field), 0xA5, sizeof(Type) - offsetof(Type, field)))
 
-static OpdockPluginDef plugin;
 static OpdockFilesystemTable filesystem;
 static OpdockReadableFileTable readable;
 
@@ -37,12 +36,10 @@ static OpdockCode init(OpdockRegistrar *registrar, void **instance) {
 }
 
 __attribute__((constructor)) static void fill_tables(void) {
-    plugin = (OpdockPluginDef){.abi_major = OPDOCK_ABI_MAJOR, .name = "short_tables", .init = init};
-    END_BEFORE(OpdockPluginDef, plugin, destroy);
     filesystem = (OpdockFilesystemTable){.stat = echo_stat, .list = echo_list, .open_reader = open_reader};
     END_BEFORE(OpdockFilesystemTable, filesystem, open_writer);
     readable = (OpdockReadableFileTable){.read = echo_read};
     END_BEFORE(OpdockReadableFileTable, readable, size);
 }
 
-const OpdockPluginDef *opdock_plugin_v1(void) { return &plugin; }
+OPDOCK_EXPORT_PLUGIN("short_tables", NULL, init);
