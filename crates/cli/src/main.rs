@@ -1,2 +1,5 @@
-//! The opdock command line.
-fn main() {}
+//! The `opdock` program.
+
+fn main() -> std::process::ExitCode {
+    opdock::run(std::env::args_os()).into()
+}

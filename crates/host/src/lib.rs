@@ -29,6 +29,8 @@ mod config;
 mod dispatch;
 mod files;
 mod fork;
+#[cfg(feature = "formats")]
+pub mod formats;
 mod host;
 mod load;
 mod registry;

@@ -1,0 +1,96 @@
+//! Parses the command line into the global flags and a command.
+
+use std::ffi::OsString;
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+use clap::{Args, FromArgMatches, Subcommand};
+
+use crate::commands::Command;
+
+const EXAMPLES: &str = "\
+Examples:
+  opdock --plugin ./plugins ops
+  opdock --plugin ./plugins run Affine '[1,2,3]' --attr scale=2
+  opdock --plugin ./plugins run RmsNorm x.npy model.safetensors#norm.weight --output y.npy
+
+OPDOCK_PLUGIN_PATH names more plugins, as files and folders between colons.";
+
+// A doc comment here would replace the description of every command.
+#[derive(Args, Default)]
+#[command(next_help_heading = "Global options")]
+pub(crate) struct Globals {
+    /// Load a plugin, or all the plugins in a folder
+    #[arg(long = "plugin", value_name = "PATH")]
+    pub(crate) plugins: Vec<PathBuf>,
+
+    /// Read plugins, threads and options from a TOML file
+    #[arg(long = "config", value_name = "FILE")]
+    pub(crate) configs: Vec<PathBuf>,
+
+    /// Set an option of a filesystem
+    #[arg(long = "option", value_name = "SCHEME.KEY=VALUE", value_parser = SchemeOption::parse)]
+    pub(crate) options: Vec<SchemeOption>,
+
+    /// How many threads a kernel may use [default: one per core]
+    #[arg(long, value_name = "N")]
+    pub(crate) threads: Option<NonZeroUsize>,
+}
+
+#[derive(Clone)]
+pub(crate) struct SchemeOption {
+    pub(crate) scheme: String,
+    pub(crate) key: String,
+    pub(crate) value: String,
+}
+
+impl SchemeOption {
+    fn parse(text: &str) -> Result<SchemeOption, &'static str> {
+        match text.split_once('=').and_then(|(name, value)| Some((name.split_once('.')?, value))) {
+            Some(((scheme, key), value)) if !scheme.is_empty() && !key.is_empty() => {
+                Ok(SchemeOption { scheme: scheme.into(), key: key.into(), value: value.into() })
+            }
+            _ => Err("expected SCHEME.KEY=VALUE"),
+        }
+    }
+}
+
+pub(crate) fn parse(args: impl Iterator<Item = OsString>) -> Result<(Globals, Command), clap::Error> {
+    let root = Command::augment_subcommands(clap::Command::new("opdock"))
+        .about("Runs tensor kernels and filesystems from plugins")
+        .version(env!("CARGO_PKG_VERSION"))
+        .subcommand_required(true)
+        .arg_required_else_help(true)
+        .after_help(EXAMPLES);
+    let matches = with_globals(root).try_get_matches_from(shield_negative_numbers(args))?;
+
+    let mut globals = Globals::default();
+    for level in std::iter::successors(Some(&matches), |level| Some(level.subcommand()?.1)) {
+        let Globals { plugins, configs, options, threads } = Globals::from_arg_matches(level)?;
+        globals.plugins.extend(plugins);
+        globals.configs.extend(configs);
+        globals.options.extend(options);
+        globals.threads = threads.or(globals.threads);
+    }
+    Ok((globals, Command::from_arg_matches(&matches)?))
+}
+
+/// Gives each level its own copy of the flags. With clap's `global`, a `--plugin` after the command would hide those
+/// before it.
+fn with_globals(command: clap::Command) -> clap::Command {
+    Globals::augment_args(command).mut_subcommands(with_globals)
+}
+
+/// Puts a space, which literals ignore, before `-1`, `-1e-3` and `-inf`, so that clap does not take them for flags.
+fn shield_negative_numbers(args: impl Iterator<Item = OsString>) -> impl Iterator<Item = OsString> {
+    let mut past_flags = false;
+    args.map(move |arg| {
+        past_flags |= arg == "--";
+        match arg.to_str() {
+            Some(text) if !past_flags && text.starts_with('-') && text.parse::<f64>().is_ok() => {
+                format!(" {text}").into()
+            }
+            _ => arg,
+        }
+    })
+}

@@ -1,0 +1,134 @@
+//! `opdock ops`: lists the ops, or describes one with its kernels.
+
+use std::io::{self, Write};
+
+use opdock_host::schema::{Gradient, GradientInput};
+use opdock_host::{AttrValue, DType, Host, KernelInfo, LogLevel, OpSchema};
+use serde_json::{Value, json};
+
+use crate::console::{self, Outcome, table};
+
+#[derive(clap::Args)]
+pub(crate) struct Ops {
+    /// The op to describe
+    name: Option<String>,
+
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+impl Ops {
+    pub(super) fn execute(self, host: &Host, out: &mut dyn Write) -> Outcome {
+        let json = |schema: &OpSchema| op_json(schema, &host.kernels(&schema.name));
+        match (self.name.map(|name| host.op(&name)).transpose()?, self.json) {
+            (Some(schema), true) => writeln!(out, "{:#}", json(&schema))?,
+            (Some(schema), false) => describe(out, &schema, &host.kernels(&schema.name))?,
+            (None, true) => writeln!(out, "{:#}", host.ops().iter().map(|schema| json(schema)).collect::<Value>())?,
+            (None, false) => list(out, host)?,
+        }
+        Ok(())
+    }
+}
+
+fn list(out: &mut dyn Write, host: &Host) -> io::Result<()> {
+    let row = |schema: &OpSchema| [schema.name.clone(), schema.doc.lines().next().unwrap_or_default().into()];
+    let rows: Vec<_> = host.ops().iter().map(|schema| row(schema)).collect();
+    if rows.is_empty() {
+        console::log(LogLevel::INFO, "opdock", "there are no ops; name plugins with --plugin or OPDOCK_PLUGIN_PATH");
+    }
+    table(out, "", &rows)
+}
+
+fn describe(out: &mut dyn Write, schema: &OpSchema, kernels: &[KernelInfo]) -> io::Result<()> {
+    writeln!(out, "{schema}\n")?;
+    if !schema.doc.is_empty() {
+        writeln!(out, "{}\n", schema.doc.trim_end())?;
+    }
+    let flags = [(schema.is_stateful, "stateful"), (schema.has_data_dependent_shape, "shape depends on the data")];
+    let mut rows = vec![["plugin".into(), schema.plugin.clone()]];
+    rows.extend(schema.attrs.iter().map(|attr| ["attr".into(), attr.to_string()]));
+    rows.extend(flags.iter().filter(|flag| flag.0).map(|flag| ["flag".into(), flag.1.into()]));
+    rows.push(["gradient".into(), gradient(schema)]);
+    table(out, "", &rows)?;
+
+    writeln!(out, "\nkernels:{}", if kernels.is_empty() { " none" } else { "" })?;
+    let row = |(index, kernel): (usize, &KernelInfo)| {
+        let status = status(schema, kernel, &kernels[..index]);
+        [kernel.to_string(), format!("priority {}", kernel.priority), kernel.plugin.clone(), status.into()]
+    };
+    table(out, "  ", &kernels.iter().enumerate().map(row).collect::<Vec<_>>())
+}
+
+fn gradient(schema: &OpSchema) -> String {
+    let source = |input: &GradientInput| match *input {
+        GradientInput::Input(index) => schema.inputs[index].name.clone(),
+        GradientInput::Output(index) => schema.outputs[index].name.clone(),
+        GradientInput::OutputGradient(index) => format!("grad({})", schema.outputs[index].name),
+        other => format!("{other:?}"),
+    };
+    match &schema.gradient {
+        Gradient::Op { name, inputs, outputs } => {
+            let inputs: Vec<_> = inputs.iter().map(source).collect();
+            let outputs: Vec<_> = outputs.iter().map(|index| format!("grad({})", schema.inputs[*index].name)).collect();
+            format!("{name}({}) -> ({})", inputs.join(", "), outputs.join(", "))
+        }
+        Gradient::NotDifferentiable => "not differentiable".into(),
+        _ => "not declared".into(),
+    }
+}
+
+/// How a kernel fares against `rivals`, which take precedence over it.
+fn status(schema: &OpSchema, kernel: &KernelInfo, rivals: &[KernelInfo]) -> &'static str {
+    let rivals: Vec<_> = rivals.iter().filter(|rival| rival.overlaps(kernel)).collect();
+    let mut attrs: Vec<_> = rivals.iter().flat_map(|rival| &rival.constraints).map(|(attr, _)| attr.as_str()).collect();
+    attrs.sort_unstable();
+    attrs.dedup();
+    match rivals[..] {
+        [] => "wins",
+        _ if is_covered(schema, kernel, &attrs, &rivals) => "overridden",
+        _ => "partly overridden",
+    }
+}
+
+/// Whether a rival takes each combination of types that `kernel` handles for `attrs`.
+fn is_covered(schema: &OpSchema, kernel: &KernelInfo, attrs: &[&str], rivals: &[&KernelInfo]) -> bool {
+    let [attr, rest @ ..] = attrs else { return !rivals.is_empty() };
+    let handles = |kernel: &KernelInfo, dtype: &DType| {
+        kernel.constraints.iter().all(|(name, types)| name != attr || types.contains(dtype))
+    };
+    let allowed = schema.attr(attr).map_or(&[][..], |attr| &attr.allowed);
+    let is_allowed = |dtype: &DType| allowed.is_empty() || allowed.contains(&AttrValue::Type(*dtype));
+    DType::all().filter(|dtype| is_allowed(dtype) && handles(kernel, dtype)).all(|dtype| {
+        let left: Vec<_> = rivals.iter().copied().filter(|rival| handles(rival, &dtype)).collect();
+        is_covered(schema, kernel, rest, &left)
+    })
+}
+
+fn op_json(schema: &OpSchema, kernels: &[KernelInfo]) -> Value {
+    let kernel_json = |(index, kernel): (usize, &KernelInfo)| {
+        json!({
+            "plugin": kernel.plugin,
+            "device": kernel.device.to_string(),
+            "constraints": kernel.constraints.iter().map(|(attr, types)| (attr, texts(types))).collect::<Value>(),
+            "priority": kernel.priority,
+            "status": status(schema, kernel, &kernels[..index]),
+        })
+    };
+    json!({
+        "name": schema.name,
+        "doc": schema.doc,
+        "plugin": schema.plugin,
+        "inputs": texts(&schema.inputs),
+        "outputs": texts(&schema.outputs),
+        "attrs": texts(&schema.attrs),
+        "stateful": schema.is_stateful,
+        "data_dependent_shape": schema.has_data_dependent_shape,
+        "gradient": gradient(schema),
+        "kernels": kernels.iter().enumerate().map(kernel_json).collect::<Value>(),
+    })
+}
+
+fn texts(items: &[impl ToString]) -> Value {
+    items.iter().map(ToString::to_string).collect()
+}

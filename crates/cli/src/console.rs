@@ -1,0 +1,64 @@
+//! How a command ends, and what it says on standard error.
+
+use std::fmt::Display;
+use std::io::{self, Write};
+
+use anstyle::{AnsiColor, Style};
+use opdock_host::{Error, LogLevel};
+
+pub(crate) type Outcome = Result<(), Failure>;
+
+/// Why a command stopped early.
+pub(crate) enum Failure {
+    Error(Error),
+    /// Whoever reads standard output has seen enough.
+    PipeClosed,
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Failure {
+        Failure::Error(error)
+    }
+}
+
+/// Commands reach files through the host, so an `io::Error` is always one of standard output.
+impl From<io::Error> for Failure {
+    fn from(error: io::Error) -> Failure {
+        match error.kind() {
+            io::ErrorKind::BrokenPipe => Failure::PipeClosed,
+            _ => Failure::Error(Error::from(error).context("cannot write to standard output")),
+        }
+    }
+}
+
+pub(crate) fn report(error: &Error) {
+    say(AnsiColor::Red, format_args!("error[{}]", error.code()), error);
+}
+
+/// Shows a message of the host or of a plugin, unless it is meant for debugging.
+pub(crate) fn log(level: LogLevel, source: &str, text: &str) {
+    let (colour, label) = match level {
+        LogLevel::ERROR => (AnsiColor::Red, "error"),
+        LogLevel::WARNING => (AnsiColor::Yellow, "warning"),
+        LogLevel::INFO => (AnsiColor::Cyan, "info"),
+        _ => return,
+    };
+    say(colour, format_args!("{label}[{source}]"), text);
+}
+
+/// The stream drops the colour unless it is a terminal that wants it.
+fn say(colour: AnsiColor, label: impl Display, text: impl Display) {
+    let style = Style::new().bold().fg_color(Some(colour.into()));
+    _ = anstream::stderr().write_all(format!("{style}{label}{style:#}: {text}\n").as_bytes());
+}
+
+/// Writes rows with their columns aligned.
+pub(crate) fn table<const N: usize>(out: &mut dyn Write, indent: &str, rows: &[[String; N]]) -> io::Result<()> {
+    let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
+    let widths: [usize; N] = std::array::from_fn(width);
+    rows.iter().try_for_each(|row| {
+        let cells = row.iter().zip(widths).filter(|(_, width)| *width > 0);
+        let line: String = cells.map(|(cell, width)| format!("{cell:width$}  ")).collect();
+        writeln!(out, "{indent}{}", line.trim_end())
+    })
+}

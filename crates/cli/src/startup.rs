@@ -1,0 +1,30 @@
+//! Builds the host that the global flags describe, and loads its plugins.
+
+#![allow(unsafe_code)]
+
+use opdock_host::{Config, Host, Result};
+
+use crate::args::Globals;
+use crate::console;
+
+pub(crate) fn start(globals: &Globals) -> Result<Host> {
+    let configs = globals.configs.iter().map(Config::read).collect::<Result<Vec<_>>>()?;
+    let mut builder =
+        configs.iter().fold(Host::builder().logger(console::log), |builder, config| builder.config(config));
+    // Flags come last, so that they win over a file.
+    for option in &globals.options {
+        builder = builder.option(&option.scheme, &option.key, &option.value);
+    }
+    if let Some(threads) = globals.threads {
+        builder = builder.threads(threads.get());
+    }
+    let host = builder.build();
+
+    for path in globals.plugins.iter().chain(configs.iter().flat_map(|config| &config.plugins)) {
+        // SAFETY: whoever names a plugin asks for its code to run.
+        unsafe { host.load_path(path) }?;
+    }
+    // SAFETY: as above.
+    unsafe { host.load_env() }?;
+    Ok(host)
+}

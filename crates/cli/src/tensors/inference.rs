@@ -1,0 +1,132 @@
+//! Reads the inputs of a call, and works out the element type of each literal among them.
+
+use opdock_host::fs::FsPath;
+use opdock_host::schema::{ArgSchema, ArgType};
+use opdock_host::{AttrValue, DType, Device, Error, Host, KernelInfo, OpSchema, Result, Tensor, formats};
+
+use super::literal::{Kind, Literal};
+
+enum Source<'a> {
+    File(Tensor),
+    Literal(Literal<'a>),
+}
+
+/// A type attribute, with a position if it is a list. Inputs that have the same one have the same type.
+type Variable<'a> = (&'a str, Option<usize>);
+
+struct Input<'a> {
+    arg: &'a ArgSchema,
+    variable: Option<Variable<'a>>,
+    source: Source<'a>,
+}
+
+pub(super) struct Inputs<'a> {
+    schema: &'a OpSchema,
+    kernels: Vec<KernelInfo>,
+    inputs: Vec<Input<'a>>,
+}
+
+impl<'a> Inputs<'a> {
+    /// `bound` has the values of each of the schema's inputs.
+    pub(super) fn read(host: &Host, schema: &'a OpSchema, bound: &[Vec<&'a FsPath>]) -> Result<Inputs<'a>> {
+        let mut inputs = Vec::new();
+        for (arg, values) in schema.inputs.iter().zip(bound) {
+            for (position, value) in values.iter().enumerate() {
+                let variable = match &arg.dtype {
+                    ArgType::Attr(name) => Some((name.as_str(), None)),
+                    ArgType::ListAttr(name) => Some((name.as_str(), Some(position))),
+                    _ => None,
+                };
+                inputs.push(Input { arg, variable, source: read(host, value).map_err(|error| in_input(arg, error))? });
+            }
+        }
+        Ok(Inputs { schema, kernels: host.kernels(&schema.name), inputs })
+    }
+
+    pub(super) fn into_tensors(mut self, attrs: &[(&str, AttrValue)]) -> Result<Vec<Tensor>> {
+        let mut tensors = Vec::new();
+        for index in 0..self.inputs.len() {
+            let input = &self.inputs[index];
+            let dtype = match (&input.arg.dtype, input.variable) {
+                (ArgType::Fixed(dtype), _) => *dtype,
+                (_, variable) => variable.map_or(DType::F32, |variable| self.infer(variable, attrs)),
+            };
+            tensors.push(match &input.source {
+                Source::File(tensor) => tensor.clone(),
+                Source::Literal(literal) => literal.to_tensor(dtype).map_err(|error| in_input(input.arg, error))?,
+            });
+            // From here on it settles the type of the others, as a file does.
+            self.inputs[index].source = Source::File(tensors[index].clone());
+        }
+        Ok(tensors)
+    }
+
+    fn infer(&self, variable: Variable, attrs: &[(&str, AttrValue)]) -> DType {
+        let (name, position) = variable;
+        if let Some(given) = attrs.iter().find(|attr| attr.0 == name).and_then(|attr| type_in(&attr.1, position)) {
+            return given;
+        }
+        let mut literals = Vec::new();
+        for input in self.inputs.iter().filter(|input| input.variable == Some(variable)) {
+            match &input.source {
+                Source::File(tensor) => return tensor.dtype(),
+                Source::Literal(literal) => literals.push(literal),
+            }
+        }
+        let natural = natural_types(literals.iter().map(|literal| literal.kind()).max().unwrap_or(Kind::Empty));
+        let default = self.schema.attr(name).and_then(|attr| type_in(attr.default.as_ref()?, position));
+        let usable: Vec<_> = default.iter().chain(&natural).filter(|dtype| self.has_kernel(name, **dtype)).collect();
+        let fitting = usable.iter().find(|dtype| literals.iter().all(|literal| literal.to_tensor(***dtype).is_ok()));
+        // If nothing fits, the first choice gives the most telling error.
+        fitting.or(usable.first()).map_or(natural[0], |dtype| **dtype)
+    }
+
+    fn has_kernel(&self, attr: &str, dtype: DType) -> bool {
+        let allowed = self.schema.attr(attr).map_or(&[][..], |attr| &attr.allowed);
+        let handles = |kernel: &KernelInfo| {
+            let mut constraints = kernel.constraints.iter();
+            kernel.device == Device::CPU && constraints.all(|(name, types)| name != attr || types.contains(&dtype))
+        };
+        (allowed.is_empty() || allowed.contains(&AttrValue::Type(dtype))) && self.kernels.iter().any(handles)
+    }
+}
+
+fn read<'a>(host: &Host, value: &'a FsPath) -> Result<Source<'a>> {
+    let text = value.to_str().unwrap_or_default().trim();
+    let is_enclosed = |(open, close)| text.starts_with(open) && text.ends_with(close);
+    // A string may look like the name of a file, and the name of a file may start with a bracket.
+    if ![('[', ']'), ('"', '"')].into_iter().any(is_enclosed) && formats::is_archive(value).is_ok() {
+        return formats::read(host.files(), value).map(Source::File);
+    }
+    match Literal::parse(text) {
+        Err(_) if !text.starts_with(['[', '"']) => Err(Error::invalid_argument(format!(
+            "'{value}' is neither a tensor file (FILE.npy, FILE.npz#NAME, FILE.safetensors#NAME) nor a literal \
+             (2.5, [1,2], true, '\"a string\"')"
+        ))),
+        literal => literal.map(Source::Literal),
+    }
+}
+
+/// The types that a kind of literal can have, the most natural first.
+fn natural_types(kind: Kind) -> Vec<DType> {
+    let first: &[DType] = match kind {
+        Kind::Bools => return vec![DType::BOOL],
+        Kind::Strings => return vec![DType::STRING],
+        Kind::Integers => &[DType::I32, DType::I64, DType::F32, DType::F64],
+        Kind::Reals | Kind::Empty => &[DType::F32, DType::F64, DType::F16, DType::BF16, DType::I32, DType::I64],
+    };
+    let is_possible = |dtype: &DType| kind == Kind::Empty || (dtype.is_plain() && *dtype != DType::BOOL);
+    first.iter().copied().chain(DType::all().filter(|dtype| is_possible(dtype) && !first.contains(dtype))).collect()
+}
+
+fn type_in(value: &AttrValue, position: Option<usize>) -> Option<DType> {
+    match (value, position) {
+        (AttrValue::Type(dtype), None) => Some(*dtype),
+        (AttrValue::List(items), Some(position)) => type_in(items.get(position)?, None),
+        _ => None,
+    }
+}
+
+fn in_input(arg: &ArgSchema, error: Error) -> Error {
+    error.context(format_args!("input '{}'", arg.name))
+}

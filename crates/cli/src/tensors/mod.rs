@@ -1,0 +1,12 @@
+//! Tensors on the command line: from arguments to the inputs of a call, and from results to text.
+
+mod binding;
+mod call;
+mod inference;
+mod literal;
+mod number;
+mod print;
+
+pub(crate) use self::binding::split_name;
+pub(crate) use self::call::{Call, CallArgs};
+pub(crate) use self::print::print;
