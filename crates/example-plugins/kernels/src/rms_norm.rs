@@ -44,7 +44,12 @@ fn rms_norm<T: Float>(&epsilon: &T::Wide, x: Input<T>, weight: Input<T>, y: Outp
 /// `1 / sqrt(mean(row * row) + epsilon)`. It is inlined so that it has the instructions of its caller.
 #[inline(always)]
 pub(crate) fn inverse_rms<T: Float>(row: &[T], epsilon: T::Wide) -> T::Wide {
-    let mean = simd::sum(row, |x| x.widen() * x.widen()) / T::Wide::from_f64(row.len() as f64);
+    let squares = simd::sum(
+        row,
+        #[inline(always)]
+        |x| x.widen() * x.widen(),
+    );
+    let mean = squares / T::Wide::from_f64(row.len() as f64);
     T::Wide::from_f64(1.0) / (mean + epsilon).sqrt()
 }
 

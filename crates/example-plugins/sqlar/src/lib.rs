@@ -20,7 +20,7 @@ mod writer;
 use opdock_plugin_api::fs::{
     Capabilities, FileKind, Filesystem, FsPath, Listing, Metadata, ReadableFile, WritableFile, WriteMode,
 };
-use opdock_plugin_api::{Error, Plugin, Result, ensure, export_plugin};
+use opdock_plugin_api::{Error, Plugin, Result, export_plugin};
 
 use crate::archive::{Access, Archive};
 use crate::listing::Children;
@@ -108,7 +108,9 @@ impl Filesystem for Sqlar {
             if source.path == target.path {
                 return Ok(());
             }
-            ensure!(!source.contains(&target), "a directory cannot move into itself");
+            if source.contains(&target) {
+                return Err(Error::failed_precondition("the target is inside the source"));
+            }
             match target.kind() {
                 Some(_) if is_dir => target.expect_empty_directory(archive)?,
                 Some(FileKind::DIRECTORY) => return Err(Error::failed_precondition("the target is a directory")),

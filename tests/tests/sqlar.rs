@@ -1,0 +1,252 @@
+//! The `sqlar://` example through the host. `tests/python/test_sqlar.py` checks the format against other tools.
+
+use std::collections::BTreeMap;
+use std::fs;
+
+use opdock_host::fs::{Files, Listing, WriteMode};
+use opdock_host::{Code, Host, Result};
+use opdock_tests::{assert_fails, example_sqlar, host_with, root};
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+/// A host, and a folder in which `a.db` does not exist yet.
+struct Fixture {
+    host: Host,
+    folder: TempDir,
+}
+
+impl Fixture {
+    fn new() -> Fixture {
+        Fixture { host: host_with([example_sqlar()]), folder: tempfile::tempdir().unwrap() }
+    }
+
+    fn files(&self) -> &Files {
+        self.host.files()
+    }
+
+    fn uri(&self, path: &str) -> String {
+        format!("sqlar://{}/{path}", self.folder.path().display())
+    }
+
+    fn text(&self, path: &str) -> String {
+        String::from_utf8(self.files().read(self.uri(path)).unwrap()).unwrap()
+    }
+
+    /// All that is in `a.db`, in the notation of the table of cases.
+    fn tree(&self) -> Value {
+        let entries = self.files().walk(self.uri("a.db!/")).unwrap().map(Result::unwrap);
+        let describe = entries.map(|entry| match entry.metadata.is_dir() {
+            true => (format!("{}/", entry.name), String::new()),
+            false => (entry.name.to_string(), self.text(&format!("a.db!/{}", entry.name))),
+        });
+        json!(describe.collect::<BTreeMap<_, _>>())
+    }
+}
+
+fn sorted(listing: Listing) -> Vec<String> {
+    let mut names: Vec<_> = listing.map(|entry| entry.unwrap().name.to_string()).collect();
+    names.sort();
+    names
+}
+
+/// Performs an operation of the table of cases, and gives its value.
+fn perform(files: &Files, operation: &str, arguments: &Value) -> Result<Value> {
+    let [path, second] = [0, 1].map(|index| arguments[index].as_str().unwrap_or_default());
+    match operation {
+        "stat" => return files.stat(path).map(|found| if found.is_dir() { json!("dir") } else { json!(found.size) }),
+        "children" => return Ok(json!(sorted(files.list(path)?))),
+        "glob" => return Ok(files.glob(path)?.iter().map(ToString::to_string).collect()),
+        "read" => {
+            let [offset, len] = [1, 2].map(|index| arguments[index].as_u64().unwrap());
+            let mut buffer = vec![0; len as usize];
+            let count = files.open_reader(path)?.read_at(offset, &mut buffer)?;
+            return Ok(json!(String::from_utf8_lossy(&buffer[..count])));
+        }
+        "append" => {
+            let mut writer = files.open_writer(path, WriteMode::APPEND)?;
+            writer.append(second.as_bytes())?;
+            writer.close()
+        }
+        "open_read" => files.open_reader(path).map(drop),
+        "write" => files.write(path, second),
+        "mkdir" => files.create_dir(path),
+        "mkdirs" => files.create_dirs(path),
+        "rmdir" => files.delete_dir(path),
+        "delete" => files.delete_file(path),
+        "rmtree" => files.delete_tree(path),
+        "rename" => files.rename(path, second),
+        "copy" => files.copy(path, second),
+        _ => panic!("there is no operation {operation}"),
+    }
+    .map(|()| Value::Null)
+}
+
+#[test]
+fn an_archive_answers_as_a_local_folder_does_but_makes_missing_parents() {
+    let table = fs::read_to_string(root().join("tests/cases/filesystem.tsv")).unwrap();
+    // Links cannot be made through the host, and the other rows are about the spelling of local paths.
+    let applies = |line: &&str| line.contains("[\"$R") && !line.contains("@\"");
+    let cases: Vec<_> = table.lines().filter(applies).collect();
+    assert!(cases.len() > 70);
+    for case in cases {
+        let fixture = Fixture::new();
+        let (files, top) = (fixture.files(), fixture.uri("a.db!"));
+        let case = case.replace("$R", &top);
+        let [name, setup, operation, arguments, code, result, _] = case.split('\t').collect::<Vec<_>>()[..] else {
+            panic!("a case has seven columns: {case}")
+        };
+        let [setup, arguments, result] = [setup, arguments, result].map(|json| json.parse::<Value>().unwrap());
+        files.create_dirs(format!("{top}/")).unwrap();
+        for (path, text) in setup.as_object().unwrap() {
+            let create = if path.ends_with('/') { "mkdirs" } else { "write" };
+            perform(files, create, &json!([format!("{top}/{path}"), text])).unwrap();
+        }
+
+        let outcome = perform(files, operation, &arguments);
+        if name.ends_with("missing_parent") && ["write", "append", "mkdir", "rename", "copy"].contains(&operation) {
+            assert_eq!(outcome, Ok(Value::Null), "{name}");
+            files.stat(format!("{top}/m/x")).unwrap();
+            continue;
+        }
+        assert_eq!(outcome.as_ref().map_or_else(|e| e.code(), |_| Code::OK).to_string(), code, "{name}: {outcome:?}");
+        assert_eq!(outcome.unwrap_or_default(), result["value"], "{name}");
+        assert_eq!(&fixture.tree(), result.get("tree").unwrap_or(&setup), "{name}");
+    }
+}
+
+#[test]
+fn writing_makes_the_archive_and_the_folders_around_and_inside_it() {
+    let fixture = Fixture::new();
+    fixture.files().write(fixture.uri("new/folder/a.db!/d/e/f"), "hello").unwrap();
+    assert!(fixture.folder.path().join("new/folder/a.db").is_file());
+    assert_eq!(fixture.text("new/folder/a.db!/d/e/f"), "hello");
+    fixture.files().delete_file(fixture.uri("new/folder/a.db!/d/e/f")).unwrap();
+    assert!(fixture.files().stat(fixture.uri("new/folder/a.db!/d/e")).unwrap().is_dir());
+}
+
+#[test]
+fn reading_deleting_and_aborting_make_no_archive() {
+    let fixture = Fixture::new();
+    let (files, uri) = (fixture.files(), fixture.uri("new/a.db!/f"));
+    for operation in ["stat", "children", "open_read", "delete", "rmdir", "rmtree", "rename", "copy"] {
+        assert_fails(perform(files, operation, &json!([uri, fixture.uri("new/a.db!/g")])), Code::NOT_FOUND, &["a.db"]);
+    }
+    files.open_writer(&uri, WriteMode::REPLACE).unwrap().abort();
+    assert_eq!(fixture.folder.path().read_dir().unwrap().count(), 0);
+}
+
+#[test]
+fn a_replacement_shows_only_at_close() {
+    let fixture = Fixture::new();
+    fixture.files().write(fixture.uri("a.db!/f"), "old").unwrap();
+    let mut writer = fixture.files().open_writer(fixture.uri("a.db!/f"), WriteMode::REPLACE).unwrap();
+    writer.append(b"new").unwrap();
+    writer.flush().unwrap();
+    assert_eq!(fixture.text("a.db!/f"), "old");
+    writer.close().unwrap();
+    assert_eq!(fixture.text("a.db!/f"), "new");
+}
+
+#[test]
+fn of_two_writers_that_create_a_file_only_the_first_to_close_succeeds() {
+    let fixture = Fixture::new();
+    let open = || fixture.files().open_writer(fixture.uri("a.db!/f"), WriteMode::CREATE_NEW);
+    let (mut first, second) = (open().unwrap(), open().unwrap());
+    first.append(b"first").unwrap();
+    first.close().unwrap();
+    assert_fails(second.close(), Code::ALREADY_EXISTS, &[]);
+    assert_fails(open(), Code::ALREADY_EXISTS, &[]);
+    assert_eq!(fixture.text("a.db!/f"), "first");
+}
+
+#[test]
+fn a_flush_shows_when_appending_or_truncating() {
+    for (mode, kept) in [(WriteMode::APPEND, "old"), (WriteMode::TRUNCATE, "")] {
+        let fixture = Fixture::new();
+        fixture.files().write(fixture.uri("a.db!/f"), "old").unwrap();
+        let mut writer = fixture.files().open_writer(fixture.uri("a.db!/f"), mode).unwrap();
+        assert_eq!(fixture.text("a.db!/f"), kept);
+        writer.append(b"1").unwrap();
+        writer.sync().unwrap();
+        assert_eq!(fixture.text("a.db!/f"), format!("{kept}1"));
+        writer.append(b"2").unwrap();
+        assert_eq!(writer.tell().unwrap(), kept.len() as u64 + 2);
+        writer.close().unwrap();
+        assert_eq!(fixture.text("a.db!/f"), format!("{kept}12"));
+    }
+}
+
+#[test]
+fn writers_that_race_to_a_new_archive_wait_for_each_other_and_lose_nothing() {
+    let fixture = Fixture::new();
+    std::thread::scope(|scope| {
+        for thread in 0..6 {
+            let fixture = &fixture;
+            scope.spawn(move || {
+                fixture.files().write(fixture.uri(&format!("a.db!/d/{thread}")), "own").unwrap();
+                perform(fixture.files(), "append", &json!([fixture.uri("a.db!/log"), "x"])).unwrap();
+            });
+        }
+    });
+    assert_eq!(sorted(fixture.files().list(fixture.uri("a.db!/d")).unwrap()), ["0", "1", "2", "3", "4", "5"]);
+    assert_eq!(fixture.text("a.db!/log"), "xxxxxx");
+}
+
+#[test]
+fn a_directory_does_not_take_in_the_names_that_resemble_its_own() {
+    let fixture = Fixture::new();
+    for path in ["a_/in", "a_.txt", "a_0", "ab/x", "A_/x", "a%/x"] {
+        fixture.files().write(fixture.uri(&format!("a.db!/{path}")), "").unwrap();
+    }
+    assert_eq!(sorted(fixture.files().list(fixture.uri("a.db!/a_")).unwrap()), ["in"]);
+    fixture.files().delete_tree(fixture.uri("a.db!/a_")).unwrap();
+    assert_eq!(sorted(fixture.files().list(fixture.uri("a.db!/")).unwrap()), ["A_", "a%", "a_.txt", "a_0", "ab"]);
+}
+
+#[test]
+fn two_spellings_of_an_archive_lead_to_the_same_file() {
+    let fixture = Fixture::new();
+    let (files, uri) = (fixture.files(), fixture.uri("a.db!/d/f"));
+    files.write(&uri, "kept").unwrap();
+    files.write(fixture.uri("b.db!/d/f"), "other").unwrap();
+    std::os::unix::fs::symlink("a.db", fixture.folder.path().join("link.db")).unwrap();
+    for alias in ["./a.db!/d//f", "link.db!/d/../d/f"].map(|path| fixture.uri(path)) {
+        assert!(files.same_file(&uri, &alias).unwrap());
+        files.rename(&uri, &alias).unwrap();
+        assert_eq!(fixture.text("a.db!/d/f"), "kept");
+    }
+    assert!(!files.same_file(&uri, fixture.uri("b.db!/d/f")).unwrap());
+    assert!(!files.same_file(&uri, fixture.uri("a.db!/d")).unwrap());
+}
+
+#[test]
+fn a_directory_moves_to_another_archive_but_not_into_itself() {
+    let fixture = Fixture::new();
+    let (files, directory) = (fixture.files(), fixture.uri("b.db!/d"));
+    files.write(fixture.uri("b.db!/d/e/f"), "moved").unwrap();
+    assert_fails(files.rename(&directory, fixture.uri("b.db!/d/e/g")), Code::FAILED_PRECONDITION, &["inside"]);
+    files.rename(&directory, fixture.uri("a.db!/x")).unwrap();
+    assert_eq!(fixture.tree(), json!({"x/": "", "x/e/": "", "x/e/f": "moved"}));
+    assert_fails(files.stat(&directory), Code::NOT_FOUND, &[]);
+}
+
+#[test]
+fn a_path_that_names_no_member_says_why() {
+    let fixture = Fixture::new();
+    let write = |path: &str| fixture.files().write(fixture.uri(path), "x");
+    write("a.db!/f").unwrap();
+    assert_fails(write("a.db/f"), Code::INVALID_ARGUMENT, &["'!/'"]);
+    assert_fails(write("a.db!/../f"), Code::INVALID_ARGUMENT, &["outside the archive"]);
+    assert_fails(write("a.db!/"), Code::FAILED_PRECONDITION, &["directory"]);
+    assert_fails(write(".!/f"), Code::FAILED_PRECONDITION, &["not a regular file"]);
+    assert_fails(write(&format!("a.db!/{}", "d/".repeat(3000))), Code::INVALID_ARGUMENT, &["4096 bytes"]);
+    assert_fails(fixture.files().delete_tree(fixture.uri("a.db!/")), Code::FAILED_PRECONDITION, &["root"]);
+    assert_eq!(fixture.tree(), json!({"f": "x"}));
+}
+
+#[test]
+fn a_member_over_the_limit_is_refused_before_it_is_copied() {
+    let fixture = Fixture::new();
+    let written = fixture.files().write(fixture.uri("a.db!/f"), vec![0; 999_000_001]);
+    assert_fails(written, Code::RESOURCE_EXHAUSTED, &["at most 999000000 bytes"]);
+}
