@@ -9,7 +9,7 @@ use std::process::Command;
 
 use observed::{assert_refused, assert_sums, logging_host};
 use opdock_host::schema::{Gradient, GradientInput};
-use opdock_host::{Code, DType, Host, LogLevel, Shape, Tensor, TensorSpec};
+use opdock_host::{AttrValue, Code, DType, Host, LogLevel, Shape, Tensor, TensorSpec};
 use opdock_tests::{assert_fails, build_dir, c_plugin, example_c, host_with, load, opdock, root, succeed};
 
 #[test]
@@ -66,9 +66,10 @@ fn text(outputs: opdock_host::Result<opdock_host::Outputs>) -> String {
 fn getters_read_attributes_and_their_defaults() {
     let host = host_with([c_plugin("builders", &[])]);
     let mut attrs = vec![("t", DType::F64.into()), ("shape", Shape::new([2, 3]).into())];
-    assert_eq!(text(host.call("Describe", &[], &attrs)), "i=-7 f=0.5 b=1 s=hi double=1 rank=2 count=3 last=3");
+    attrs.extend([("tensor", Tensor::scalar(9.0f64).into()), ("body", AttrValue::Function("exp".into()))]);
+    assert_eq!(text(host.call("Describe", &[], &attrs)), "i=-7 f=0.5 b=1 s=hi double=1 rank=2 exp(9) count=3 last=3");
     attrs.extend([("s", "".into()), ("items", Vec::<i64>::new().into())]);
-    assert_eq!(text(host.call("Describe", &[], &attrs)), "i=-7 f=0.5 b=1 s= double=1 rank=2 count=0 last=0");
+    assert_eq!(text(host.call("Describe", &[], &attrs)), "i=-7 f=0.5 b=1 s= double=1 rank=2 exp(9) count=0 last=0");
 }
 
 #[test]

@@ -218,10 +218,18 @@ fn a_rust_plugin_from_a_later_sdk_with_longer_tables_runs() {
 #[test]
 fn a_rust_plugin_with_a_changed_field_is_refused_with_the_field_and_both_types() {
     // The field keeps its size and offset, so only the layout check can tell.
-    let plugin = plugin_on_patched_sdk("retyped", |source| {
+    let plugin = plugin_on_patched_sdk("changed_field", |source| {
         source
             .replace("pub priority: i32,", "pub priority: f32,")
             .replace("priority: target.priority,", "priority: 0.0,")
     });
     assert_refused(&Host::new(), &plugin, Code::FAILED_PRECONDITION, &["KernelDef.priority", "i32", "f32", "rebuild"]);
+}
+
+#[test]
+fn a_rust_plugin_with_a_changed_slot_is_refused_with_the_slot_and_both_types() {
+    let plugin = plugin_on_patched_sdk("changed_slot", |source| {
+        source.replace("fn(call: *mut Call) -> u32>", "fn(call: *mut Call) -> i32>")
+    });
+    assert_refused(&Host::new(), &plugin, Code::FAILED_PRECONDITION, &["is_cancelled", "u32", "i32", "rebuild"]);
 }

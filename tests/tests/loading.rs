@@ -226,7 +226,7 @@ fn a_file_that_was_repaired_after_a_rejection_asks_for_a_restart() {
 
 #[test]
 fn a_file_that_never_opened_loads_once_it_is_repaired() {
-    let (folder, host) = (folder(), Host::new());
+    let (folder, (host, _)) = (folder(), logging_host());
     let path = copy_into(&folder, &c_plugin("unresolved", &[]), "libplugin.so");
     load_path(&host, folder.path()).unwrap();
     assert_eq!(host.failures().len(), 1);

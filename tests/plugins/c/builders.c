@@ -16,7 +16,8 @@ static OpdockCode describe_attrs(void *data, const OpdockSetup *setup, void **st
     int64_t i;
     double f;
     uint8_t b;
-    OpdockBytes s;
+    OpdockBytes s, function;
+    const OpdockTensor *tensor;
     OpdockDType type;
     OpdockShape shape;
     const int64_t *items;
@@ -27,16 +28,19 @@ static OpdockCode describe_attrs(void *data, const OpdockSetup *setup, void **st
     OPDOCK_TRY(opdock_attr_string(setup->attrs, "s", &s, setup->error));
     OPDOCK_TRY(opdock_attr_type(setup->attrs, "t", &type, setup->error));
     OPDOCK_TRY(opdock_attr_shape(setup->attrs, "shape", &shape, setup->error));
+    OPDOCK_TRY(opdock_attr_tensor(setup->attrs, "tensor", &tensor, setup->error));
+    OPDOCK_TRY(opdock_attr_function(setup->attrs, "body", &function, setup->error));
     OPDOCK_TRY(opdock_attr_int_list(setup->attrs, "items", &items, &count, setup->error));
     if (!(*state = malloc(TEXT_SIZE))) return opdock_fail(setup->error, OPDOCK_RESOURCE_EXHAUSTED, "out of memory");
-    snprintf(*state, TEXT_SIZE, "i=%d f=%g b=%d s=%.*s double=%d rank=%d count=%zu last=%d", (int)i, f, b, (int)s.len,
-             (const char *)s.data, type == OPDOCK_DTYPE_F64, (int)shape.rank, count, count ? (int)items[count - 1] : 0);
+    snprintf(*state, TEXT_SIZE, "i=%d f=%g b=%d s=%.*s double=%d rank=%d %.*s(%g) count=%zu last=%d", (int)i, f, b,
+             (int)s.len, (const char *)s.data, type == OPDOCK_DTYPE_F64, (int)shape.rank, (int)function.len,
+             (const char *)function.data, *(const double *)tensor->data, count, count ? (int)items[count - 1] : 0);
     return OPDOCK_OK;
 }
 
 static OpdockCode add_describe(OpdockRegistrar *registrar) {
-    const char *attrs[] = {"i: int = -7", "f: float = 0.5", "b: bool = true", "s: string = 'hi'",
-                           "t: type",     "shape: shape",   "items: list(int) = [1, 2, 3]"};
+    const char *attrs[] = {"i: int = -7", "f: float = 0.5", "b: bool = true", "s: string = 'hi'", "t: type",
+                           "shape: shape", "tensor: tensor", "body: func", "items: list(int) = [1, 2, 3]"};
     OpdockOpBuilder op = opdock_op("Describe");
     opdock_op_output(&op, "text: string");
     for (size_t i = 0; i < sizeof attrs / sizeof *attrs; i++) opdock_op_attr(&op, attrs[i]);
