@@ -2,9 +2,9 @@
 
 #![allow(unsafe_code)]
 
-use opdock_host::{Config, Host, Result};
+use opdock_host::{Config, Host, LogLevel, Result};
 
-use crate::args::Globals;
+use crate::args::{Globals, SchemeOption};
 use crate::console;
 
 pub(crate) fn start(globals: &Globals) -> Result<Host> {
@@ -26,5 +26,16 @@ pub(crate) fn start(globals: &Globals) -> Result<Host> {
     }
     // SAFETY: as above.
     unsafe { host.load_env() }?;
+    warn_of_unused_options(&host, globals);
     Ok(host)
+}
+
+/// A misspelt scheme would otherwise leave its filesystem on the defaults without a word.
+fn warn_of_unused_options(host: &Host, globals: &Globals) {
+    for SchemeOption { scheme, key, .. } in &globals.options {
+        if !host.plugins().iter().flat_map(|plugin| &plugin.schemes).any(|known| known.eq_ignore_ascii_case(scheme)) {
+            let text = format!("--option {scheme}.{key} has no effect: no plugin has the scheme '{scheme}'");
+            console::log(LogLevel::WARNING, "opdock", &text);
+        }
+    }
 }

@@ -99,6 +99,10 @@ fn read<'a>(host: &Host, value: &'a FsPath) -> Result<Source<'a>> {
         return formats::read(host.files(), value).map(Source::File);
     }
     match Literal::parse(text) {
+        // This is a file with a bad #NAME, of which the formats know the cause.
+        Err(_) if !text.starts_with(['[', '"']) && text.contains('#') => {
+            formats::read(host.files(), value).map(Source::File)
+        }
         Err(_) if !text.starts_with(['[', '"']) => Err(Error::invalid_argument(format!(
             "'{value}' is neither a tensor file (FILE.npy, FILE.npz#NAME, FILE.safetensors#NAME) nor a literal \
              (2.5, [1,2], true, '\"a string\"')"
