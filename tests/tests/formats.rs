@@ -248,6 +248,9 @@ fn a_misaligned_tensor_is_read_rather_than_mapped() {
     assert_eq!(tensor.as_slice::<f32>().unwrap(), [2.5]);
 }
 
+/// Bytes that are likely to change what a header means without breaking it.
+const TELLING: &[u8] = b"09,(SU\xff\0";
+
 fn config() -> ProptestConfig {
     ProptestConfig { cases: 512, rng_seed: RngSeed::Fixed(2), failure_persistence: None, ..ProptestConfig::default() }
 }
@@ -280,7 +283,7 @@ proptest! {
     #[test]
     fn a_mutated_file_reads_within_its_size_or_fails_by_name(
         uri in select(&URIS[..]),
-        changes in prop::collection::vec((any::<Index>(), prop_oneof![any::<u8>(), select(&b"09,(SU\xff\0"[..])]), 1..4),
+        changes in prop::collection::vec((any::<Index>(), prop_oneof![any::<u8>(), select(TELLING)]), 1..4),
     ) {
         let mut bytes = written(uri, &Tensor::from_slice(&[2, 2], &[1_i32, 2, 3, 4]).unwrap());
         for (position, byte) in changes {

@@ -14,7 +14,7 @@ use crate::console::{Failure, Outcome};
 /// Runs a command line, whose first word is the program's name, and gives the exit status: 0 for success, 1 for a
 /// failure and 2 for bad usage.
 ///
-/// It uses the process's standard streams, and runs the code of the plugins that the arguments and the environment name.
+/// It uses the process's standard streams, and runs the plugins that the arguments and the environment name.
 pub fn run(args: impl IntoIterator<Item: Into<OsString>>) -> u8 {
     let (globals, command) = match args::parse(args.into_iter().map(Into::into)) {
         Ok(parsed) => parsed,
