@@ -32,6 +32,15 @@ impl Fixture {
         String::from_utf8(self.files().read(self.uri(path)).unwrap()).unwrap()
     }
 
+    /// Makes `a.db` as another tool would, from rows of a name, a size and data.
+    fn insert(&self, rows: &str) {
+        let sql = format!(
+            "CREATE TABLE sqlar(name TEXT PRIMARY KEY, mode INT, mtime INT, sz INT, data BLOB);
+             INSERT INTO sqlar(name, sz, data) VALUES {rows}"
+        );
+        rusqlite::Connection::open(self.folder.path().join("a.db")).unwrap().execute_batch(&sql).unwrap();
+    }
+
     /// All that is in `a.db`, in the notation of the table of cases.
     fn tree(&self) -> Value {
         let entries = self.files().walk(self.uri("a.db!/")).unwrap().map(Result::unwrap);
@@ -249,4 +258,26 @@ fn a_member_over_the_limit_is_refused_before_it_is_copied() {
     let fixture = Fixture::new();
     let written = fixture.files().write(fixture.uri("a.db!/f"), vec![0; 999_000_001]);
     assert_fails(written, Code::RESOURCE_EXHAUSTED, &["at most 999000000 bytes"]);
+}
+
+#[test]
+fn a_directory_moves_with_every_spelling_of_its_names_and_its_implied_parent_stays() {
+    let fixture = Fixture::new();
+    fixture.insert("('./p/d/', 0, NULL), ('./p/d//f', 3, 'old'), ('/p/d/e/g', 4, 'deep'), ('p/d/f', 3, 'new')");
+    fixture.files().rename(fixture.uri("a.db!/p/d"), fixture.uri("a.db!/m")).unwrap();
+    assert_eq!(fixture.tree(), json!({"m/": "", "m/e/": "", "m/e/g": "deep", "m/f": "new", "p/": ""}));
+}
+
+#[test]
+fn deleting_takes_every_spelling_and_corrupt_rows_but_follows_no_link() {
+    let fixture = Fixture::new();
+    fixture.insert(
+        "('keep/x', 1, '1'), ('d/f', 1, 'a'), ('./d/f', 1, 'b'), ('corrupt', NULL, 'c'),
+         ('link', -1, 'keep/x'), ('tree/link', -1, '../keep')",
+    );
+    for path in ["a.db!/d/f", "a.db!/corrupt", "a.db!/link"] {
+        fixture.files().delete_file(fixture.uri(path)).unwrap();
+    }
+    fixture.files().delete_tree(fixture.uri("a.db!/tree")).unwrap();
+    assert_eq!(fixture.tree(), json!({"d/": "", "keep/": "", "keep/x": "1"}));
 }
