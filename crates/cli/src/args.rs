@@ -1,7 +1,6 @@
 //! Parses the command line into the global flags and a command.
 
 use std::ffi::OsString;
-use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use clap::{Args, FromArgMatches, Subcommand};
@@ -13,6 +12,7 @@ Examples:
   opdock --plugin ./plugins ops
   opdock --plugin ./plugins run Affine '[1,2,3]' --attr scale=2
   opdock --plugin ./plugins run RmsNorm x.npy model.safetensors#norm.weight --output y.npy
+  opdock --plugin ./plugins fs cp -r results 'sqlar://store.db!/'
 
 OPDOCK_PLUGIN_PATH names more plugins, as files and folders between colons.";
 
@@ -33,8 +33,8 @@ pub(crate) struct Globals {
     pub(crate) options: Vec<SchemeOption>,
 
     /// How many threads a kernel may use [default: one per core]
-    #[arg(long, value_name = "N")]
-    pub(crate) threads: Option<NonZeroUsize>,
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
+    pub(crate) threads: Option<u16>,
 }
 
 #[derive(Clone)]
@@ -62,7 +62,12 @@ pub(crate) fn parse(args: impl Iterator<Item = OsString>) -> Result<(Globals, Co
         .subcommand_required(true)
         .arg_required_else_help(true)
         .after_help(EXAMPLES);
-    let matches = with_globals(root).try_get_matches_from(shield_negative_numbers(args))?;
+    let (mut root, args) = (with_globals(root), args.collect::<Vec<_>>());
+    let mut matches = root.try_get_matches_from_mut(shield_negative_numbers(args.iter().cloned()))?;
+    if matches.subcommand_name() == Some("fs") {
+        // It takes no numbers, and a shielded `-1` would be the name of a file.
+        matches = root.try_get_matches_from_mut(args)?;
+    }
 
     let mut globals = Globals::default();
     for level in std::iter::successors(Some(&matches), |level| Some(level.subcommand()?.1)) {
@@ -76,9 +81,9 @@ pub(crate) fn parse(args: impl Iterator<Item = OsString>) -> Result<(Globals, Co
 }
 
 /// Gives each level its own copy of the flags. With clap's `global`, a `--plugin` after the command would hide those
-/// before it.
+/// before it. Only the levels that are used pay for theirs.
 fn with_globals(command: clap::Command) -> clap::Command {
-    Globals::augment_args(command).mut_subcommands(with_globals)
+    command.defer(|command| Globals::augment_args(command).mut_subcommands(with_globals))
 }
 
 /// Puts a space, which literals ignore, before `-1`, `-1e-3` and `-inf`, so that clap does not take them for flags.

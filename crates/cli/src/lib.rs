@@ -3,6 +3,7 @@
 mod args;
 mod commands;
 mod console;
+mod escape;
 mod startup;
 mod tensors;
 
@@ -25,7 +26,8 @@ pub fn run(args: impl IntoIterator<Item: Into<OsString>>) -> u8 {
     };
     match execute(&globals, command) {
         Ok(()) | Err(Failure::PipeClosed) => 0,
-        Err(Failure::Error(error)) => {
+        Err(Failure::Reported) => 1,
+        Err(Failure::Error(error) | Failure::Output(error)) => {
             console::report(&error);
             1
         }

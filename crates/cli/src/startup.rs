@@ -16,7 +16,7 @@ pub(crate) fn start(globals: &Globals) -> Result<Host> {
         builder = builder.option(&option.scheme, &option.key, &option.value);
     }
     if let Some(threads) = globals.threads {
-        builder = builder.threads(threads.get());
+        builder = builder.threads(threads.into());
     }
     let host = builder.build();
 

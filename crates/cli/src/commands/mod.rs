@@ -34,7 +34,7 @@ impl Command {
             Command::Bench(command) => command.execute(host, out),
             Command::Ops(command) => command.execute(host, out),
             Command::Plugins(command) => command.execute(host, out),
-            Command::Fs(command) => command.execute(host.files(), out),
+            Command::Fs(command) => command.execute(host, out),
         }
     }
 }

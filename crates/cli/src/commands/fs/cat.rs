@@ -1,13 +1,13 @@
 //! `opdock fs cat`.
 
 use std::ffi::OsString;
-use std::io::Write;
+use std::io::{Read, Seek, SeekFrom};
 
+use opdock_host::Error;
 use opdock_host::fs::Files;
 
+use super::{CHUNK, Output, feeds_itself};
 use crate::console::Outcome;
-
-const CHUNK: usize = 1 << 20;
 
 #[derive(clap::Args)]
 pub(crate) struct Cat {
@@ -25,20 +25,22 @@ pub(crate) struct Cat {
 }
 
 impl Cat {
-    pub(super) fn execute(self, files: &Files, out: &mut dyn Write) -> Outcome {
+    pub(super) fn execute(self, files: &Files, out: &mut Output) -> Outcome {
         let mut buffer = vec![0; CHUNK];
-        let end = self.offset.saturating_add(self.length.unwrap_or(u64::MAX));
-        for uri in &self.uris {
-            let reader = files.open_reader(uri)?;
-            for offset in (self.offset..end).step_by(CHUNK) {
-                let wanted = (end - offset).min(CHUNK as u64) as usize;
-                let count = reader.read_at(offset, &mut buffer[..wanted])?;
-                out.write_all(&buffer[..count])?;
-                if count < wanted {
-                    break;
-                }
+        out.each(&self.uris, |out, uri| {
+            if feeds_itself(files, "/dev/stdout", uri.as_ref()) {
+                let message = format!("cannot read '{}': it is also standard output", uri.display());
+                return Err(Error::failed_precondition(message).into());
             }
-        }
-        Ok(())
+            let mut reader = files.open_reader(uri)?;
+            reader.seek(SeekFrom::Start(self.offset)).map_err(Error::from)?;
+            let mut range = reader.take(self.length.unwrap_or(u64::MAX));
+            while let count @ 1.. = range.read(&mut buffer).map_err(Error::from)? {
+                out.stream.write_all(&buffer[..count])?;
+                // The next read may wait for a long time, if the file is a pipe.
+                out.stream.flush()?;
+            }
+            Ok(())
+        })
     }
 }

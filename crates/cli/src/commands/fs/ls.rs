@@ -1,52 +1,52 @@
 //! `opdock fs ls`.
 
 use std::ffi::OsString;
-use std::io::Write;
-use std::time::{Duration, SystemTime};
 
 use opdock_host::Result;
 use opdock_host::fs::{Entry, FileKind, Files, FsPath, Metadata};
 
+use super::output::{Output, modified};
 use crate::console::Outcome;
-
-/// The start of the year 10000, which RFC 3339 cannot write.
-const END_OF_DATES: Duration = Duration::from_secs(253_402_300_800);
 
 #[derive(clap::Args)]
 pub(crate) struct Ls {
-    /// A directory, or a file to show alone
-    #[arg(default_value = ".")]
-    uri: OsString,
+    /// Directories, or files to show alone
+    #[arg(value_name = "URI", default_value = ".")]
+    uris: Vec<OsString>,
 
     /// Also show the size in bytes and the time of the last change
     #[arg(short, long)]
     long: bool,
 
-    /// List all that lies below the directory
+    /// List all that lies below a directory
     #[arg(short, short_alias = 'R', long)]
     recursive: bool,
 }
 
 impl Ls {
-    pub(super) fn execute(self, files: &Files, out: &mut dyn Write) -> Outcome {
-        let mut entries = self.entries(files)?;
-        entries.sort_unstable_by(|first, second| first.name.cmp(&second.name));
-        for Entry { name, metadata, .. } in entries {
-            if self.long {
-                write!(out, "{}  ", details(&metadata))?;
+    pub(super) fn execute(self, files: &Files, out: &mut Output) -> Outcome {
+        // Whether the last operand to be shown was a directory. An empty line sets each directory apart.
+        let mut previous = None;
+        out.each(&self.uris, |out, uri| {
+            let uri: &FsPath = uri.as_ref();
+            let metadata = files.stat(uri)?;
+            let is_dir = metadata.is_dir();
+            let entries = if is_dir { self.entries(files, uri)? } else { vec![Entry::new(uri, metadata)] };
+            if previous.replace(is_dir).is_some_and(|was_dir| was_dir || is_dir) {
+                writeln!(out.stream)?;
             }
-            out.write_all(name.as_bytes())?;
-            out.write_all(if metadata.is_dir() { b"/\n" } else { b"\n" })?;
-        }
-        Ok(())
+            if is_dir && self.uris.len() > 1 {
+                out.line("", uri, ":")?;
+            }
+            for Entry { name, metadata, .. } in entries {
+                let details = if self.long { details(&metadata) } else { String::new() };
+                out.line(&details, &name, if metadata.is_dir() { "/" } else { "" })?;
+            }
+            Ok(())
+        })
     }
 
-    fn entries(&self, files: &Files) -> Result<Vec<Entry>> {
-        let uri: &FsPath = self.uri.as_ref();
-        let metadata = files.stat(uri)?;
-        if !metadata.is_dir() {
-            return Ok(vec![Entry::new(uri, metadata)]);
-        }
+    fn entries(&self, files: &Files, uri: &FsPath) -> Result<Vec<Entry>> {
         let complete = |entry: Result<Entry>| {
             let mut entry = entry?;
             // A listing carries only what costs the filesystem nothing. An entry may be gone by now.
@@ -55,13 +55,14 @@ impl Ls {
             }
             Ok(entry)
         };
-        if self.recursive { files.walk(uri) } else { files.list(uri) }?.map(complete).collect()
+        let listing = if self.recursive { files.walk(uri) } else { files.list(uri) }?;
+        let mut entries = listing.map(complete).collect::<Result<Vec<_>>>()?;
+        entries.sort_unstable_by(|first, second| first.name.cmp(&second.name));
+        Ok(entries)
     }
 }
 
 fn details(metadata: &Metadata) -> String {
     let size = metadata.size.filter(|_| !metadata.is_dir()).map_or("-".into(), |size| size.to_string());
-    let dates = SystemTime::UNIX_EPOCH..SystemTime::UNIX_EPOCH + END_OF_DATES;
-    let time = metadata.modified.filter(|time| dates.contains(time));
-    format!("{size:>12}  {:20}", time.map_or("-".into(), |time| humantime::format_rfc3339_seconds(time).to_string()))
+    format!("{size:>12}  {:20}  ", modified(metadata).as_deref().unwrap_or("-"))
 }

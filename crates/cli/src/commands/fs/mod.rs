@@ -2,26 +2,118 @@
 
 mod cat;
 mod ls;
+mod output;
+mod placement;
+mod progress;
+mod put;
+mod stat;
+mod transfer;
 
+use std::ffi::OsString;
 use std::io::Write;
 
-use opdock_host::fs::Files;
+use opdock_host::fs::{FileKind, Files, FsPath};
+use opdock_host::{Code, Error, Host, Result};
 
+use self::output::Output;
+use self::transfer::{Operands, Verb};
 use crate::console::Outcome;
+
+/// How much `cat` and `put` hold at a time.
+const CHUNK: usize = 1 << 20;
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Fs {
-    /// List a directory
+    /// List directories
     Ls(ls::Ls),
     /// Copy files to standard output
     Cat(cat::Cat),
+    /// Replace a file with standard input
+    Put(put::Put),
+    /// Copy files, on one scheme or across two
+    Cp {
+        /// Copy directories with all that they hold
+        #[arg(short, short_alias = 'R', long)]
+        recursive: bool,
+        #[command(flatten)]
+        operands: Operands,
+    },
+    /// Move files and directories, on one scheme or across two
+    Mv(Operands),
+    /// Delete files
+    Rm {
+        /// Delete directories with all that they hold
+        #[arg(short, short_alias = 'R', long)]
+        recursive: bool,
+        /// The files
+        #[arg(value_name = "URI", required = true)]
+        uris: Vec<OsString>,
+    },
+    /// Delete empty directories
+    Rmdir {
+        /// The directories
+        #[arg(value_name = "URI", required = true)]
+        uris: Vec<OsString>,
+    },
+    /// Make directories
+    Mkdir {
+        /// Make missing parents too, and accept a directory that exists
+        #[arg(short, long)]
+        parents: bool,
+        /// The directories
+        #[arg(value_name = "URI", required = true)]
+        uris: Vec<OsString>,
+    },
+    /// Show the kind, the size and the time of the last change
+    Stat(stat::Stat),
+    /// Print the paths that match patterns
+    Glob {
+        /// With *, ?, [a-c], [!a] and **, in quotes to keep them from the shell
+        #[arg(value_name = "PATTERN", required = true)]
+        patterns: Vec<OsString>,
+    },
 }
 
 impl Fs {
-    pub(crate) fn execute(self, files: &Files, out: &mut dyn Write) -> Outcome {
+    pub(crate) fn execute(self, host: &Host, out: &mut dyn Write) -> Outcome {
+        let (files, out) = (host.files(), &mut Output::new(out));
         match self {
             Fs::Ls(command) => command.execute(files, out),
             Fs::Cat(command) => command.execute(files, out),
+            Fs::Put(command) => command.execute(files, out),
+            Fs::Cp { recursive: false, operands } => operands.transfer(Verb::Copy, host, out),
+            Fs::Cp { recursive: true, operands } => operands.transfer(Verb::CopyTree, host, out),
+            Fs::Mv(operands) => operands.transfer(Verb::Move, host, out),
+            Fs::Rm { recursive: false, uris } => out.each(&uris, |_, uri| Ok(delete_file(files, uri.as_ref())?)),
+            Fs::Rm { recursive: true, uris } => out.each(&uris, |_, uri| Ok(files.delete_tree(uri)?)),
+            Fs::Rmdir { uris } => out.each(&uris, |_, uri| Ok(files.delete_dir(uri)?)),
+            Fs::Mkdir { parents: false, uris } => out.each(&uris, |_, uri| Ok(files.create_dir(uri)?)),
+            Fs::Mkdir { parents: true, uris } => out.each(&uris, |_, uri| Ok(files.create_dirs(uri)?)),
+            Fs::Stat(command) => command.execute(files, out),
+            Fs::Glob { patterns } => out.each(&patterns, |out, pattern| {
+                Ok(files.glob(pattern)?.iter().try_for_each(|uri| out.line("", uri, ""))?)
+            }),
         }
     }
+}
+
+fn delete_file(files: &Files, uri: &FsPath) -> Result<()> {
+    files.delete_file(uri).map_err(|error| match error.code() {
+        Code::FAILED_PRECONDITION if is_directory(files, uri) => needs_recursion("delete", uri),
+        _ => error,
+    })
+}
+
+fn is_directory(files: &Files, uri: &FsPath) -> bool {
+    files.stat(uri).is_ok_and(|metadata| metadata.is_dir())
+}
+
+fn needs_recursion(verb: &str, uri: &FsPath) -> Error {
+    Error::failed_precondition(format!("cannot {verb} '{uri}': it is a directory; add -r"))
+}
+
+/// Whether a standard stream is redirected to or from this file, which would then grow for as long as it is read.
+fn feeds_itself(files: &Files, stream: &str, uri: &FsPath) -> bool {
+    files.stat(stream).is_ok_and(|found| found.kind == FileKind::FILE && found.size != Some(0))
+        && files.same_file(stream, uri).unwrap_or(false)
 }
