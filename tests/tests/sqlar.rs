@@ -1,11 +1,11 @@
-//! The `sqlar://` example through the host. `tests/python/test_sqlar.py` checks the format against other tools.
+//! The `sqlar://` example through the host. The conformance suite runs on it in `files/conformance.rs`, and
+//! `tests/python/test_sqlar.py` checks the format against other tools.
 
 use std::collections::BTreeMap;
-use std::fs;
 
 use opdock_host::fs::{Files, Listing, WriteMode};
 use opdock_host::{Code, Host, Result};
-use opdock_tests::{assert_fails, example_sqlar, host_with, root};
+use opdock_tests::{assert_fails, example_sqlar, host_with};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -58,71 +58,6 @@ fn sorted(listing: Listing) -> Vec<String> {
     names
 }
 
-/// Performs an operation of the table of cases, and gives its value.
-fn perform(files: &Files, operation: &str, arguments: &Value) -> Result<Value> {
-    let [path, second] = [0, 1].map(|index| arguments[index].as_str().unwrap_or_default());
-    match operation {
-        "stat" => return files.stat(path).map(|found| if found.is_dir() { json!("dir") } else { json!(found.size) }),
-        "children" => return Ok(json!(sorted(files.list(path)?))),
-        "glob" => return Ok(files.glob(path)?.iter().map(ToString::to_string).collect()),
-        "read" => {
-            let [offset, len] = [1, 2].map(|index| arguments[index].as_u64().unwrap());
-            let mut buffer = vec![0; len as usize];
-            let count = files.open_reader(path)?.read_at(offset, &mut buffer)?;
-            return Ok(json!(String::from_utf8_lossy(&buffer[..count])));
-        }
-        "append" => {
-            let mut writer = files.open_writer(path, WriteMode::APPEND)?;
-            writer.append(second.as_bytes())?;
-            writer.close()
-        }
-        "open_read" => files.open_reader(path).map(drop),
-        "write" => files.write(path, second),
-        "mkdir" => files.create_dir(path),
-        "mkdirs" => files.create_dirs(path),
-        "rmdir" => files.delete_dir(path),
-        "delete" => files.delete_file(path),
-        "rmtree" => files.delete_tree(path),
-        "rename" => files.rename(path, second),
-        "copy" => files.copy(path, second),
-        _ => panic!("there is no operation {operation}"),
-    }
-    .map(|()| Value::Null)
-}
-
-#[test]
-fn an_archive_answers_as_a_local_folder_does_but_makes_missing_parents() {
-    let table = fs::read_to_string(root().join("tests/cases/filesystem.tsv")).unwrap();
-    // Links cannot be made through the host, and the other rows are about the spelling of local paths.
-    let applies = |line: &&str| line.contains("[\"$R") && !line.contains("@\"");
-    let cases: Vec<_> = table.lines().filter(applies).collect();
-    assert!(cases.len() > 70);
-    for case in cases {
-        let fixture = Fixture::new();
-        let (files, top) = (fixture.files(), fixture.uri("a.db!"));
-        let case = case.replace("$R", &top);
-        let [name, setup, operation, arguments, code, result, _] = case.split('\t').collect::<Vec<_>>()[..] else {
-            panic!("a case has seven columns: {case}")
-        };
-        let [setup, arguments, result] = [setup, arguments, result].map(|json| json.parse::<Value>().unwrap());
-        files.create_dirs(format!("{top}/")).unwrap();
-        for (path, text) in setup.as_object().unwrap() {
-            let create = if path.ends_with('/') { "mkdirs" } else { "write" };
-            perform(files, create, &json!([format!("{top}/{path}"), text])).unwrap();
-        }
-
-        let outcome = perform(files, operation, &arguments);
-        if name.ends_with("missing_parent") && ["write", "append", "mkdir", "rename", "copy"].contains(&operation) {
-            assert_eq!(outcome, Ok(Value::Null), "{name}");
-            files.stat(format!("{top}/m/x")).unwrap();
-            continue;
-        }
-        assert_eq!(outcome.as_ref().map_or_else(|e| e.code(), |_| Code::OK).to_string(), code, "{name}: {outcome:?}");
-        assert_eq!(outcome.unwrap_or_default(), result["value"], "{name}");
-        assert_eq!(&fixture.tree(), result.get("tree").unwrap_or(&setup), "{name}");
-    }
-}
-
 #[test]
 fn writing_makes_the_archive_and_the_folders_around_and_inside_it() {
     let fixture = Fixture::new();
@@ -137,8 +72,11 @@ fn writing_makes_the_archive_and_the_folders_around_and_inside_it() {
 fn reading_deleting_and_aborting_make_no_archive() {
     let fixture = Fixture::new();
     let (files, uri) = (fixture.files(), fixture.uri("new/a.db!/f"));
-    for operation in ["stat", "children", "open_read", "delete", "rmdir", "rmtree", "rename", "copy"] {
-        assert_fails(perform(files, operation, &json!([uri, fixture.uri("new/a.db!/g")])), Code::NOT_FOUND, &["a.db"]);
+    let other = fixture.uri("new/a.db!/g");
+    let reads = [files.stat(&uri).map(drop), files.list(&uri).map(drop), files.open_reader(&uri).map(drop)];
+    let deletes = [files.delete_file(&uri), files.delete_dir(&uri), files.delete_tree(&uri)];
+    for outcome in reads.into_iter().chain(deletes).chain([files.rename(&uri, &other), files.copy(&uri, &other)]) {
+        assert_fails(outcome, Code::NOT_FOUND, &["a.db"]);
     }
     files.open_writer(&uri, WriteMode::REPLACE).unwrap().abort();
     assert_eq!(fixture.folder.path().read_dir().unwrap().count(), 0);
@@ -193,7 +131,9 @@ fn writers_that_race_to_a_new_archive_wait_for_each_other_and_lose_nothing() {
             let fixture = &fixture;
             scope.spawn(move || {
                 fixture.files().write(fixture.uri(&format!("a.db!/d/{thread}")), "own").unwrap();
-                perform(fixture.files(), "append", &json!([fixture.uri("a.db!/log"), "x"])).unwrap();
+                let mut log = fixture.files().open_writer(fixture.uri("a.db!/log"), WriteMode::APPEND).unwrap();
+                log.append(b"x").unwrap();
+                log.close().unwrap();
             });
         }
     });

@@ -1,0 +1,14 @@
+//! Checks that a plugin keeps its contract.
+//!
+//! ```
+//! let report = opdock_check::filesystem::run(&opdock_host::Host::new(), "mem://")?;
+//! assert!(report.is_success(), "{report}");
+//! # Ok::<(), opdock_host::Error>(())
+//! ```
+
+#![forbid(unsafe_code)]
+
+pub mod filesystem;
+mod report;
+
+pub use crate::report::{Case, Outcome, Report};
