@@ -11,7 +11,8 @@
 // - A function that can fail returns a `Code`, and tells its `ErrorSink` why. Its `out` arguments count only on
 //   success.
 // - A struct that starts with `struct_size` may grow at its end. Its reader copies the lesser of that size and its own
-//   into a zeroed struct, and takes a null slot to mean "unsupported". Other structs never change.
+//   into a zeroed struct, and takes a null slot to mean "unsupported". Other structs never change. A `Call` or a
+//   `Tensor` is read in place instead, with a look at its size before any field that ABI 1.0 lacks.
 // - Nothing unwinds out of a callback.
 //
 // Filesystems, readable and writable files, and string streams.
@@ -308,7 +309,7 @@ typedef struct OpdockFilesystem {
 
 // An element type: DLPack's type code in the low byte, and the width in bits above it.
 typedef uint32_t OpdockDType;
-// One byte, 0 or 1.
+// One byte, meant to be 0 or 1. The host does not check that, so a reader has to cope with any byte.
 #define OPDOCK_DTYPE_BOOL 2054
 // `int8_t`.
 #define OPDOCK_DTYPE_I8 2048
@@ -358,7 +359,7 @@ typedef int32_t OpdockDevice;
 typedef struct OpdockTensorTable {
     // The size of this struct.
     size_t struct_size;
-    // Returns a counted handle to the same contents, or null when memory runs out. The handle may be `tensor` or a
+    // Returns a counted handle to the same contents, or null if it cannot have one. The handle may be `tensor` or a
     // copy. It stays valid and unchanged until released, even after its host has gone. Any thread.
     const struct OpdockTensor *(*retain)(const struct OpdockTensor *tensor);
     // Gives up one counted handle. Any thread.
@@ -373,7 +374,7 @@ typedef struct OpdockTensor {
     void *data;
     // The number of elements: the product of `dims`.
     size_t len;
-    // `rank` sizes, in host memory.
+    // `rank` sizes, in host memory. Never null.
     const size_t *dims;
     // The number of dimensions; 0 for a scalar.
     size_t rank;

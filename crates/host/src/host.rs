@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 use std::io::Write;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use arc_swap::ArcSwap;
 use opdock_plugin_api::boundary::catch;
@@ -12,6 +12,7 @@ use crate::dispatch::CallCache;
 use crate::files::{self, FileLayer, Transfer};
 use crate::fork::PerProcess;
 use crate::fs::Files;
+use crate::reentry::Gate;
 use crate::registry::{KernelInfo, LoadFailure, PluginInfo, Registry};
 use crate::threads::Pool;
 use crate::{Config, Context, LogLevel, OpSchema, Result};
@@ -57,7 +58,7 @@ pub struct Host {
 pub(crate) struct Shared {
     /// Replaced as a whole by each load, so that readers take no lock and never see half a plugin.
     pub(crate) registry: Arc<ArcSwap<Registry>>,
-    pub(crate) loading: PerProcess<Mutex<()>>,
+    pub(crate) loading: PerProcess<Gate>,
     pub(crate) pool: Pool,
     pub(crate) context: Context,
     pub(crate) logger: Logger,

@@ -33,6 +33,7 @@ mod fork;
 pub mod formats;
 mod host;
 mod load;
+mod reentry;
 mod registry;
 pub mod schema;
 mod suggest;

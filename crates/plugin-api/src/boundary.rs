@@ -7,6 +7,7 @@
 use std::any::Any;
 use std::borrow::Cow;
 use std::ffi::{CStr, CString, c_char, c_void};
+use std::mem::ManuallyDrop;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::{mem, ptr, slice};
 
@@ -16,7 +17,7 @@ pub use crate::plugin::{destroy_instance, initialize};
 use crate::{Code, Error, Result, abi};
 
 /// Runs `body`, and turns a panic into an error.
-#[inline]
+#[inline(always)]
 pub fn catch<T>(body: impl FnOnce() -> Result<T>) -> Result<T> {
     catch_unwind(AssertUnwindSafe(body)).unwrap_or_else(|payload| Err(panic_error(payload)))
 }
@@ -36,7 +37,7 @@ fn panic_error(payload: Box<dyn Any + Send>) -> Error {
 ///
 /// # Safety
 /// `sink` is valid.
-#[inline]
+#[inline(always)]
 pub unsafe fn guard(sink: *mut abi::ErrorSink, body: impl FnOnce() -> Result<()>) -> Code {
     match catch(body) {
         Ok(()) => Code::OK,
@@ -87,7 +88,19 @@ pub fn into_state<T>(value: T) -> *mut c_void {
 #[repr(C)]
 pub struct Collector {
     sink: abi::ErrorSink,
-    message: Option<Error>,
+    message: Option<Message>,
+}
+
+/// Dropped out of line, so that dropping a collector without one is a single test.
+struct Message(ManuallyDrop<Error>);
+
+impl Drop for Message {
+    #[cold]
+    #[inline(never)]
+    fn drop(&mut self) {
+        // SAFETY: this is the only place that drops the error.
+        unsafe { ManuallyDrop::drop(&mut self.0) };
+    }
 }
 
 impl Default for Collector {
@@ -95,7 +108,9 @@ impl Default for Collector {
     fn default() -> Collector {
         unsafe extern "C" fn set(sink: *mut abi::ErrorSink, message: *const c_char) {
             // SAFETY: this function is only ever in the sink at the start of a `Collector`, and `message` is a string.
-            unsafe { (*sink.cast::<Collector>()).message = Some(Error::internal(text(message))) };
+            unsafe {
+                (*sink.cast::<Collector>()).message = Some(Message(ManuallyDrop::new(Error::internal(text(message)))))
+            };
         }
         Collector { sink: abi::ErrorSink { set: Some(set) }, message: None }
     }
@@ -116,12 +131,12 @@ impl Collector {
 
     #[cold]
     fn error(&self, code: Code) -> Error {
-        Error::new(code, self.message.as_ref().map_or("failed without a message", Error::message))
+        Error::new(code, self.message.as_ref().map_or("failed without a message", |message| message.0.message()))
     }
 }
 
 /// Calls across the boundary with a fresh error sink.
-#[inline]
+#[inline(always)]
 pub fn invoke(function: impl FnOnce(*mut abi::ErrorSink) -> Code) -> Result<()> {
     let mut collector = Collector::default();
     let code = function(collector.sink());
@@ -129,7 +144,7 @@ pub fn invoke(function: impl FnOnce(*mut abi::ErrorSink) -> Code) -> Result<()> 
 }
 
 /// [`invoke`] for a function that gives its result through `out`.
-#[inline]
+#[inline(always)]
 pub fn fetch<T: Plain>(function: impl FnOnce(*mut T, *mut abi::ErrorSink) -> Code) -> Result<T> {
     let mut out = T::zeroed();
     invoke(|error| function(&raw mut out, error))?;

@@ -170,10 +170,37 @@ macro_rules! floats {
     )*};
 }
 floats! {
-    f16 => f32: f16::to_f32, f16::from_f32;
+    f16 => f32: widen_half, narrow_half;
     bf16 => f32: bf16::to_f32, bf16::from_f32;
     f32 => f32: f32::from, f32::from;
     f64 => f64: f64::from, f64::from;
+}
+
+// The crate's own conversions ask for the processor's features on each call, so a loop over them stays scalar. These
+// have no branch that cannot become a select.
+
+#[inline(always)]
+fn widen_half(half: f16) -> f32 {
+    let (sign, shifted) = (u32::from(half.to_bits() & 0x8000) << 16, u32::from(half.to_bits() & 0x7fff) << 13);
+    // Scaling by 2^112 moves the exponent's bias, and normalises a subnormal.
+    let finite = f32::from_bits(shifted) * f32::from_bits((127 + 112) << 23);
+    f32::from_bits(sign | if shifted >= 0x1f << 23 { shifted | 0xff << 23 } else { finite.to_bits() })
+}
+
+#[inline(always)]
+fn narrow_half(wide: f32) -> f16 {
+    let (sign, size) = ((wide.to_bits() >> 16) & 0x8000, wide.abs());
+    // Floats from 0.5 to 1 are as far apart as subnormal halves, so the addition does the rounding.
+    let subnormal = (size + 0.5).to_bits().wrapping_sub(0.5_f32.to_bits());
+    let to_even = 0xfff + ((size.to_bits() >> 13) & 1);
+    let normal = size.to_bits().wrapping_sub(112 << 23).wrapping_add(to_even) >> 13;
+    let bits = match size {
+        _ if size.is_nan() => 0x7e00,
+        _ if size >= 65536.0 => 0x7c00,
+        _ if size < 1.0 / 16384.0 => subnormal,
+        _ => normal,
+    };
+    f16::from_bits((sign | bits) as u16)
 }
 
 macro_rules! reals {
@@ -212,4 +239,26 @@ macro_rules! for_types {
         type $name = $type;
         $body;
     })+}};
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn halves_convert_as_the_crate_converts_them_even_at_each_tie() {
+        for half in (0..=u16::MAX).map(f16::from_bits) {
+            let wide = half.widen();
+            if half.is_nan() {
+                assert!(wide.is_nan() && f16::narrow(wide).is_nan());
+                continue;
+            }
+            assert_eq!(wide.to_bits(), half.to_f32().to_bits());
+            let tie = (wide + f16::from_bits(half.to_bits() + 1).to_f32()) / 2.0;
+            for value in [wide, wide * 1.0005, tie.next_down(), tie, tie.next_up()].into_iter().filter(|v| !v.is_nan())
+            {
+                assert_eq!(f16::narrow(value).to_bits(), f16::from_f32(value).to_bits(), "{value}");
+            }
+        }
+    }
 }

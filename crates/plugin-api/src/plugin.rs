@@ -4,6 +4,7 @@
 
 use std::any::Any;
 use std::ffi::c_void;
+use std::marker::PhantomData;
 use std::ptr;
 use std::sync::Arc;
 
@@ -14,7 +15,9 @@ use crate::kernel::{Kernel, Registered};
 use crate::{Code, OpBuilder, Result, Services, abi};
 
 /// What a plugin's `register` function fills in. If anything fails, nothing is registered.
-pub struct Plugin {
+pub struct Plugin<'a> {
+    /// Gives each plugin a type of its own, so that two cannot be swapped.
+    lifetime: PhantomData<&'a mut &'a ()>,
     registrar: *mut abi::Registrar,
     table: abi::Registrar,
     instance: Instance,
@@ -27,7 +30,7 @@ struct Instance {
     services: Services,
 }
 
-impl Plugin {
+impl Plugin<'_> {
     /// Declares an op.
     pub fn op(&mut self, name: &str) -> &mut OpBuilder {
         self.instance.ops.push_mut(OpBuilder::new(name))
@@ -105,8 +108,8 @@ pub unsafe fn initialize(
         let table = read_table(registrar);
         guard_into(instance, table.error, || {
             let services = Services::from_raw(table.host);
-            let mut plugin =
-                Plugin { registrar, table, instance: Instance { ops: Vec::new(), callbacks: Vec::new(), services } };
+            let instance = Instance { ops: Vec::new(), callbacks: Vec::new(), services };
+            let mut plugin = Plugin { lifetime: PhantomData, registrar, table, instance };
             register(&mut plugin)?;
             for op in &plugin.instance.ops {
                 let add_op = slot(table.add_op, "add_op")?;

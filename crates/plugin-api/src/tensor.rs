@@ -46,8 +46,8 @@ impl TensorView {
     /// The size of each dimension.
     #[inline]
     pub fn dims(&self) -> &[usize] {
-        // SAFETY: a tensor has `rank` dims.
-        unsafe { array(self.0.dims, self.0.rank) }
+        // SAFETY: a tensor has `rank` dims, and the pointer to them is never null.
+        unsafe { std::slice::from_raw_parts(self.0.dims, self.0.rank) }
     }
 
     /// The number of dimensions.
@@ -124,14 +124,16 @@ impl TensorView {
     /// A handle to these contents that may outlive the call. Usually no copy is made.
     pub fn retain(&self) -> Result<Tensor> {
         // SAFETY: a tensor's table is valid, and `retain` gives a counted handle or null.
-        let handle = unsafe { read_table(self.0.table).retain.map(|retain| retain(&self.0)) };
+        let handle = unsafe { read_table(self.0.table).retain.map(|retain| retain(self.as_raw())) };
         let handle = handle.and_then(|handle| NonNull::new(handle.cast_mut()));
-        handle.map(Tensor).ok_or_else(|| Error::resource_exhausted("out of memory for a copy of a tensor"))
+        handle.map(Tensor).ok_or_else(|| {
+            Error::resource_exhausted("cannot keep the tensor: the copy that this takes could not be made")
+        })
     }
 
     #[inline]
     pub(crate) fn as_raw(&self) -> *const abi::Tensor {
-        &self.0
+        std::ptr::from_ref(self).cast()
     }
 
     #[inline]

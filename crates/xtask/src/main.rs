@@ -1,5 +1,6 @@
 //! Builds, tests, measures and packs opdock. Run it as `cargo xtask TASK`.
 
+mod bench;
 mod checks;
 mod command;
 mod conda;
@@ -14,6 +15,7 @@ use std::process::ExitCode;
 type Task = fn() -> anyhow::Result<()>;
 
 const TASKS: &[(&str, Task, &str)] = &[
+    ("bench", bench::run_suites, "measure the speed beside the peers'; name suites to run only those"),
     ("demo", demo::run, "build the examples and show them at work"),
     ("dist", || dist::build().map(drop), "lay out a release build in target/dist"),
     ("header", header::write, "regenerate include/opdock.h"),
@@ -23,7 +25,8 @@ const TASKS: &[(&str, Task, &str)] = &[
 
 fn main() -> ExitCode {
     let args: Vec<_> = std::env::args_os().skip(1).collect();
-    let Some((_, task, _)) = TASKS.iter().find(|(name, ..)| args == [*name]) else {
+    let is_named = |name: &str| args.first().is_some_and(|arg| arg == name) && (args.len() == 1 || name == "bench");
+    let Some((_, task, _)) = TASKS.iter().find(|(name, ..)| is_named(name)) else {
         eprintln!("usage: cargo xtask TASK\n");
         TASKS.iter().for_each(|(name, _, purpose)| eprintln!("  {name:8}{purpose}"));
         return ExitCode::from(2);

@@ -11,12 +11,15 @@ use super::resource::ResourceTable;
 use crate::tensor::{Access, Header, Owner};
 use crate::{DType, Device, Error, Result, Tensor};
 
-/// Memory for the outputs and the scratch space of a call, on the device that it runs on.
+/// Memory for the outputs and the scratch space of calls on one type of device.
 ///
 /// # Safety
-/// Each block has the size that was asked for, is aligned to 64, and is nobody else's until it is given back. For calls
-/// on the CPU it is host memory.
+/// Each block lies on that type of device, has the size that was asked for, is aligned to 64, and is nobody else's until
+/// it is given back.
 pub unsafe trait Allocator: Send + Sync + 'static {
+    /// The type of device whose memory this is. It never changes.
+    fn device(&self) -> Device;
+
     /// A block of `size` bytes, which is never 0.
     fn allocate(&self, size: usize) -> Result<NonNull<u8>>;
 
@@ -93,7 +96,8 @@ impl Context {
         Context { stream, ..self }
     }
 
-    /// Takes outputs of numbers and scratch space from `allocator`. Calls off the CPU need one.
+    /// Takes outputs of numbers and scratch space from `allocator`, in calls on its type of device. Calls off the CPU
+    /// need one.
     pub fn with_allocator(self, allocator: Arc<dyn Allocator>) -> Context {
         Context { allocator: Some(allocator), ..self }
     }
@@ -108,26 +112,26 @@ impl Context {
         self.cancellation.as_ref().is_some_and(Cancellation::is_cancelled)
     }
 
+    #[inline]
+    pub(super) fn has_allocator(&self) -> bool {
+        self.allocator.is_some()
+    }
+
     /// A tensor of numbers on the device that the call runs on.
     ///
     /// # Safety
     /// The elements are written before anything reads them.
-    #[inline]
     pub(super) unsafe fn allocate(&self, device: Device, dtype: DType, dims: &[usize]) -> Result<Tensor> {
-        // SAFETY: the same contract.
-        unsafe {
-            if self.allocator.is_none() && device == Device::CPU {
-                Tensor::uninit(dtype, dims)
-            } else {
-                self.allocate_custom(device, dtype, dims)
+        let allocator = match self.allocator.as_ref().filter(|allocator| allocator.device() == device) {
+            Some(allocator) => allocator.clone(),
+            // SAFETY: the same contract.
+            None if device == Device::CPU => return unsafe { Tensor::uninit(dtype, dims) },
+            None => {
+                return Err(Error::failed_precondition(format!(
+                    "a call on {device} needs a context with an allocator for it"
+                )));
             }
-        }
-    }
-
-    #[inline(never)]
-    unsafe fn allocate_custom(&self, device: Device, dtype: DType, dims: &[usize]) -> Result<Tensor> {
-        let missing = || Error::failed_precondition(format!("a call on {device} needs a context with an allocator"));
-        let allocator = self.allocator.clone().ok_or_else(missing)?;
+        };
         let device_index = if device == Device::CPU { 0 } else { self.device_index };
         let header = Header { dtype, dims, data: std::ptr::null_mut(), device, device_index };
         let size = header.measure()?.1.max(1);

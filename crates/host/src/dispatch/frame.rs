@@ -3,7 +3,7 @@
 #![allow(unsafe_code)]
 
 use std::any::Any;
-use std::cell::{Cell, RefCell};
+use std::cell::Cell;
 use std::ffi::c_void;
 use std::mem::ManuallyDrop;
 use std::ptr;
@@ -25,6 +25,19 @@ pub(super) enum Mode<'a> {
     Donated,
     /// They are these tensors, which fit the op's outputs, are writable and overlap nothing.
     Into(&'a [&'a mut Tensor]),
+    /// The same for an op with one output, with fewer pointers to follow.
+    IntoOne(&'a TensorView),
+}
+
+impl<'a> Mode<'a> {
+    /// The caller's tensor for an output of the op.
+    fn target(self, index: usize) -> Option<&'a TensorView> {
+        match self {
+            Mode::Borrowed | Mode::Donated => None,
+            Mode::Into(targets) => Some(targets[index]),
+            Mode::IntoOne(target) => Some(target),
+        }
+    }
 }
 
 /// A kernel sees the first field. Other threads of the kernel reach only `op` and `context`.
@@ -33,11 +46,11 @@ pub(super) struct Frame<'a> {
     call: abi::Call,
     pub(super) op: &'a Prepared,
     pub(super) context: &'a Context,
-    /// The outputs so far. Each holds a count unless the mode is `Into`.
+    /// The outputs so far. Each holds a count unless it is the caller's tensor.
     slots: &'a [Cell<*const abi::Tensor>],
     mode: Mode<'a>,
     /// Few calls need this, and the others should not pay for making and dropping it.
-    extras: RefCell<Option<Box<Extras>>>,
+    extras: ManuallyDrop<Cell<Option<Box<Extras>>>>,
 }
 
 #[derive(Default)]
@@ -46,10 +59,9 @@ pub(super) struct Extras {
     pub(super) kept: Vec<Box<dyn Any>>,
     /// The outputs that `set_string` may write to.
     string_outputs: Vec<usize>,
-    pub(super) is_updating: bool,
 }
 
-/// Runs the kernel. If it succeeds, every slot is full.
+/// Runs the kernel. If it succeeds, every slot is full, and if it fails, none holds a count.
 ///
 /// # Safety
 /// There is one null slot for each output, and the mode is true.
@@ -61,32 +73,31 @@ pub(super) unsafe fn run(
     slots: &mut [*const abi::Tensor],
     mode: Mode,
 ) -> Result<()> {
-    op.check_inputs(context, inputs).map_err(|error| op.misuse(error))?;
-    if context.is_cancelled() {
-        return Err(op.misuse(Error::new(Code::CANCELLED, "the call was cancelled")));
+    if !op.admits(context, inputs) {
+        return Err(op.refusal(context, inputs));
     }
     let mut errors = Collector::default();
     let call = abi::Call {
         struct_size: size_of::<abi::Call>(),
-        host: op.kernel.plugin.table.as_abi(),
+        host: op.table,
         inputs: inputs.as_ptr().cast(),
         input_count: inputs.len(),
         output_count: slots.len(),
         error: errors.sink(),
         stream: context.stream,
-        device: op.kernel.info.device,
+        device: op.device,
         reserved: 0,
         device_index: context.device_index,
-        threads: op.host.pool.threads(),
+        threads: op.threads,
     };
     let slots = Cell::from_mut(slots).as_slice_of_cells();
-    let frame = Frame { call, op, context, slots, mode, extras: RefCell::new(None) };
+    let frame = Frame { call, op, context, slots, mode, extras: ManuallyDrop::default() };
     // SAFETY: the op keeps its state and its plugin alive, the inputs fit, and the frame outlives the call.
-    let code = unsafe { (op.kernel.callbacks.compute)(op.state, ptr::from_ref(&frame).cast_mut().cast()) };
-    if code == Code::OK && slots.iter().all(|slot| !slot.get().is_null()) {
-        return Ok(());
+    let code = unsafe { (op.compute)(op.state, ptr::from_ref(&frame).cast_mut().cast()) };
+    match frame.extras.take() {
+        None if code == Code::OK && slots.iter().all(|slot| !slot.get().is_null()) => Ok(()),
+        extras => frame.wind_up(errors.finish(code), extras),
     }
-    Err(frame.failure(errors.finish(code)))
 }
 
 impl Frame<'_> {
@@ -99,16 +110,49 @@ impl Frame<'_> {
     }
 
     pub(super) fn extras<R>(&self, change: impl FnOnce(&mut Extras) -> R) -> R {
-        change(self.extras.borrow_mut().get_or_insert_default())
+        let mut extras = self.extras.take().unwrap_or_default();
+        let result = change(&mut extras);
+        self.extras.set(Some(extras));
+        result
     }
 
-    #[cold]
-    fn failure(&self, outcome: Result<()>) -> Error {
-        let error = outcome.err().unwrap_or_else(|| {
-            let missing = self.slots.iter().position(|slot| slot.get().is_null()).unwrap_or(0);
-            Error::internal(format!("the kernel did not produce output '{}'", self.name(&self.op.outputs[missing])))
-        });
-        self.op.kernel.plugin.blame(&self.op.schema.name, error)
+    /// The end of a call that has failed or has extras.
+    #[inline(never)]
+    fn wind_up(&self, outcome: Result<()>, extras: Option<Box<Extras>>) -> Result<()> {
+        drop(extras);
+        let error = match (outcome, self.slots.iter().position(|slot| slot.get().is_null())) {
+            (Ok(()), None) => return Ok(()),
+            (Ok(()), Some(missing)) => {
+                Error::internal(format!("the kernel did not produce output '{}'", self.name(&self.op.outputs[missing])))
+            }
+            (Err(error), _) => error,
+        };
+        for slot in self.slots.iter().filter(|slot| !slot.get().is_null() && self.mode.target(0).is_none()) {
+            // SAFETY: the slot holds a count, which nobody else will take.
+            drop(unsafe { Tensor::from_raw(slot.get()) });
+        }
+        Err(self.op.kernel.plugin.blame(&self.op.schema.name, error))
+    }
+
+    /// The usual request for an output, answered without a call to anything else: a small tensor of numbers on the CPU,
+    /// or the caller's own. `None` leaves the request to [`output`](Self::output).
+    #[inline(always)]
+    fn quick_output(&self, index: usize, dims: &[usize]) -> Option<*const abi::Tensor> {
+        let slot = self.slots.get(index).filter(|slot| slot.get().is_null())?;
+        let tensor = match self.mode {
+            Mode::IntoOne(target) => {
+                let same_dims = target.rank() == dims.len() && target.dims().iter().zip(dims).all(|(a, b)| a == b);
+                same_dims.then(|| ptr::from_ref(target).cast())?
+            }
+            Mode::Borrowed if !self.context.has_allocator() => {
+                let port = self.op.outputs.get(index).filter(|port| port.plain_size != 0)?;
+                // SAFETY: as in `output`.
+                unsafe { Tensor::uninit_from_spares(port.dtype, port.plain_size, dims) }?.into_raw()
+            }
+            _ => return None,
+        };
+        slot.set(tensor);
+        Some(tensor)
     }
 
     fn name(&self, output: &Port) -> &str {
@@ -116,26 +160,21 @@ impl Frame<'_> {
     }
 
     /// The output at `index`, if it has not been produced yet.
-    #[inline]
     fn vacant(&self, index: usize) -> Result<&Port> {
-        #[cold]
-        fn refuse(frame: &Frame, index: usize) -> Error {
-            Error::internal(match frame.op.outputs.get(index) {
-                Some(port) => format!("the kernel produced output '{}' twice", frame.name(port)),
-                None => format!("the kernel asked for output {index}, but the op has {}", frame.slots.len()),
-            })
+        let missing =
+            || Error::internal(format!("the kernel asked for output {index}, but the op has {}", self.slots.len()));
+        let port = self.op.outputs.get(index).ok_or_else(missing)?;
+        if !self.slots[index].get().is_null() {
+            return Err(Error::internal(format!("the kernel produced output '{}' twice", self.name(port))));
         }
-        let port =
-            self.op.outputs.get(index).filter(|_| self.slots.get(index).is_some_and(|slot| slot.get().is_null()));
-        port.ok_or_else(|| refuse(self, index))
+        Ok(port)
     }
 
-    #[inline(always)]
     fn output(&self, index: usize, dims: &[usize], reuse: isize) -> Result<*const abi::Tensor> {
         let port = self.vacant(index)?;
-        let tensor = if let Mode::Into(targets) = self.mode {
-            self.op.check_target_dims(index, targets[index], dims)?;
-            targets[index].as_raw()
+        let tensor = if let Some(target) = self.mode.target(index) {
+            self.op.check_target_dims(index, target, dims)?;
+            ptr::from_ref(target).cast()
         } else if !port.dtype.is_plain() || port.device != self.call.device {
             self.host_output(index, port, dims)?.into_raw()
         } else if let Some(input) = self.reusable(port, dims, reuse) {
@@ -149,7 +188,6 @@ impl Frame<'_> {
     }
 
     /// An output that lies in the host's own memory, whatever the call's device and allocator.
-    #[inline(never)]
     fn host_output(&self, index: usize, port: &Port, dims: &[usize]) -> Result<Tensor> {
         match port.dtype {
             DType::RESOURCE => Err(Error::internal("a resource output has to be a shared handle")),
@@ -184,11 +222,11 @@ impl Frame<'_> {
             )));
         }
         let shared = Tensor::sharing(tensor)?.reshape(dims)?;
-        let Mode::Into(targets) = self.mode else {
+        let Some(target) = self.mode.target(index) else {
             self.slots[index].set(shared.into_raw());
             return Ok(());
         };
-        self.op.check_target_dims(index, targets[index], dims)?;
+        self.op.check_target_dims(index, target, dims)?;
         ensure!(
             port.device == Device::CPU,
             "output '{}' cannot be copied into a tensor on {}",
@@ -197,9 +235,9 @@ impl Frame<'_> {
         );
         if !shared.is_empty() {
             // SAFETY: both are host memory of the same size, and the target is ours to write.
-            unsafe { targets[index].data().copy_from(shared.data(), shared.byte_len()) };
+            unsafe { target.as_ptr().cast_mut().cast::<u8>().copy_from(shared.data(), shared.byte_len()) };
         }
-        self.slots[index].set(targets[index].as_raw());
+        self.slots[index].set(ptr::from_ref(target).cast());
         Ok(())
     }
 }
@@ -221,6 +259,29 @@ pub(super) unsafe fn view_of<'a>(tensor: *const abi::Tensor) -> Result<&'a Tenso
 }
 
 pub(crate) unsafe extern "C" fn output(
+    call: *mut abi::Call,
+    index: usize,
+    dims: *const usize,
+    rank: usize,
+    reuse: isize,
+    out: *mut *const abi::Tensor,
+    error: *mut ErrorSink,
+) -> Code {
+    // SAFETY: the kernel keeps the slot's contract.
+    unsafe {
+        if !dims.is_null()
+            && rank <= abi::MAX_RANK
+            && let Some(tensor) = Frame::of(call).quick_output(index, std::slice::from_raw_parts(dims, rank))
+        {
+            out.write(tensor);
+            return Code::OK;
+        }
+        any_output(call, index, dims, rank, reuse, out, error)
+    }
+}
+
+#[inline(never)]
+unsafe extern "C" fn any_output(
     call: *mut abi::Call,
     index: usize,
     dims: *const usize,

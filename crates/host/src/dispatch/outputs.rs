@@ -1,36 +1,29 @@
 //! The results of a call.
 
-#![allow(unsafe_code)]
-
-use std::fmt;
 use std::ops::Deref;
-
-use smallvec::SmallVec;
+use std::{fmt, slice};
 
 use crate::{Error, Result, Tensor};
 
 /// The output tensors of a call, with lists flattened. It dereferences to a slice of them.
-pub struct Outputs(
-    /// Every slot is full by the time that a caller gets this.
-    pub(super) SmallVec<[Option<Tensor>; 2]>,
-);
+pub struct Outputs(pub(super) Tensors);
+
+pub(super) enum Tensors {
+    /// The usual case, which allocates nothing.
+    One(Tensor),
+    Many(Box<[Tensor]>),
+}
 
 impl Outputs {
-    #[inline]
-    pub(super) fn empty_slots(count: usize) -> Outputs {
-        Outputs(if count <= 2 {
-            SmallVec::from_buf_and_len([None, None], count)
-        } else {
-            SmallVec::from_vec(vec![None; count])
-        })
-    }
-
     /// The output of an op that has exactly one.
     #[inline]
-    pub fn one(mut self) -> Result<Tensor> {
-        let count = self.len();
-        let only = self.0.pop().flatten().filter(|_| count == 1);
-        only.ok_or_else(|| Error::invalid_argument(format!("expected one output, but the op has {count}")))
+    pub fn one(self) -> Result<Tensor> {
+        match self.0 {
+            Tensors::One(tensor) => Ok(tensor),
+            Tensors::Many(all) => {
+                Err(Error::invalid_argument(format!("expected one output, but the op has {}", all.len())))
+            }
+        }
     }
 }
 
@@ -39,8 +32,10 @@ impl Deref for Outputs {
 
     #[inline]
     fn deref(&self) -> &[Tensor] {
-        // SAFETY: a tensor is a non-null pointer, so a full slot has its layout.
-        unsafe { std::slice::from_raw_parts(self.0.as_ptr().cast(), self.0.len()) }
+        match &self.0 {
+            Tensors::One(tensor) => slice::from_ref(tensor),
+            Tensors::Many(tensors) => tensors,
+        }
     }
 }
 
@@ -49,7 +44,10 @@ impl IntoIterator for Outputs {
     type IntoIter = std::vec::IntoIter<Tensor>;
 
     fn into_iter(self) -> Self::IntoIter {
-        self.0.into_iter().flatten().collect::<Vec<_>>().into_iter()
+        match self.0 {
+            Tensors::One(tensor) => vec![tensor].into_iter(),
+            Tensors::Many(tensors) => tensors.into_iter(),
+        }
     }
 }
 

@@ -11,12 +11,13 @@ use opdock_plugin_api::{abi, ensure};
 
 use super::attrs::Arena;
 use super::frame::{self, Mode};
+use super::outputs::Tensors;
 use super::{Context, Outputs};
 use crate::host::Shared;
 use crate::registry::{Kernel, KernelInfo, Registry};
 use crate::schema::{ArgSchema, AttrKind, Signature};
 use crate::suggest::list;
-use crate::{AttrValue, DType, Device, Error, Host, OpSchema, Result, Tensor, TensorView};
+use crate::{AttrValue, Code, DType, Device, Error, Host, OpSchema, Result, Tensor, TensorView};
 
 /// An op that is ready to run, from many threads at once. It keeps its kernel, whatever is loaded later.
 #[derive(Clone)]
@@ -24,6 +25,11 @@ pub struct PreparedOp(pub(super) Arc<Prepared>);
 
 pub(super) struct Prepared {
     pub(super) state: *mut c_void,
+    // These four are copies of what the kernel and the host have, so that a call follows no chain of pointers.
+    pub(super) compute: unsafe extern "C" fn(*mut c_void, *mut abi::Call) -> Code,
+    pub(super) table: *const abi::Host,
+    pub(super) device: Device,
+    pub(super) threads: usize,
     pub(super) kernel: Arc<Kernel>,
     pub(super) inputs: Box<[Port]>,
     pub(super) outputs: Box<[Port]>,
@@ -43,10 +49,12 @@ pub(super) struct Port {
     pub(super) device: Device,
     /// The index of its argument in the schema.
     pub(super) arg: usize,
+    /// The size of an element if it is a number in the memory of a kernel on the CPU, and else 0.
+    pub(super) plain_size: usize,
 }
 
 impl Port {
-    #[inline]
+    #[inline(always)]
     pub(super) fn fits(&self, tensor: &TensorView, context: &Context) -> bool {
         tensor.dtype() == self.dtype
             && tensor.device() == self.device
@@ -87,7 +95,18 @@ impl Host {
         let state = create_state(&kernel, &schema, &signature).map_err(|error| kernel.plugin.blame(op, error))?;
         let inputs = ports(&kernel.info, &schema.inputs, &signature.inputs);
         let outputs = ports(&kernel.info, &schema.outputs, &signature.outputs);
-        Ok(PreparedOp(Arc::new(Prepared { state, kernel, inputs, outputs, schema, host: self.shared.clone() })))
+        Ok(PreparedOp(Arc::new(Prepared {
+            state,
+            compute: kernel.callbacks.compute,
+            table: kernel.plugin.table.as_abi(),
+            device,
+            threads: self.shared.pool.threads(),
+            kernel,
+            inputs,
+            outputs,
+            schema,
+            host: self.shared.clone(),
+        })))
     }
 }
 
@@ -143,7 +162,8 @@ fn create_state(kernel: &Kernel, schema: &OpSchema, signature: &Signature) -> Re
 fn ports(kernel: &KernelInfo, args: &[ArgSchema], types: &[Vec<DType>]) -> Box<[Port]> {
     let port = |arg: usize, dtype: DType| {
         let on_host = !dtype.is_plain() || kernel.host_memory.contains(&args[arg].name);
-        Port { dtype, device: if on_host { Device::CPU } else { kernel.device }, arg }
+        let plain_size = if dtype.is_plain() && kernel.device == Device::CPU { dtype.size() } else { 0 };
+        Port { dtype, device: if on_host { Device::CPU } else { kernel.device }, arg, plain_size }
     };
     types.iter().enumerate().flat_map(|(arg, types)| types.iter().map(move |dtype| port(arg, *dtype))).collect()
 }
@@ -176,10 +196,21 @@ impl PreparedOp {
     #[inline]
     pub fn call_into(&self, inputs: &[&TensorView], outputs: &mut [&mut Tensor]) -> Result<()> {
         let (op, context) = (&*self.0, &self.0.host.context);
+        match (&*op.outputs, &*outputs) {
+            // SAFETY: there is a slot for the one output. Its target fits, and nothing else can reach its memory.
+            ([port], [target]) if port.fits(target, context) && target.has_private_numbers() => unsafe {
+                frame::run(op, context, inputs, &mut [ptr::null()], Mode::IntoOne(target))
+            },
+            _ => self.call_into_any(inputs, outputs),
+        }
+    }
+
+    #[inline(never)]
+    fn call_into_any(&self, inputs: &[&TensorView], outputs: &mut [&mut Tensor]) -> Result<()> {
+        let (op, context) = (&*self.0, &self.0.host.context);
         if op.check_targets(context, inputs, outputs).map_err(|error| op.misuse(error))? {
             return self.call_and_copy(inputs, outputs);
         }
-        // The slots stay empty or point to the targets, of which they hold no count.
         let mut slots = smallvec::SmallVec::<[_; 4]>::from_elem(ptr::null(), outputs.len());
         // SAFETY: there is a slot for each output, and the targets were checked.
         unsafe { frame::run(op, context, inputs, &mut slots, Mode::Into(outputs)) }
@@ -200,13 +231,25 @@ impl PreparedOp {
 
     #[inline(always)]
     fn run(&self, context: &Context, inputs: &[&TensorView], mode: Mode) -> Result<Outputs> {
-        let mut outputs = Outputs::empty_slots(self.0.outputs.len());
-        // SAFETY: an `Option<Tensor>` is a pointer that is null or holds a count, which is what the frame puts there.
-        unsafe {
-            let slots = slice::from_raw_parts_mut(outputs.0.as_mut_ptr().cast(), self.0.outputs.len());
-            frame::run(&self.0, context, inputs, slots, mode)?;
+        if self.0.outputs.len() != 1 {
+            return self.run_with_many(context, inputs, mode);
         }
-        Ok(outputs)
+        let mut slot = [ptr::null()];
+        // SAFETY: there is a slot for the one output, and after a success it holds a count.
+        unsafe {
+            frame::run(&self.0, context, inputs, &mut slot, mode)?;
+            Ok(Outputs(Tensors::One(Tensor::from_raw(slot[0]))))
+        }
+    }
+
+    #[inline(never)]
+    fn run_with_many(&self, context: &Context, inputs: &[&TensorView], mode: Mode) -> Result<Outputs> {
+        let mut slots = vec![ptr::null(); self.0.outputs.len()];
+        // SAFETY: there is a slot for each output, and after a success each holds a count.
+        unsafe {
+            frame::run(&self.0, context, inputs, &mut slots, mode)?;
+            Ok(Outputs(Tensors::Many(slots.into_iter().map(|slot| Tensor::from_raw(slot)).collect())))
+        }
     }
 
     /// The op's schema.
@@ -231,18 +274,33 @@ impl Prepared {
         error.context(format_args!("op {}", self.schema.name))
     }
 
-    #[inline]
-    pub(super) fn check_inputs(&self, context: &Context, inputs: &[&TensorView]) -> Result<()> {
-        let (wanted, given) = (self.inputs.len(), inputs.len());
-        ensure!(wanted == given, "it was prepared for {wanted} inputs, but got {given}");
-        match self.inputs.iter().zip(inputs).find(|(port, input)| !port.fits(input, context)) {
-            Some((port, input)) => Err(port.misfit(&self.schema.inputs, input, context)),
-            None => Ok(()),
+    #[inline(always)]
+    pub(super) fn admits(&self, context: &Context, inputs: &[&TensorView]) -> bool {
+        if self.inputs.len() != inputs.len() {
+            return false;
         }
+        for (index, input) in inputs.iter().enumerate() {
+            if !self.inputs[index].fits(input, context) {
+                return false;
+            }
+        }
+        !context.is_cancelled()
+    }
+
+    /// Why a call is not admitted.
+    #[cold]
+    pub(super) fn refusal(&self, context: &Context, inputs: &[&TensorView]) -> Error {
+        let (wanted, given) = (self.inputs.len(), inputs.len());
+        self.misuse(match self.inputs.iter().zip(inputs).find(|(port, input)| !port.fits(input, context)) {
+            _ if wanted != given => {
+                Error::invalid_argument(format!("it was prepared for {wanted} inputs, but got {given}"))
+            }
+            Some((port, input)) => port.misfit(&self.schema.inputs, input, context),
+            None => Error::new(Code::CANCELLED, "the call was cancelled"),
+        })
     }
 
     /// Checks the caller's outputs, and says whether one overlaps an input.
-    #[inline]
     fn check_targets(&self, context: &Context, inputs: &[&TensorView], targets: &[&mut Tensor]) -> Result<bool> {
         let (wanted, given) = (self.outputs.len(), targets.len());
         ensure!(wanted == given, "it has {wanted} outputs, but got {given}");
@@ -264,10 +322,9 @@ impl Prepared {
         Ok(overlaps_input)
     }
 
-    #[inline]
-    pub(super) fn check_target_dims(&self, index: usize, target: &Tensor, dims: &[usize]) -> Result<()> {
+    pub(super) fn check_target_dims(&self, index: usize, target: &TensorView, dims: &[usize]) -> Result<()> {
         let name = || &self.schema.outputs[self.outputs[index].arg].name;
-        let same = target.rank() == dims.len() && target.dims().iter().zip(dims).all(|(a, b)| a == b);
+        let same = target.dims() == dims;
         ensure!(
             same,
             "output '{}' has the shape {dims:?}, but the tensor given for it has {:?}",

@@ -2,6 +2,7 @@
 
 #![allow(unsafe_code)]
 
+use std::cell::Cell;
 use std::ffi::{c_char, c_void};
 use std::sync::Arc;
 
@@ -16,13 +17,17 @@ use crate::{Code, Error, Result, Tensor};
 
 type Handle = *const abi::Tensor;
 
+thread_local! {
+    /// Whether this thread holds the locks of an update. Waiting for another lock then could deadlock.
+    static IS_UPDATING: Cell<bool> = const { Cell::new(false) };
+}
+
 /// # Safety
-/// `call` is running on this thread, and `handle` is null or valid.
-unsafe fn resource(call: *mut Call, handle: Handle) -> Result<Arc<Resource>> {
-    // SAFETY: the caller vouches for both.
-    let (frame, view) = unsafe { (Frame::of(call), view_of(handle)?) };
-    // Waiting for a lock while holding others could deadlock.
-    if frame.extras(|extras| extras.is_updating) {
+/// `handle` is null or valid.
+unsafe fn resource(handle: Handle) -> Result<Arc<Resource>> {
+    // SAFETY: the caller vouches for the handle.
+    let view = unsafe { view_of(handle) }?;
+    if IS_UPDATING.get() {
         return Err(Error::failed_precondition("a resource cannot be used during an update of variables"));
     }
     let resource = Tensor::recognize(view).and_then(|tensor| tensor.resource().cloned());
@@ -46,9 +51,9 @@ pub(crate) unsafe extern "C" fn open(
     }
 }
 
-pub(crate) unsafe extern "C" fn clear(call: *mut Call, handle: Handle, error: *mut ErrorSink) -> Code {
+pub(crate) unsafe extern "C" fn clear(_: *mut Call, handle: Handle, error: *mut ErrorSink) -> Code {
     // SAFETY: the kernel keeps the slot's contract.
-    unsafe { guard(error, || resource(call, handle)?.clear()) }
+    unsafe { guard(error, || resource(handle)?.clear()) }
 }
 
 pub(crate) unsafe extern "C" fn init(
@@ -64,7 +69,7 @@ pub(crate) unsafe extern "C" fn init(
         guard(error, || {
             let plugin = Frame::of(call).op.kernel.plugin.clone();
             let object = Object { address, destroy, type_name: text(type_name).into(), plugin };
-            resource(call, handle)?.init(object)
+            resource(handle)?.init(object)
         })
     }
 }
@@ -80,7 +85,7 @@ pub(crate) unsafe extern "C" fn get(
     unsafe {
         guard_into(out, error, || {
             let frame = Frame::of(call);
-            let object = resource(call, handle)?.object(&frame.op.kernel.plugin, &text(type_name))?;
+            let object = resource(handle)?.object(&frame.op.kernel.plugin, &text(type_name))?;
             let address = object.address;
             frame.extras(|extras| extras.kept.push(Box::new(object)));
             Ok(address)
@@ -88,23 +93,23 @@ pub(crate) unsafe extern "C" fn get(
     }
 }
 
-pub(crate) unsafe extern "C" fn read(call: *mut Call, handle: Handle, out: *mut Handle, error: *mut ErrorSink) -> Code {
+pub(crate) unsafe extern "C" fn read(_: *mut Call, handle: Handle, out: *mut Handle, error: *mut ErrorSink) -> Code {
     // SAFETY: the kernel keeps the slot's contract.
     unsafe {
         guard_into(out, error, || {
-            let resource = resource(call, handle)?;
+            let resource = resource(handle)?;
             Ok(resource.variable(&mut resource.lock())?.clone().into_raw())
         })
     }
 }
 
-pub(crate) unsafe extern "C" fn assign(call: *mut Call, handle: Handle, value: Handle, error: *mut ErrorSink) -> Code {
+pub(crate) unsafe extern "C" fn assign(_: *mut Call, handle: Handle, value: Handle, error: *mut ErrorSink) -> Code {
     // SAFETY: the kernel keeps the slot's contract.
-    unsafe { guard(error, || resource(call, handle)?.assign(Tensor::sharing(view_of(value)?)?.snapshot()?)) }
+    unsafe { guard(error, || resource(handle)?.assign(Tensor::sharing(view_of(value)?)?.snapshot()?)) }
 }
 
 pub(crate) unsafe extern "C" fn update(
-    call: *mut Call,
+    _: *mut Call,
     handles: *const Handle,
     count: usize,
     update: abi::UpdateFn,
@@ -115,8 +120,7 @@ pub(crate) unsafe extern "C" fn update(
     unsafe {
         guard(error, || {
             let update = slot(update.0, "an update without a function")?;
-            let resources =
-                array(handles, count).iter().map(|handle| resource(call, *handle)).collect::<Result<Vec<_>>>()?;
+            let resources = array(handles, count).iter().map(|handle| resource(*handle)).collect::<Result<Vec<_>>>()?;
             // All callers lock in order of address, so none waits for another that waits for it.
             let mut order: Vec<_> = resources.iter().enumerate().collect();
             order.sort_unstable_by_key(|(_, resource)| Arc::as_ptr(resource));
@@ -137,10 +141,9 @@ pub(crate) unsafe extern "C" fn update(
                 }
                 values[index] = value.as_raw();
             }
-            let frame = Frame::of(call);
-            frame.extras(|extras| extras.is_updating = true);
+            let was_updating = IS_UPDATING.replace(true);
             let outcome = invoke(|error| update(data, values.as_ptr(), error));
-            frame.extras(|extras| extras.is_updating = false);
+            IS_UPDATING.set(was_updating);
             outcome
         })
     }

@@ -6,6 +6,7 @@ use std::ptr;
 
 use opdock_plugin_api::abi::{self, ErrorSink};
 use opdock_plugin_api::boundary::{guard, invoke};
+use opdock_plugin_api::ensure;
 
 use super::attrs::Arena;
 use crate::load::ShapeCallback;
@@ -32,6 +33,17 @@ impl TensorSpec {
     pub fn new(dtype: DType, shape: Shape) -> TensorSpec {
         TensorSpec { dtype, shape, value: None }
     }
+
+    /// A shape function trusts what it is given.
+    fn check(&self) -> Result<()> {
+        let TensorSpec { dtype, shape, value } = self;
+        AttrValue::Shape(shape.clone()).check_range()?;
+        if let Some(value) = value {
+            let agrees = value.dtype() == *dtype && shape.merge(&value.dims().into()).is_ok();
+            ensure!(agrees, "an input is said to be {dtype}{shape}, but its value is {value:?}");
+        }
+        Ok(())
+    }
 }
 
 /// A constant.
@@ -51,6 +63,10 @@ impl Host {
     ) -> Result<Vec<TensorSpec>> {
         let op = self.shared.registry.load().op(op)?.clone();
         let signature = op.schema.resolve(&inputs.iter().map(|input| input.dtype).collect::<Vec<_>>(), attrs)?;
+        inputs
+            .iter()
+            .try_for_each(TensorSpec::check)
+            .map_err(|error| error.context(format_args!("op {}", op.schema.name)))?;
         let types = signature.outputs.concat();
         let mut shapes = vec![Shape::unknown(); types.len()];
         if let Some(callback) = op.shape {

@@ -2,13 +2,14 @@
 
 #![allow(unsafe_code)]
 
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, OnceLock};
 
 use opdock_plugin_api::boundary::{StringList, fetch, import_filesystem};
 
 use crate::fork::PerProcess;
 use crate::fs::Filesystem;
 use crate::load::{Instance, SchemeCallback};
+use crate::reentry::Gate;
 use crate::{Code, Error, Result};
 
 pub(crate) struct Scheme {
@@ -23,7 +24,7 @@ pub(crate) struct Scheme {
 #[derive(Default)]
 struct Mount {
     filesystem: OnceLock<Arc<dyn Filesystem>>,
-    making: Mutex<()>,
+    making: Gate,
 }
 
 impl Scheme {
@@ -36,7 +37,8 @@ impl Scheme {
         if let Some(filesystem) = filesystem.get() {
             return Ok(&**filesystem);
         }
-        let _making = making.lock().unwrap_or_else(PoisonError::into_inner);
+        let circular = || Error::failed_precondition("the scheme is used by its own set-up");
+        let _making = making.enter().ok_or_else(circular)?;
         let made = match filesystem.get() {
             Some(made) => made.clone(),
             None => self

@@ -52,10 +52,6 @@ fn difference(error: &AbiInstabilityError) -> Option<String> {
     let Some(last) = fields.iter().rposition(is_named) else { return Some("its descriptor is another type".into()) };
     let owner = fields[..last].last().map_or("PluginDef", |step| step.0.layout().name());
     let (ours, theirs) = fields[last];
-    let describe = |field: TLField| match field.function_range().get(0) {
-        Some(function) => function.to_string(),
-        None => format!("{} ({} bytes)", field.full_type(), field.layout().size()),
-    };
     Some(format!("{owner}.{} is {} in the plugin, but {} in the host", ours.name(), describe(theirs), describe(ours)))
 }
 
@@ -65,4 +61,13 @@ fn field(step: &TLFieldOrFunction) -> Option<TLField> {
 
 fn is_table(layout: &TypeLayout) -> bool {
     layout.get_fields().and_then(|fields| fields.get(0)).is_some_and(|first| first.name() == "struct_size")
+}
+
+fn describe(field: TLField) -> String {
+    let Some(function) = field.function_range().iter().next() else {
+        return format!("{} ({} bytes)", field.full_type(), field.layout().size());
+    };
+    let params: Vec<_> = function.param_type_layouts.iter().map(|param| param().full_type().to_string()).collect();
+    let result = function.return_type_layout().map(|result| format!(" -> {}", result().full_type()));
+    format!("fn({}){}", params.join(", "), result.unwrap_or_default())
 }

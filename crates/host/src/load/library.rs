@@ -162,9 +162,6 @@ unsafe fn descriptor(library: &Library) -> Result<abi::PluginDef> {
         let entry = library
             .get::<unsafe extern "C" fn() -> *const abi::PluginDef>(ENTRY_POINT)
             .map_err(|_| no_entry_point())?;
-        if let Ok(describe) = library.get::<unsafe extern "C" fn() -> *const c_void>("opdock_layout_v1") {
-            layout::check(describe())?;
-        }
         let def = read_table(entry());
         let abi::PluginDef { struct_size: size, abi_major: major, abi_minor: minor, min_abi_minor: needed, .. } = def;
         if major != ABI_MAJOR && size >= std::mem::offset_of!(abi::PluginDef, min_abi_minor) {
@@ -183,6 +180,10 @@ unsafe fn descriptor(library: &Library) -> Result<abi::PluginDef> {
                  {ABI_MAJOR}.{ABI_MINOR}; upgrade opdock"
             ))
         } else {
+            // The versions come first, because they explain a changed layout. Nothing of the plugin has run on it yet.
+            if let Ok(describe) = library.get::<unsafe extern "C" fn() -> *const c_void>("opdock_layout_v1") {
+                layout::check(describe())?;
+            }
             Ok(def)
         }
     }

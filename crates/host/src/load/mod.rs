@@ -11,7 +11,7 @@ mod services;
 use std::env::consts::DLL_EXTENSION;
 use std::ffi::c_void;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use opdock_plugin_api::boundary::{destroy_instance, initialize, text};
 use opdock_plugin_api::{Plugin, abi, ensure};
@@ -20,6 +20,7 @@ use walkdir::WalkDir;
 pub(crate) use self::instance::{Instance, KernelCallbacks, SchemeCallback, ShapeCallback};
 pub(crate) use self::library::LibraryId;
 use self::registrar::Candidate;
+use crate::reentry::Passage;
 use crate::registry::{LoadFailure, PluginInfo, Registry};
 use crate::{Code, Error, Host, LogLevel, Result};
 
@@ -72,7 +73,7 @@ impl Host {
                 }
             };
             if let Err(error) = outcome {
-                self.remember_failure(file, error);
+                self.remember_failure(file, error)?;
             }
         }
         Ok(())
@@ -88,7 +89,7 @@ impl Host {
         for path in std::env::split_paths(&paths).filter(|path| !path.as_os_str().is_empty()) {
             // SAFETY: the same contract.
             match unsafe { self.load_path(&path) }.map_err(|error| error.context("OPDOCK_PLUGIN_PATH")) {
-                Err(error) if !is_library(&path) && !path.exists() => self.remember_failure(absolute(&path)?, error),
+                Err(error) if !is_library(&path) && !path.exists() => self.remember_failure(absolute(&path)?, error)?,
                 outcome => outcome?,
             }
         }
@@ -106,14 +107,14 @@ impl Host {
             source: None,
             destroy: Some(destroy_instance),
         };
-        let _loading = self.lock_loading();
+        let _loading = self.lock_loading()?;
         // SAFETY: the SDK keeps the ABI's promises, and `destroy_instance` belongs with `initialize`.
         unsafe { self.register(candidate, |registrar, instance| initialize(registrar, instance, register)) }
             .map_err(|error| error.context(format_args!("cannot link plugin '{name}'")))
     }
 
     unsafe fn load_library(&self, path: &Path) -> Result<Arc<PluginInfo>> {
-        let _loading = self.lock_loading();
+        let _loading = self.lock_loading()?;
         // SAFETY: the caller trusts the library, and its descriptor is valid for good.
         unsafe {
             let (id, def) = library::open(path)?;
@@ -149,17 +150,19 @@ impl Host {
         Ok(info)
     }
 
-    fn remember_failure(&self, path: PathBuf, error: Error) {
+    fn remember_failure(&self, path: PathBuf, error: Error) -> Result<()> {
         self.shared.logger.log(LogLevel::WARNING, "opdock", error.message());
-        let _loading = self.lock_loading();
+        let _loading = self.lock_loading()?;
         let mut registry = Registry::clone(&self.shared.registry.load());
         registry.failures.retain(|failure| failure.path != path);
         registry.failures.push(LoadFailure { path, error });
         self.shared.registry.store(Arc::new(registry));
+        Ok(())
     }
 
-    fn lock_loading(&self) -> MutexGuard<'_, ()> {
-        self.shared.loading.get().lock().unwrap_or_else(PoisonError::into_inner)
+    fn lock_loading(&self) -> Result<Passage<'_>> {
+        let nested = || Error::failed_precondition("a host cannot load a plugin from within the loading of another");
+        self.shared.loading.get().enter().ok_or_else(nested)
     }
 }
 

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use opdock_plugin_api::abi;
-use opdock_plugin_api::boundary::{export_filesystem, export_listing, text};
+use opdock_plugin_api::boundary::{catch, export_filesystem, export_listing, text};
 
 use crate::LogLevel;
 use crate::dispatch::{frame, resource_calls};
@@ -74,8 +74,12 @@ unsafe extern "C" fn retain(handle: *mut c_void) {
 }
 
 unsafe extern "C" fn release(handle: *mut c_void) {
-    // SAFETY: the handle is a live `Arc<Services>`, and the caller gives up a count.
-    unsafe { Arc::decrement_strong_count(handle.cast::<Services>()) };
+    // The last count drops the embedder's logger, which may panic.
+    let _ = catch(|| {
+        // SAFETY: the handle is a live `Arc<Services>`, and the caller gives up a count.
+        unsafe { Arc::decrement_strong_count(handle.cast::<Services>()) };
+        Ok(())
+    });
 }
 
 unsafe extern "C" fn log(handle: *mut c_void, level: LogLevel, message: *const c_char) {

@@ -72,7 +72,7 @@ impl AttrValue {
     }
 
     /// Refuses what the ABI cannot carry.
-    pub(super) fn check_range(&self) -> Result<()> {
+    pub(crate) fn check_range(&self) -> Result<()> {
         match self {
             AttrValue::Type(dtype) => ensure!(DType::all().any(|known| known == *dtype), "{dtype} is unknown"),
             AttrValue::Shape(shape) => {

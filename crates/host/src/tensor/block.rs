@@ -90,6 +90,17 @@ impl<'a> Header<'a> {
     }
 }
 
+#[inline]
+fn head_size(dims: &[usize]) -> usize {
+    size_of::<Block>() + size_of_val(dims)
+}
+
+/// With room to align the elements by hand, which is several times faster than asking the allocator for that.
+#[inline]
+fn size_with_elements(dims: &[usize], bytes: usize) -> usize {
+    head_size(dims) + (ALIGN - align_of::<Block>()) + bytes
+}
+
 #[cold]
 fn out_of_memory(dtype: DType, dims: &[usize]) -> Error {
     Error::resource_exhausted(format!("out of memory for a {dtype} tensor of shape {dims:?}"))
@@ -144,14 +155,40 @@ impl Tensor {
         }
     }
 
+    /// [`uninit`](Self::uninit) for a tensor that fits one of this thread's spare blocks, if there is one.
+    ///
+    /// # Safety
+    /// The same as there, and `element_size` is that of `dtype`.
     #[inline(always)]
+    pub(crate) unsafe fn uninit_from_spares(dtype: DType, element_size: usize, dims: &[usize]) -> Option<Tensor> {
+        // Both factors are small at each step, so nothing overflows.
+        let small = |len: usize| (1..memory::SMALL).contains(&len);
+        let len = dims.iter().try_fold(1, |len, &dim| (small(len) && small(dim)).then(|| len * dim))?;
+        let block = (size_with_elements(dims, len * element_size) <= memory::SMALL).then(memory::take_spare)??;
+        // SAFETY: the block has room for the elements.
+        Some(unsafe {
+            Tensor::place(block, memory::SMALL, Header::on_cpu(dtype, dims, ptr::null_mut()), len, true, None)
+        })
+    }
+
     unsafe fn build(header: Header, with_elements: bool, owner: Option<Box<Owner>>) -> Result<Tensor> {
-        let Header { dtype, dims, data, device, device_index } = header;
         let (len, bytes) = header.measure()?;
-        let head = size_of::<Block>() + size_of_val(dims);
-        // Aligning by hand is several times faster than asking the allocator for it.
-        let size = if with_elements { head + (ALIGN - align_of::<Block>()) + bytes } else { head };
-        let Some(block) = memory::allocate(size) else { return Err(out_of_memory(dtype, dims)) };
+        let size = if with_elements { size_with_elements(header.dims, bytes) } else { head_size(header.dims) };
+        let block = memory::allocate(size).ok_or_else(|| out_of_memory(header.dtype, header.dims))?;
+        // SAFETY: the block has the size that the tensor needs.
+        Ok(unsafe { Tensor::place(block, size, header, len, with_elements, owner) })
+    }
+
+    #[inline(always)]
+    unsafe fn place(
+        block: NonNull<u8>,
+        size: usize,
+        header: Header,
+        len: usize,
+        with_elements: bool,
+        owner: Option<Box<Owner>>,
+    ) -> Tensor {
+        let (Header { dtype, dims, data, device, device_index }, head) = (header, head_size(header.dims));
         // SAFETY: the allocation has room for the block, the dims and the aligned elements.
         unsafe {
             let own_dims = block.add(size_of::<Block>()).cast::<usize>().as_ptr();
@@ -174,7 +211,7 @@ impl Tensor {
             };
             block.cast().write(Block { tensor, count: AtomicUsize::new(1), size, owner });
         }
-        Ok(Tensor(block.cast()))
+        Tensor(block.cast())
     }
 
     /// Copies `value` into an element of a string tensor.
@@ -258,6 +295,12 @@ impl Tensor {
         self.block().count.load(Ordering::Acquire) == 1 && self.base().block().count.load(Ordering::Acquire) == 1
     }
 
+    /// Whether the elements are numbers in the block itself, and this is the only handle to it.
+    #[inline]
+    pub(crate) fn has_private_numbers(&self) -> bool {
+        self.block().count.load(Ordering::Acquire) == 1 && self.block().owner.is_none() && self.dtype().is_plain()
+    }
+
     pub(crate) fn resource(&self) -> Option<&Arc<Resource>> {
         if let Some(Owner::Resource(resource)) = self.base().block().owner.as_deref() { Some(resource) } else { None }
     }
@@ -277,18 +320,28 @@ impl Drop for Tensor {
     #[inline]
     fn drop(&mut self) {
         // A sole holder cannot race with anybody, so it skips the costly atomic write.
-        let count = &self.block().count;
-        if count.load(Ordering::Acquire) != 1 {
-            if count.fetch_sub(1, Ordering::Release) != 1 {
-                return;
-            }
-            fence(Ordering::Acquire);
+        let Block { count, size, owner, .. } = self.block();
+        let is_simple = count.load(Ordering::Acquire) == 1 && owner.is_none() && *size <= memory::SMALL;
+        // SAFETY: the block is small, and this was its last handle.
+        if !(is_simple && unsafe { memory::keep_spare(self.0.cast()) }) {
+            // SAFETY: this handle is not used again.
+            unsafe { give_up(self.0) };
         }
-        // SAFETY: that was the last handle, and the block came from `allocate` with this size.
-        unsafe {
-            let (owner, size) = ((*self.0.as_ptr()).owner.take(), self.block().size);
-            memory::free(self.0.cast(), size);
-            drop(owner);
+    }
+}
+
+/// Gives up one count of a block, and frees it if that was the last.
+#[inline(never)]
+unsafe fn give_up(block: NonNull<Block>) {
+    // SAFETY: the caller holds a count. After the last, the block is ours, and it came from `allocate` with this size.
+    unsafe {
+        let count = &(*block.as_ptr()).count;
+        if count.load(Ordering::Acquire) != 1 && count.fetch_sub(1, Ordering::Release) != 1 {
+            return;
         }
+        fence(Ordering::Acquire);
+        let Block { size, owner, .. } = block.read();
+        memory::free(block.cast(), size);
+        drop(owner);
     }
 }

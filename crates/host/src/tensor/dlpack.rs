@@ -98,7 +98,7 @@ struct Exported<M> {
 
 impl Tensor {
     /// Takes over a DLPack tensor, also when it fails. The elements are copied only if they are not dense, row-major
-    /// and aligned.
+    /// and aligned, and the copy is read-only.
     ///
     /// # Safety
     /// `managed` is valid and the caller's to give, and any thread may call its deleter. Nothing else writes to the
@@ -181,7 +181,9 @@ unsafe fn import(source: DLTensor, owner: Owner) -> Result<Tensor> {
         } else if is_dense(&dims, &strides) && is_aligned(dtype, data) {
             Tensor::wrap(header, owner)
         } else if device == Device::CPU {
-            gather(dtype, &dims, &strides, data)
+            // Read-only, because a result written to the copy would never reach the producer.
+            let copy = gather(dtype, &dims, &strides, data)?;
+            Tensor::wrap(Header { data: copy.data(), ..header }, Owner::Memory(Box::new(copy), Access::Frozen))
         } else {
             Err(Error::unimplemented(format!("a tensor on {device} has to be dense, row-major and aligned")))
         }

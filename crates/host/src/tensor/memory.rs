@@ -1,11 +1,13 @@
 //! Allocation for tensors. Large blocks are kept for reuse, because the system's allocator gives them back to the kernel,
 //! and a loop would then pay for page faults on every pass.
 //!
-//! The store is a table of atomic slots, so it takes no lock and is whole in a forked child.
+//! The store is a table of atomic slots, so it takes no lock and is whole in a forked child. Each thread also keeps a few
+//! of the smallest blocks, for which the allocator would cost as much as the rest of a call.
 
 #![allow(unsafe_code)]
 
 use std::alloc::{self, Layout};
+use std::cell::Cell;
 use std::ptr::{self, NonNull};
 use std::sync::atomic::{AtomicPtr, AtomicUsize, Ordering};
 
@@ -22,6 +24,64 @@ static KEPT: [[AtomicPtr<u8>; SLOTS]; CLASSES] =
     [const { [const { AtomicPtr::new(ptr::null_mut()) }; SLOTS] }; CLASSES];
 static KEPT_BYTES: AtomicUsize = AtomicUsize::new(0);
 
+/// Every block has at least this size.
+pub(super) const SMALL: usize = 256;
+const MAX_SPARES: usize = 32;
+
+/// A list of small blocks, each of which starts with the address of the next.
+struct Spares {
+    first: Cell<Option<NonNull<u8>>>,
+    count: Cell<usize>,
+}
+
+thread_local! {
+    static SPARES: Spares = const { Spares { first: Cell::new(None), count: Cell::new(0) } };
+}
+
+impl Spares {
+    #[inline(always)]
+    fn take(&self) -> Option<NonNull<u8>> {
+        let block = self.first.get()?;
+        // SAFETY: a block in the list starts with the link to the next.
+        self.first.set(unsafe { block.cast().read() });
+        self.count.set(self.count.get() - 1);
+        Some(block)
+    }
+}
+
+impl Drop for Spares {
+    fn drop(&mut self) {
+        while let Some(block) = self.take() {
+            // SAFETY: the list owns its blocks, and they are small.
+            unsafe { alloc::dealloc(block.as_ptr(), layout(SMALL)) };
+        }
+    }
+}
+
+/// A block of `SMALL` bytes, if this thread has one to spare.
+#[inline(always)]
+pub(super) fn take_spare() -> Option<NonNull<u8>> {
+    SPARES.try_with(Spares::take).ok()?
+}
+
+/// Keeps a block for this thread, unless it has enough. Says whether it did.
+///
+/// # Safety
+/// `block` came from [`allocate`] with a size of at most `SMALL`, and is not used again if it is kept.
+#[inline(always)]
+pub(super) unsafe fn keep_spare(block: NonNull<u8>) -> bool {
+    let keep = |spares: &Spares| {
+        let has_room = spares.count.get() < MAX_SPARES;
+        if has_room {
+            // SAFETY: the caller gives up the block.
+            unsafe { block.cast().write(spares.first.replace(Some(block))) };
+            spares.count.set(spares.count.get() + 1);
+        }
+        has_room
+    };
+    SPARES.try_with(keep).unwrap_or(false)
+}
+
 /// The smallest class whose blocks hold `size` bytes, which is from `LARGE` to `CAP`.
 fn class_of(size: usize) -> usize {
     let step = (1 << size.ilog2()) / STEPS;
@@ -34,16 +94,18 @@ fn size_of_class(class: usize) -> usize {
 
 #[inline]
 fn layout(size: usize) -> Layout {
-    debug_assert!(size > 0 && size < isize::MAX as usize - 8);
+    debug_assert!(size < isize::MAX as usize - 8);
     // SAFETY: tensors are limited to half of what a layout allows.
-    unsafe { Layout::from_size_align_unchecked(size, align_of::<usize>()) }
+    unsafe { Layout::from_size_align_unchecked(size.max(SMALL), align_of::<usize>()) }
 }
 
-/// `size` bytes, aligned for a word. `size` is not 0.
-#[inline]
+/// `size` bytes, aligned for a word.
 pub(super) fn allocate(size: usize) -> Option<NonNull<u8>> {
-    // SAFETY: the size is not 0.
-    if size < LARGE { NonNull::new(unsafe { alloc::alloc(layout(size)) }) } else { allocate_large(size) }
+    if size >= LARGE {
+        return allocate_large(size);
+    }
+    // SAFETY: a layout is never empty.
+    (size <= SMALL).then(take_spare).flatten().or_else(|| NonNull::new(unsafe { alloc::alloc(layout(size)) }))
 }
 
 fn allocate_large(mut size: usize) -> Option<NonNull<u8>> {
@@ -78,14 +140,13 @@ fn take(class: usize) -> Option<NonNull<u8>> {
 
 /// # Safety
 /// `block` came from [`allocate`] with this size, and is not used again.
-#[inline]
 pub(super) unsafe fn free(block: NonNull<u8>, size: usize) {
     // SAFETY: the caller vouches for the block.
     unsafe {
         if (LARGE..=CAP).contains(&size) {
-            keep(block, class_of(size))
-        } else {
-            alloc::dealloc(block.as_ptr(), layout(size))
+            keep(block, class_of(size));
+        } else if size > SMALL || !keep_spare(block) {
+            alloc::dealloc(block.as_ptr(), layout(size));
         }
     }
 }

@@ -15,7 +15,7 @@ use opdock_plugin_api::{element_count, ensure};
 
 use self::block::Block;
 pub(crate) use self::block::{Access, Header, Owner};
-use crate::{DType, Device, Element, Error, Result, TensorView};
+use crate::{DType, Element, Error, Result, TensorView};
 
 /// A dense, row-major array. Cloning it shares the elements. It dereferences to a [`TensorView`], which reads them.
 ///
@@ -174,9 +174,12 @@ impl Tensor {
     }
 
     /// A handle whose elements stay as they are now: a copy, if the program that lent them could change them.
+    /// That fails off the CPU, where the host cannot copy.
     pub(crate) fn snapshot(&self) -> Result<Tensor> {
-        let is_lent = matches!(self.access(), Access::Lent | Access::LentReadOnly);
-        if is_lent && self.device() == Device::CPU { Tensor::copy_of(self) } else { Ok(self.clone()) }
+        match self.access() {
+            Access::Lent | Access::LentReadOnly => Tensor::copy_of(self),
+            Access::Owned | Access::Frozen => Ok(self.clone()),
+        }
     }
 
     #[inline]

@@ -8,7 +8,8 @@
 //! - A function that can fail returns a [`Code`], and tells its [`ErrorSink`] why. Its `out` arguments count only on
 //!   success.
 //! - A struct that starts with `struct_size` may grow at its end. Its reader copies the lesser of that size and its own
-//!   into a zeroed struct, and takes a null slot to mean "unsupported". Other structs never change.
+//!   into a zeroed struct, and takes a null slot to mean "unsupported". Other structs never change. A `Call` or a
+//!   `Tensor` is read in place instead, with a look at its size before any field that ABI 1.0 lacks.
 //! - Nothing unwinds out of a callback.
 
 #![allow(unsafe_code)]

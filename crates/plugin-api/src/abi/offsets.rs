@@ -1,5 +1,5 @@
-//! Pins the layout of ABI 1.0 on 64-bit targets, so that moving a field fails the build. A later release adds its own
-//! fields to these rows and changes none.
+//! Pins the layout of ABI 1.0 on 64-bit targets, so that moving a field fails the build. A later release appends its
+//! fields to a row and raises its size. No offset ever changes.
 
 #![cfg(target_pointer_width = "64")]
 

@@ -9,7 +9,7 @@ use std::ffi::c_void;
 pub struct DType(pub u32);
 
 impl DType {
-    /// One byte, 0 or 1.
+    /// One byte, meant to be 0 or 1. The host does not check that, so a reader has to cope with any byte.
     pub const BOOL: DType = DType(0x0806);
     /// `int8_t`.
     pub const I8: DType = DType(0x0800);
@@ -84,7 +84,7 @@ pub struct Tensor {
     pub data: *mut c_void,
     /// The number of elements: the product of `dims`.
     pub len: usize,
-    /// `rank` sizes, in host memory.
+    /// `rank` sizes, in host memory. Never null.
     pub dims: *const usize,
     /// The number of dimensions; 0 for a scalar.
     pub rank: usize,
@@ -105,7 +105,7 @@ pub struct Tensor {
 pub struct TensorTable {
     /// The size of this struct.
     pub struct_size: usize,
-    /// Returns a counted handle to the same contents, or null when memory runs out. The handle may be `tensor` or a
+    /// Returns a counted handle to the same contents, or null if it cannot have one. The handle may be `tensor` or a
     /// copy. It stays valid and unchanged until released, even after its host has gone. Any thread.
     pub retain: Option<unsafe extern "C" fn(tensor: *const Tensor) -> *const Tensor>,
     /// Gives up one counted handle. Any thread.

@@ -7,13 +7,14 @@ use std::ffi::c_void;
 use std::slice;
 
 use super::Workers;
-use crate::boundary::{array, fetch, slot};
+use crate::boundary::{fetch, slot};
 use crate::{Element, Error, Result, Services, TensorView, abi};
 
 /// The SDK's side of a call. It is neither `Send` nor `Sync`, which keeps the tokens that borrow it on this thread.
 pub struct Frame<'a> {
     pub(super) call: *mut abi::Call,
-    pub(super) services: &'a Services,
+    services: &'a Services,
+    host: &'a abi::Host,
     /// How many outputs have been written in full.
     finished: Cell<usize>,
 }
@@ -23,12 +24,12 @@ impl<'a> Frame<'a> {
     /// `call` is a running call of the host behind `services`, and outlives the frame.
     #[inline]
     pub(super) unsafe fn new(call: *mut abi::Call, services: &'a Services) -> Frame<'a> {
-        Frame { call, services, finished: Cell::new(0) }
+        Frame { call, services, host: services.table(), finished: Cell::new(0) }
     }
 
     #[inline]
     pub(super) fn host(&self) -> &'a abi::Host {
-        self.services.table()
+        self.host
     }
 
     #[inline]
@@ -39,8 +40,9 @@ impl<'a> Frame<'a> {
 
     #[inline]
     pub(super) fn input(&self, index: usize) -> &TensorView {
+        assert!(index < self.fields().input_count, "the call has fewer inputs than the kernel was created for");
         // SAFETY: the host lends the inputs with the call.
-        unsafe { TensorView::from_raw(array(self.fields().inputs, self.fields().input_count)[index]) }
+        unsafe { TensorView::from_raw(*self.fields().inputs.add(index)) }
     }
 
     #[inline]

@@ -75,7 +75,7 @@ impl<'a> AnyOutput<'a> {
         Ok(tensor.data)
     }
 
-    #[inline]
+    #[inline(always)]
     fn allocate(&self, dims: &[usize], reuse: isize) -> Result<&'a abi::Tensor> {
         let output = slot(self.frame.host().output, "producing an output")?;
         // SAFETY: the call is running on this thread, and the host keeps the output that it gives until the call ends.
@@ -115,21 +115,20 @@ impl<'a, T: Element> Output<'a, T> {
 
     /// Applies `function` to each element of `x`: with vector instructions, on the host's threads if `x` is large, and
     /// in `x`'s own memory if nobody else holds it.
-    #[inline]
+    #[inline(always)]
     pub fn map<U: Element>(self, x: Input<U>, function: impl Fn(U) -> T + Sync) -> Result<()> {
-        let (source, len) = (Shared(x.values.cast::<U>().cast_mut()), x.len());
-        let target = Shared(self.allocate(x.dims(), self.reusable(&x))?.cast::<MaybeUninit<T>>());
-        let in_place = source.get().addr() == target.get().addr();
-        self.any.frame.workers().parallel_for(len, Workers::GRAIN, |part| {
-            // SAFETY: both tensors have `len` elements, and the parts are disjoint. The two are the same memory, and
-            // then of the same type, or do not overlap. `x` is consumed, so nothing else borrows it.
-            unsafe {
-                let target = slice::from_raw_parts_mut(target.get().add(part.start), part.len());
-                let source = (!in_place).then(|| slice::from_raw_parts(source.get().add(part.start), part.len()));
-                map_part(source, target, &function);
+        /// Fewer elements than fill a vector are not worth choosing instructions for.
+        const FEW: usize = 8;
+        let (source, target) = (x.values.cast::<U>(), self.allocate(x.dims(), self.reusable(&x))?);
+        // SAFETY: the two tensors have the same dims. They are the same memory, and then of the same type, or do not
+        // overlap. `x` is consumed, so nothing else borrows it.
+        unsafe {
+            if target.len() < FEW {
+                (0..target.len()).for_each(|i| target.cast::<T>().add(i).write(function(source.add(i).read())));
+            } else {
+                map_many(self.any.frame.workers(), source, target, function)?;
             }
-            Ok(())
-        })?;
+        }
         self.any.frame.finish_output();
         Ok(())
     }
@@ -213,7 +212,7 @@ impl<'a, T: Element> Output<'a, T> {
     }
 
     /// The memory of the output, never null.
-    #[inline]
+    #[inline(always)]
     pub(super) fn allocate(&self, dims: &[usize], reuse: isize) -> Result<*mut [MaybeUninit<T>]> {
         let tensor = self.any.allocate(dims, reuse)?;
         expect(tensor, T::DTYPE)?;
@@ -223,23 +222,35 @@ impl<'a, T: Element> Output<'a, T> {
 }
 
 /// # Safety
-/// Without a `source`, `target` holds initialised values of `U`, which is `T`.
-#[inline]
-unsafe fn map_part<U: Element, T: Element>(
-    source: Option<&[U]>,
-    target: &mut [MaybeUninit<T>],
-    function: &impl Fn(U) -> T,
-) {
-    simd::dispatch(
-        #[inline(always)]
-        || match source {
-            Some(source) => target.iter_mut().zip(source).for_each(|(slot, value)| _ = slot.write(function(*value))),
-            None if T::DTYPE == U::DTYPE => target.iter_mut().for_each(|slot| {
-                // SAFETY: the caller says that the slots hold values of `U`.
-                let value = unsafe { slot.as_ptr().cast::<U>().read() };
-                slot.write(function(value));
-            }),
-            None => unreachable!("an output took over an input of another type"),
-        },
-    );
+/// `source` has as many elements as `target`, and is the same memory of the same type or does not overlap it.
+#[inline(never)]
+unsafe fn map_many<U: Element, T: Element>(
+    workers: Workers,
+    source: *const U,
+    target: *mut [MaybeUninit<T>],
+    function: impl Fn(U) -> T + Sync,
+) -> Result<()> {
+    let (len, source, target) = (target.len(), Shared(source.cast_mut()), Shared(target.cast::<MaybeUninit<T>>()));
+    workers.parallel_for(len, Workers::GRAIN, |part| {
+        let in_place = T::DTYPE == U::DTYPE && source.get().addr() == target.get().addr();
+        // SAFETY: the parts are disjoint, and the source is borrowed only if it is other memory.
+        let (source, target) = unsafe {
+            let source = (!in_place).then(|| slice::from_raw_parts(source.get().add(part.start), part.len()));
+            (source, slice::from_raw_parts_mut(target.get().add(part.start), part.len()))
+        };
+        simd::dispatch(
+            #[inline(always)]
+            || match source {
+                Some(source) => {
+                    target.iter_mut().zip(source).for_each(|(slot, value)| _ = slot.write(function(*value)))
+                }
+                None => target.iter_mut().for_each(|slot| {
+                    // SAFETY: in place, the slots hold the values of the source.
+                    let value = unsafe { slot.as_ptr().cast::<U>().read() };
+                    slot.write(function(value));
+                }),
+            },
+        );
+        Ok(())
+    })
 }

@@ -222,10 +222,10 @@ macro_rules! computes {
                 Ok(())
             }
 
-            #[inline]
+            #[inline(always)]
             fn run<'a>(&self, state: &'a S, cursor: &mut Cursor<'a>) -> Result<()> {
-                #[inline]
-                fn call<$($P),*>(function: impl Fn($($P),*) -> Result<()>, $($P: $P),*) -> Result<()> {
+                #[inline(always)]
+                fn call<$($P),*>(function: &impl Fn($($P),*) -> Result<()>, $($P: $P),*) -> Result<()> {
                     function($($P),*)
                 }
                 call(self, $($P::take(state, cursor)?),*)

@@ -1,0 +1,31 @@
+"""The cost of a call, and of starting a process, beside TVM-FFI."""
+
+import importlib.metadata
+import subprocess
+from functools import partial
+
+from harness import Setting, Word, compare, heading, mebibytes, nanoseconds, number
+
+
+def run(setting: Setting) -> None:
+    tvm = importlib.metadata.distribution("apache-tvm-ffi").locate_file("tvm_ffi")
+    flags = [f"-I{tvm}/include", f"-L{tvm}/lib", f"-Wl,-rpath,{tvm}/lib", "-ltvm_ffi"]
+    module = setting.compile("tvm_kernel.cc", "-shared", "-fPIC", "-fvisibility=hidden", *flags)
+    client = setting.compile("tvm_client.c", *flags)
+    assert subprocess.check_output([client, module, "once"]) == b"[3, 5, 7, 9]\n"
+    ours = partial(setting.ours, "dispatch", plugin="example_kernels")
+
+    heading("Dispatch: `Affine` on 4 floats")
+    prepared, by_name = ours("prepared"), ours("by-name")
+    compare("Prepared, output allocated and freed", prepared, "TVM-FFI", partial(number, client, module, "prepared"), 0.8)
+    compare("Prepared, into the caller's output", ours("into"), "TVM-FFI", partial(number, client, module, "into"), 1.0)
+    compare("By name", by_name, "prepared", prepared, 3.0)
+    compare("By name, among 10,000 ops", ours("by-name-among-10000"), "among 5", by_name, 1.0)
+    compare("Two threads on one prepared op, per call", ours("two-threads"), "one thread", prepared, 1 / 1.8)
+
+    cost = setting.compile("process_cost.c")
+    command: list[Word] = [setting.dist / "bin/opdock", "--plugin", setting.plugin("example_kernels")]
+    command += ["run", "Affine", "[1,2,3,4]", "--attr", "scale=2", "--attr", "shift=1"]
+    for kind, unit in [("time", nanoseconds), ("memory", mebibytes)]:
+        own, peer = partial(number, cost, kind, 50, *command), partial(number, cost, kind, 50, client, module, "once")
+        compare(f"`opdock run` from start to exit, {kind}", own, "C on TVM-FFI", peer, 1.5, unit)

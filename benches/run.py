@@ -1,0 +1,25 @@
+"""Runs the benchmark's suites, all or those named: run.py DIST OPDOCK_BENCH [SUITE...]."""
+
+import sys
+import tempfile
+from pathlib import Path
+
+import dispatch
+import files
+import kernels
+from harness import Setting
+
+SUITES = {"dispatch": dispatch.run, "rms-norm": kernels.run, "files": files.run}
+
+
+def main() -> None:
+    dist, bench, *names = sys.argv[1:]
+    if unknown := set(names) - set(SUITES):
+        sys.exit(f"there is no suite {', '.join(sorted(unknown))}; there are {', '.join(SUITES)}")
+    for name in names or SUITES:
+        with tempfile.TemporaryDirectory(dir=Path(dist).parent, prefix="bench-") as scratch:
+            SUITES[name](Setting(Path(dist), Path(bench), Path(scratch)))
+
+
+if __name__ == "__main__":
+    main()
