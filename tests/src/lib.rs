@@ -1,5 +1,7 @@
 //! Builds the real shared libraries and programs that the tests in `tests/` run.
 
+pub mod manual;
+
 use std::collections::HashMap;
 use std::env::consts::{DLL_PREFIX, DLL_SUFFIX, EXE_SUFFIX};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};

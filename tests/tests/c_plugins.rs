@@ -10,7 +10,7 @@ use std::process::Command;
 use observed::{assert_refused, assert_sums, logging_host};
 use opdock_host::schema::{Gradient, GradientInput};
 use opdock_host::{AttrValue, Code, DType, Host, LogLevel, Shape, Tensor, TensorSpec};
-use opdock_tests::{assert_fails, build_dir, c_plugin, example_c, host_with, load, opdock, root, succeed};
+use opdock_tests::{assert_fails, build_dir, c_plugin, example_c, host_with, load, manual, root, succeed};
 
 #[test]
 fn hard_swish_matches_its_definition_in_both_types() {
@@ -125,8 +125,7 @@ fn a_builder_that_overflows_fails_the_load() {
 
 /// The first block of code in `language` in the manual's page on C.
 fn manual_block(language: &str) -> String {
-    let page = fs::read_to_string(root().join("docs/c.md")).unwrap();
-    page.split_once(&format!("```{language}\n")).unwrap().1.split_once("```").unwrap().0.into()
+    manual::blocks("c.md").into_iter().find(|block| block.language == language).unwrap().text
 }
 
 #[test]
@@ -141,9 +140,7 @@ fn the_manuals_kernel_takes_at_most_forty_lines_and_runs_as_shown() {
         succeed(Command::new(compiler).args(strict).current_dir(&folder));
     }
 
-    let script = format!("opdock() {{ \"$0\" \"$@\"; }}\n{}", manual_block("sh"));
-    let mut shell = Command::new("sh");
-    shell.args(["-ec", &script]).arg(opdock().get_program()).env_remove("OPDOCK_PLUGIN_PATH").current_dir(&folder);
+    let mut shell = manual::Session::new(folder.path()).command(&manual_block("sh"));
     let printed = String::from_utf8(succeed(&mut shell).stdout).unwrap();
     assert!(printed.contains("[-0.5, 3"), "{printed}");
 }
