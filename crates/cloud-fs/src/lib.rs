@@ -1,0 +1,30 @@
+//! Cloud storage as an ordinary plugin: `s3://`, `gs://` and `az://` on object_store, and read-only `http(s)://`.
+
+#![forbid(unsafe_code)]
+
+mod failure;
+mod patience;
+mod read_ahead;
+mod runtime;
+mod store;
+mod transport;
+mod web;
+
+use opdock_plugin_api::{Plugin, Result, export_plugin};
+
+use crate::store::{Azure, Google, ObjectStorage, Provider, S3};
+use crate::web::Web;
+
+fn register(plugin: &mut Plugin) -> Result<()> {
+    add_store::<S3>(plugin, "s3")?;
+    add_store::<Google>(plugin, "gs")?;
+    add_store::<Azure>(plugin, "az")?;
+    ["http", "https"].into_iter().try_for_each(|name| plugin.filesystem(name, move |options| Web::new(name, options)))
+}
+
+fn add_store<P: Provider>(plugin: &mut Plugin, scheme: &str) -> Result<()> {
+    let services = plugin.services().clone();
+    plugin.filesystem(scheme, move |options| ObjectStorage::<P>::new(options, services.clone()))
+}
+
+export_plugin!(register);

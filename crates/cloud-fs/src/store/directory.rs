@@ -1,0 +1,101 @@
+//! Listing and deleting directories, a page at a time.
+//!
+//! Both go level by level. object_store drops the slash from a marker such as `a/b/`, so in a flat listing of `a` it
+//! would pass for the file `a/b`. In the listing of `a/b` itself it cannot be mistaken.
+
+use object_store::path::Path;
+use object_store::{ListResult, ObjectMeta};
+use opdock_plugin_api::fs::{Entry, Listing, Metadata};
+use opdock_plugin_api::{Error, Result};
+
+use super::bucket::{Bucket, prefix_of};
+
+pub(super) fn metadata(object: &ObjectMeta) -> Metadata {
+    // Listings have fractions of a second and HEAD has none, yet the two have to agree.
+    let seconds = u64::try_from(object.last_modified.timestamp()).ok();
+    let modified = seconds.map(|seconds| std::time::UNIX_EPOCH + std::time::Duration::from_secs(seconds));
+    Metadata::file(object.size).modified_at(modified)
+}
+
+/// Part of what is directly in a directory.
+struct Page {
+    entries: Vec<(Path, Entry)>,
+    has_marker: bool,
+}
+
+struct Pages {
+    bucket: Bucket,
+    directory: Path,
+    /// `None` at the end. The first page has no token.
+    next: Option<Option<String>>,
+}
+
+impl Pages {
+    fn new(bucket: &Bucket, directory: &Path) -> Pages {
+        Pages { bucket: bucket.clone(), directory: directory.clone(), next: Some(None) }
+    }
+
+    fn fetch(&mut self, token: Option<String>) -> Result<Page> {
+        let prefix = prefix_of(&self.directory);
+        let page = self.bucket.page(&prefix, token.clone())?;
+        if token.is_some() && page.page_token == token {
+            return Err(Error::data_loss("the server sends the same page of the listing again"));
+        }
+        let ListResult { common_prefixes, objects, .. } = page.result;
+        let (markers, files): (Vec<_>, _) = objects.into_iter().partition(|object| object.location == self.directory);
+        let files = files.into_iter().map(|object| (metadata(&object), object.location));
+        let to_entry = |(metadata, key): (Metadata, Path)| {
+            let name = key.as_ref().strip_prefix(&prefix).filter(|name| !name.is_empty());
+            let unusable =
+                || Error::invalid_argument("the bucket has a key that no path can express: it starts with '/'");
+            let entry = Entry::new(name.ok_or_else(unusable)?, metadata);
+            Ok((key, entry))
+        };
+        let directories = common_prefixes.into_iter().map(|key| (Metadata::directory(), key));
+        let entries = files.chain(directories).map(to_entry).collect::<Result<_>>()?;
+        self.next = page.page_token.map(Some);
+        Ok(Page { entries, has_marker: !markers.is_empty() })
+    }
+}
+
+impl Iterator for Pages {
+    type Item = Result<Page>;
+
+    fn next(&mut self) -> Option<Result<Page>> {
+        self.next.take().map(|token| self.fetch(token))
+    }
+}
+
+/// The entries of a directory, or `None` if no key shows in it, not even a marker.
+pub(super) fn list(bucket: &Bucket, directory: &Path) -> Result<Option<Listing>> {
+    let mut pages = Pages::new(bucket, directory);
+    let is_blank = |page: &Page| page.entries.is_empty() && !page.has_marker;
+    let Some(first) = pages.find(|page| !page.as_ref().is_ok_and(is_blank)).transpose()? else { return Ok(None) };
+    let entries = |page: Result<Page>| match page {
+        Ok(page) => page.entries.into_iter().map(|(_, entry)| Ok(entry)).collect(),
+        Err(error) => vec![Err(error)],
+    };
+    Ok(Some(Box::new([Ok(first)].into_iter().chain(pages).flat_map(entries))))
+}
+
+/// Deletes all that lies below a directory. A page's token stays good when the keys before it go.
+pub(super) fn delete_tree(bucket: &Bucket, root: &Path) -> Result<()> {
+    let mut pending = vec![root.clone()];
+    while let Some(directory) = pending.pop() {
+        for page in Pages::new(bucket, &directory) {
+            let page = page?;
+            let mut keys = Vec::from_iter(marker_of(bucket, &directory).filter(|_| page.has_marker));
+            for (key, entry) in page.entries {
+                if entry.metadata.is_dir() { &mut pending } else { &mut keys }.push(key);
+            }
+            bucket.delete(keys)?;
+        }
+    }
+    Ok(())
+}
+
+/// The key `directory/`, which other tools store to show an empty directory.
+pub(super) fn marker_of(bucket: &Bucket, directory: &Path) -> Option<Path> {
+    // object_store does not promise that this leaves a slash at the end. Without one, it would name a file.
+    Some(directory.clone().join("")).filter(|key| bucket.abilities.reaches_markers && key.as_ref().ends_with('/'))
+}

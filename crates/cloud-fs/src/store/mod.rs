@@ -1,0 +1,177 @@
+//! An object store as a filesystem. A path is `BUCKET/KEY`, and a directory exists while a key lies below it.
+
+mod bucket;
+mod directory;
+mod location;
+mod provider;
+mod settings;
+mod writer;
+
+use std::collections::HashMap;
+use std::sync::{Mutex, PoisonError};
+
+use object_store::ObjectStoreExt;
+use opdock_plugin_api::fs::{
+    Capabilities, Filesystem, FsPath, Listing, Metadata, Options, ReadableFile, WritableFile, WriteMode,
+};
+use opdock_plugin_api::{Code, Error, Result, Services, ensure};
+
+use self::bucket::{Bucket, Found, not_found};
+use self::location::Location;
+pub(crate) use self::provider::{Azure, Google, Provider, S3};
+use self::settings::Settings;
+use self::writer::{Writer, name_is_taken};
+use crate::read_ahead::RangeReader;
+use crate::runtime::Threads;
+use crate::transport;
+
+/// S3 copies no more than this in one request.
+const LARGEST_COPY: u64 = 5_000_000_000;
+
+pub(crate) struct ObjectStorage<P: Provider> {
+    settings: Settings<P>,
+    /// Kept, because each holds the credentials that it has fetched.
+    buckets: Mutex<HashMap<String, Bucket>>,
+    client: reqwest::Client,
+    services: Services,
+    threads: Threads,
+}
+
+impl<P: Provider> ObjectStorage<P> {
+    pub(crate) fn new(options: &Options, services: Services) -> Result<Self> {
+        let variables = std::env::vars_os();
+        let variables = variables.filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
+        Ok(ObjectStorage {
+            settings: Settings::new(variables, options.iter())?,
+            buckets: Mutex::default(),
+            client: transport::new_client()?,
+            services,
+            threads: Threads::start()?,
+        })
+    }
+
+    fn locate<'a>(&self, path: &'a FsPath) -> Result<(Bucket, Location<'a>)> {
+        let location = Location::parse(path)?;
+        let mut buckets = self.buckets.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(bucket) = buckets.get(location.bucket) {
+            return Ok((bucket.clone(), location));
+        }
+        let (store, patience) = self.settings.open(location.bucket, &self.client)?;
+        let bucket = Bucket { store, patience, abilities: P::ABILITIES, spawner: self.threads.spawner.clone() };
+        buckets.insert(location.bucket.into(), bucket.clone());
+        Ok((bucket, location))
+    }
+}
+
+/// Refuses a target whose object would hide a directory. Credentials that can write but not list are given their way.
+fn check_target(bucket: &Bucket, target: &Location) -> Result<()> {
+    match bucket.is_directory(&target.key) {
+        Ok(true) => Err(Error::failed_precondition("it is a directory")),
+        Err(error) if error.code() != Code::PERMISSION_DENIED => Err(error),
+        _ if target.names_directory => Err(Error::failed_precondition("a name that ends in '/' is a directory's")),
+        _ => Ok(()),
+    }
+}
+
+/// Why something that has to be a directory, and is none, cannot be used.
+fn no_directory(bucket: &Bucket, location: &Location) -> Error {
+    match bucket.run(bucket.store.head(&location.key)) {
+        Ok(_) => Error::failed_precondition("it is not a directory"),
+        Err(_) => not_found(),
+    }
+}
+
+impl<P: Provider> Filesystem for ObjectStorage<P> {
+    fn capabilities(&self, _: &FsPath) -> Result<Capabilities> {
+        Ok(Capabilities::IMPLICIT_PARENTS | Capabilities::REPLACE | Capabilities::CREATE_NEW)
+    }
+
+    fn stat(&self, path: &FsPath) -> Result<Metadata> {
+        let (bucket, location) = self.locate(path)?;
+        match bucket.find(&location)? {
+            Found::Object(object) => Ok(directory::metadata(&object)),
+            Found::Directory => Ok(Metadata::directory()),
+            Found::Nothing => Err(not_found()),
+        }
+    }
+
+    fn list(&self, path: &FsPath) -> Result<Listing> {
+        let (bucket, location) = self.locate(path)?;
+        match directory::list(&bucket, &location.key)? {
+            Some(listing) => Ok(listing),
+            None if bucket.is_directory(&location.key)? => Ok(Box::new(std::iter::empty())),
+            None => Err(no_directory(&bucket, &location)),
+        }
+    }
+
+    fn open_reader(&self, path: &FsPath) -> Result<Box<dyn ReadableFile>> {
+        let (bucket, location) = self.locate(path)?;
+        let object = bucket.object(&location)?;
+        let size = object.size;
+        Ok(Box::new(RangeReader::new(size, move |range| {
+            bucket.spawner.spawn(bucket.clone().read(object.clone(), range))
+        })))
+    }
+
+    fn open_writer(&self, path: &FsPath, mode: WriteMode) -> Result<Box<dyn WritableFile>> {
+        let (bucket, location) = self.locate(path)?;
+        // This only spares a useless upload. The condition on the last request decides.
+        if mode == WriteMode::CREATE_NEW && matches!(bucket.find(&location), Ok(Found::Object(_) | Found::Directory)) {
+            return Err(name_is_taken());
+        }
+        check_target(&bucket, &location)?;
+        Ok(Box::new(Writer::new(bucket, location.key, mode, self.services.clone())))
+    }
+
+    fn create_dir(&self, path: &FsPath) -> Result<()> {
+        let (bucket, location) = self.locate(path)?;
+        match bucket.find(&Location { names_directory: location.key.is_root(), ..location })? {
+            Found::Nothing => Ok(()),
+            _ => Err(name_is_taken()),
+        }
+    }
+
+    fn delete_file(&self, path: &FsPath) -> Result<()> {
+        let (bucket, location) = self.locate(path)?;
+        bucket.delete(vec![bucket.object(&location)?.location])
+    }
+
+    fn delete_dir(&self, path: &FsPath) -> Result<()> {
+        let (bucket, location) = self.locate(path)?;
+        if self.list(path)?.next().transpose()?.is_some() {
+            return Err(Error::failed_precondition("it is not empty"));
+        }
+        if location.key.is_root() {
+            return Err(Error::failed_precondition("it is a bucket"));
+        }
+        bucket.delete(directory::marker_of(&bucket, &location.key).into_iter().collect())
+    }
+
+    fn copy(&self, from: &FsPath, to: &FsPath) -> Result<()> {
+        let ((bucket, source), target) = (self.locate(from)?, Location::parse(to)?);
+        // Two buckets may be on different servers, or have different credentials.
+        if !P::ABILITIES.copies || source.bucket != target.bucket || bucket.object(&source)?.size > LARGEST_COPY {
+            return Err(Error::unimplemented("the server cannot make this copy"));
+        }
+        check_target(&bucket, &target)?;
+        bucket.run(bucket.store.copy(&source.key, &target.key))
+    }
+
+    fn same_file(&self, first: &FsPath, second: &FsPath) -> Result<bool> {
+        let (first, second) = (Location::parse(first)?, Location::parse(second)?);
+        Ok((first.bucket, first.key) == (second.bucket, second.key))
+    }
+
+    fn delete_tree(&self, path: &FsPath) -> Result<()> {
+        let (bucket, location) = self.locate(path)?;
+        ensure!(!location.key.is_root(), "it is a whole bucket; name what is in it");
+        match bucket.find(&location)? {
+            Found::Nothing => Err(not_found()),
+            Found::Directory => directory::delete_tree(&bucket, &location.key),
+            Found::Object(_) if bucket.is_directory(&location.key)? => {
+                Err(Error::failed_precondition("a file and a directory both have that name; delete the file first"))
+            }
+            Found::Object(_) => bucket.delete(vec![location.key]),
+        }
+    }
+}

@@ -1,0 +1,71 @@
+//! `http://` and `https://`: any URL as a read-only file.
+
+mod resource;
+mod spool;
+
+use std::sync::Arc;
+
+use opdock_plugin_api::fs::{Capabilities, Filesystem, FsPath, Listing, Metadata, Options, ReadableFile};
+use opdock_plugin_api::{Error, Result};
+use reqwest::Url;
+
+use self::resource::{Resource, Version};
+use self::spool::Spool;
+use crate::patience::Patience;
+use crate::read_ahead::RangeReader;
+use crate::runtime::Threads;
+use crate::transport::{self, Transport};
+
+pub(crate) struct Web {
+    scheme: &'static str,
+    transport: Transport,
+    patience: Patience,
+    threads: Threads,
+}
+
+impl Web {
+    pub(crate) fn new(scheme: &'static str, options: &Options) -> Result<Web> {
+        options.expect_only(&Patience::OPTIONS)?;
+        let mut patience = Patience::default();
+        options.iter().try_for_each(|(name, value)| patience.set(name, value).map(drop))?;
+        let transport = Transport::new(transport::new_client()?, patience.timeout);
+        Ok(Web { scheme, transport, patience, threads: Threads::start()? })
+    }
+
+    fn resource(&self, path: &FsPath) -> Result<Resource> {
+        let url = Url::parse(&format!("{}://{}", self.scheme, path.to_str()?))
+            .map_err(|error| Error::invalid_argument(format!("it is not a valid URL: {error}")))?;
+        Ok(Resource::new(url, self.transport.clone(), self.patience))
+    }
+}
+
+impl Filesystem for Web {
+    fn capabilities(&self, _: &FsPath) -> Result<Capabilities> {
+        Ok(Capabilities::default())
+    }
+
+    fn stat(&self, path: &FsPath) -> Result<Metadata> {
+        Ok(Version::of(&self.threads.spawner.run(self.resource(path)?.probe())?).metadata())
+    }
+
+    fn list(&self, _: &FsPath) -> Result<Listing> {
+        Err(Error::unimplemented("HTTP has no listings"))
+    }
+
+    fn open_reader(&self, path: &FsPath) -> Result<Box<dyn ReadableFile>> {
+        let (resource, spawner) = (self.resource(path)?, self.threads.spawner.clone());
+        let mut response = spawner.run(resource.probe())?;
+        if resource::is_partial(&response) {
+            let version = Version::of(&response);
+            if let Some(size) = version.size.filter(|_| version.shows_changes()) {
+                let opened = Arc::new((resource, version));
+                return Ok(Box::new(RangeReader::new(size, move |range| {
+                    let opened = opened.clone();
+                    spawner.spawn(async move { opened.0.read(range, &opened.1).await })
+                })));
+            }
+            response = spawner.run(resource.whole())?;
+        }
+        Ok(Box::new(Spool::new(Version::of(&response).size, response.into_body(), spawner)))
+    }
+}
