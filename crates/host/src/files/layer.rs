@@ -5,7 +5,7 @@ use std::sync::{Arc, Weak};
 use arc_swap::ArcSwap;
 
 use super::open_files::{Origin, TrackedListing, TrackedReader, TrackedWriter};
-use super::uri::Uri;
+use super::uri::{Uri, without_end_slashes, without_secrets};
 use super::{ABSENT, Scheme, Transfer, glob, tolerate, tree};
 use crate::fs::{
     Capabilities, Entry, Filesystem, FsPath, Listing, Metadata, ReadableFile, WritableFile, WriteMode, Writer,
@@ -64,7 +64,7 @@ impl FileLayer {
             };
             Ok(Place { scheme: registry.scheme(&scheme)?.clone(), uri, path, verb })
         };
-        find().map_err(|error: Error| error.context(format_args!("cannot {verb} '{uri}'")))
+        find().map_err(|error: Error| error.context(format_args!("cannot {verb} '{}'", without_secrets(uri))))
     }
 }
 
@@ -147,9 +147,7 @@ impl Filesystem for FileLayer {
     fn delete_tree(&self, uri: &FsPath) -> Result<()> {
         let place = self.place("delete", uri)?;
         place.run(|_, path| tree::check_deletable(path))?;
-        // With a slash at its end, the name of a link would mean the directory that it leads to.
-        let slashes = place.path.as_bytes().iter().rev().take_while(|byte| **byte == b'/').count();
-        let uri = FsPath::new(&uri.as_bytes()[..uri.as_bytes().len() - slashes]);
+        let uri = without_end_slashes(uri);
         let own = self.place("delete", uri)?.offer(|filesystem, path| filesystem.delete_tree(path))?;
         own.map_or_else(|| tree::delete_tree(self, uri), Ok)
     }

@@ -6,6 +6,7 @@ mod local;
 mod memory;
 mod open_files;
 mod pattern;
+mod plan;
 mod scheme;
 mod transfer;
 mod tree;

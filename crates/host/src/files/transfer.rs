@@ -1,12 +1,17 @@
 //! Copying and moving, within a scheme or across two, so that no failure loses data.
 
-use super::tree::{check_depth, delete_emptied, has_directories};
-use super::uri::parent;
-use super::{FileLayer, local, tolerate};
-use crate::fs::{FileKind, Filesystem, FsPath, FsPathBuf, Metadata, WriteMode};
+use std::time::Duration;
+
+use super::plan::{Role, Step, is_inside, plan};
+use super::tree::{check_deletable, delete_emptied, has_directories};
+use super::uri::without_end_slashes;
+use super::{ABSENT, FileLayer, local, tolerate};
+use crate::fs::{FileKind, Filesystem, FsPath, FsPathBuf, WriteMode};
 use crate::{Code, Error, Result};
 
 const CHUNK: usize = 1 << 20;
+/// The clock that stamps local files advances at least this often.
+const CLOCK_TICK: Duration = Duration::from_millis(20);
 
 /// Copies and moves files and trees, from [`Host::transfer`](crate::Host::transfer).
 ///
@@ -15,32 +20,15 @@ const CHUNK: usize = 1 << 20;
 pub struct Transfer<'a> {
     layer: FileLayer,
     progress: Box<dyn FnMut(u64, u64) + 'a>,
+    /// Not when a directory moves: its target starts empty, so a file there is one of its own under another name.
+    may_replace: bool,
     done: u64,
     total: u64,
 }
 
-/// One thing to copy.
-struct Step {
-    from: FsPathBuf,
-    to: FsPathBuf,
-    /// Of what `from` leads to.
-    metadata: Metadata,
-    role: Role,
-}
-
-/// What a move does with a source once it has been copied.
-#[derive(Clone, Copy, PartialEq)]
-enum Role {
-    Own,
-    /// The link is deleted.
-    Link,
-    /// It was reached through a link, and stays.
-    BehindLink,
-}
-
 impl<'a> Transfer<'a> {
     pub(crate) fn new(layer: FileLayer) -> Transfer<'a> {
-        Transfer { layer, progress: Box::new(|_, _| {}), done: 0, total: 0 }
+        Transfer { layer, progress: Box::new(|_, _| {}), may_replace: true, done: 0, total: 0 }
     }
 
     /// Calls `progress` now and then with the bytes copied so far, and the bytes in all.
@@ -57,7 +45,8 @@ impl<'a> Transfer<'a> {
                 "cannot copy '{from}': it is a directory; copy it recursively"
             )));
         }
-        self.run(&[Step { from: from.into(), to: to.into(), metadata, role: Role::Own }])
+        let steps = plan(&self.layer, from, to, metadata)?;
+        self.run(&steps)
     }
 
     /// Copies a file, or a directory with all that it holds. If `to` is a directory already, the two are merged.
@@ -66,7 +55,7 @@ impl<'a> Transfer<'a> {
         if self.layer.same_file(from, to)? {
             return self.layer.stat(from).map(drop);
         }
-        let steps = self.plan(from, to, self.layer.stat(from)?)?;
+        let steps = plan(&self.layer, from, to, self.layer.stat(from)?)?;
         self.run(&steps)
     }
 
@@ -81,7 +70,7 @@ impl<'a> Transfer<'a> {
         if layer.same_file(from, to)? {
             return layer.stat(from).map(drop);
         }
-        if self.is_inside(to, from) {
+        if is_inside(&layer, to, from) {
             layer.stat(from)?;
             return Err(refuse("the target is inside the source"));
         }
@@ -92,6 +81,7 @@ impl<'a> Transfer<'a> {
             return Ok(());
         }
 
+        source.run(|_, path| check_deletable(path))?;
         let metadata = layer.stat(from)?;
         match tolerate(layer.stat(to), &[Code::NOT_FOUND])?.map(|target| (metadata.is_dir(), target.is_dir())) {
             Some((false, true)) => return Err(refuse("the target is a directory")),
@@ -102,8 +92,11 @@ impl<'a> Transfer<'a> {
             }
             _ => {}
         }
-        let steps = self.plan(from, to, metadata)?;
-        self.run(&steps)?;
+        let steps = plan(&layer, from, to, metadata)?;
+        if !source.shares_scheme(&target) {
+            let_the_clock_advance(&steps);
+        }
+        Transfer { may_replace: !metadata.is_dir(), ..self }.run(&steps)?;
         for step in steps.iter().filter(|step| !step.metadata.is_dir()) {
             // This also catches a target that lies in the source by way of another scheme, such as an archive.
             if layer.stat(&step.from)? != step.metadata {
@@ -115,68 +108,6 @@ impl<'a> Transfer<'a> {
             }
         }
         delete_sources(&layer, &steps)
-    }
-
-    /// Lists everything before anything is written, so that a copy can never feed on its own results.
-    fn plan(&self, from: &FsPath, to: &FsPath, metadata: Metadata) -> Result<Vec<Step>> {
-        let into_itself =
-            || Error::failed_precondition(format!("cannot copy '{from}' to '{to}': it would be copied into itself"));
-        if metadata.is_dir() && self.is_inside(to, from) {
-            return Err(into_itself());
-        }
-        let mut steps = Vec::new();
-        let mut pending = vec![(Step { from: from.into(), to: to.into(), metadata, role: Role::Own }, 0)];
-        while let Some((step, depth)) = pending.pop() {
-            if step.metadata.is_dir() {
-                check_depth(depth, from)?;
-                if self.layer.same_file(from, &step.to)? {
-                    return Err(into_itself());
-                }
-                for entry in self.layer.list(&step.from)? {
-                    let entry = entry?;
-                    pending.push((self.plan_child(&step, &entry.name, entry.metadata.kind)?, depth + 1));
-                }
-            }
-            steps.push(step);
-        }
-        Ok(steps)
-    }
-
-    fn plan_child(&self, directory: &Step, name: &FsPath, kind: FileKind) -> Result<Step> {
-        let from = directory.from.join(name);
-        let metadata = if kind == FileKind::DIRECTORY { Metadata::directory() } else { self.layer.stat(&from)? };
-        let refuse = |cause: &str| Err(Error::failed_precondition(format!("cannot copy '{from}': {cause}")));
-        if !metadata.is_dir() && metadata.kind != FileKind::FILE {
-            return refuse("it is not a regular file or a directory");
-        }
-        let leads_up = |above: &FsPath| self.layer.same_file(above, &from).unwrap_or(false);
-        if kind == FileKind::LINK
-            && metadata.is_dir()
-            && (ancestors(&from).any(leads_up) || self.is_inside(&directory.from, &from))
-        {
-            return refuse("it is a link to a directory above it");
-        }
-        let role = match directory.role {
-            Role::Own if kind == FileKind::LINK => Role::Link,
-            Role::Own => Role::Own,
-            _ => Role::BehindLink,
-        };
-        Ok(Step { to: directory.to.join(name), from, metadata, role })
-    }
-
-    /// Whether `inner`, which need not exist, lies below `outer`.
-    fn is_inside(&self, inner: &FsPath, outer: &FsPath) -> bool {
-        // A local path may reach its place through links, so its ancestors by name are not its real ones.
-        let place = self.layer.place("access", inner).ok().filter(|place| place.scheme.is_local());
-        let real = place.and_then(|place| local::real_path(place.path));
-        let normal = |above: &&FsPath| {
-            !inner.as_bytes()[above.as_bytes().len()..].split(|b| *b == b'/').any(|name| name == b"..")
-        };
-        let is_outer = |above: &FsPath| self.layer.same_file(above, outer).unwrap_or(false);
-        match &real {
-            Some(real) => ancestors(real).any(is_outer),
-            None => ancestors(inner).filter(normal).any(is_outer),
-        }
     }
 
     fn run(mut self, steps: &[Step]) -> Result<()> {
@@ -203,14 +134,34 @@ impl<'a> Transfer<'a> {
     fn copy_file(&mut self, Step { from, to, metadata, .. }: &Step) -> Result<()> {
         let layer = self.layer.clone();
         let (source, target) = (layer.place("copy", from)?, layer.place("copy to", to)?);
-        let own = |filesystem: &dyn Filesystem, path: &FsPath| {
-            filesystem.copy(path, target.path).map_err(|error| error.context(format_args!("to '{to}'")))
-        };
+        if !self.may_replace && tolerate(layer.stat(to), ABSENT)?.is_some_and(|found| !found.is_dir()) {
+            return Err(Error::already_exists(format!(
+                "cannot move '{from}': '{to}' is taken, perhaps by a name that its filesystem does not tell apart"
+            )));
+        }
+        let size = metadata.size.unwrap_or(0);
         self.advance(0);
-        if layer.same_file(from, to)? || (source.shares_scheme(&target) && source.offer(own)?.is_some()) {
-            self.advance(metadata.size.unwrap_or(0));
+        if layer.same_file(from, to)? {
+            self.advance(size);
             return Ok(());
         }
+        let own = |filesystem: &dyn Filesystem, path: &FsPath| {
+            // The slot has no way to report progress.
+            let copied = if source.scheme.is_local() {
+                local::copy(path, target.path, |bytes| self.advance(bytes))
+            } else {
+                filesystem.copy(path, target.path).map(|()| self.advance(size))
+            };
+            copied.map_err(|error| error.context(format_args!("to '{to}'")))
+        };
+        if source.shares_scheme(&target) && source.offer(own)?.is_some() {
+            return Ok(());
+        }
+        self.stream(from, to)
+    }
+
+    fn stream(&mut self, from: &FsPath, to: &FsPath) -> Result<()> {
+        let layer = self.layer.clone();
         let reader = layer.open_reader(from)?;
         let size = tolerate(reader.size(), &[Code::UNIMPLEMENTED])?;
         let mut writer = layer.open_writer(to, WriteMode::REPLACE)?;
@@ -219,6 +170,10 @@ impl<'a> Transfer<'a> {
         while let count @ 1.. = reader.read_at(offset, &mut buffer)? {
             writer.append(&buffer[..count])?;
             offset += count as u64;
+            // The file may have grown. Those in /proc claim to be empty.
+            if size.is_some_and(|size| size != 0 && offset > size) && offset > reader.size()? {
+                return Err(Error::data_loss(format!("cannot copy '{from}': it gives more bytes than its size")));
+            }
             self.advance(count as u64);
         }
         if let Some(size) = size.filter(|size| offset < *size) {
@@ -233,24 +188,30 @@ impl<'a> Transfer<'a> {
     }
 }
 
-fn ancestors(uri: &FsPath) -> impl Iterator<Item = &FsPath> {
-    std::iter::successors(parent(uri), |uri| parent(uri))
+/// Waits until a change to any source would give it a new time. Within one tick of the clock, it would not.
+fn let_the_clock_advance(steps: &[Step]) {
+    let newest = steps.iter().filter(|step| !step.metadata.is_dir()).filter_map(|step| step.metadata.modified).max();
+    if let Some(age) = newest.and_then(|time| time.elapsed().ok()) {
+        std::thread::sleep(CLOCK_TICK.saturating_sub(age));
+    }
 }
 
 /// Deletes what was copied and nothing else, so a file that has appeared since stays, and keeps its directory.
 fn delete_sources(layer: &FileLayer, steps: &[Step]) -> Result<()> {
-    // The root may be a link to a directory, which no `stat` shows. Then deleting it as a file works, and is all.
-    let root = &steps[0];
-    if root.metadata.is_dir() {
-        let name = root.from.as_bytes();
-        let name = FsPath::new(&name[..name.iter().rposition(|byte| *byte != b'/').map_or(0, |last| last + 1)]);
-        if layer.delete_file(name).is_ok() {
-            return Ok(());
+    let (mut directories, mut unlinked) = (Vec::new(), None::<FsPathBuf>);
+    for step in steps.iter().filter(|step| step.role != Role::BehindLink) {
+        if unlinked.as_ref().is_some_and(|link| step.from.as_bytes().starts_with(link.as_bytes())) {
+            continue;
+        }
+        // What `stat` or a listing calls a directory may be a link to one. Then deleting it as a file works, and is all.
+        let unlink = || tolerate(layer.delete_file(without_end_slashes(&step.from)), &[Code::FAILED_PRECONDITION]);
+        if !step.metadata.is_dir() || step.role == Role::Link {
+            layer.delete_file(&step.from)?;
+        } else if has_directories(layer, &step.from)? && unlink()?.is_some() {
+            unlinked = Some(step.from.join(""));
+        } else {
+            directories.push(&step.from);
         }
     }
-    steps.iter().rev().try_for_each(|step| match step.role {
-        Role::Own if step.metadata.is_dir() => delete_emptied(layer, &step.from),
-        Role::Own | Role::Link => layer.delete_file(&step.from),
-        Role::BehindLink => Ok(()),
-    })
+    directories.into_iter().rev().try_for_each(|directory| delete_emptied(layer, directory))
 }

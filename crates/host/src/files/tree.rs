@@ -58,8 +58,13 @@ fn delete_directory(layer: &FileLayer, root: &FsPath, uri: &FsPath, depth: usize
     check_depth(depth, root)?;
     // The listing is finished first, because deleting could make a paged one skip entries.
     for entry in layer.list(uri)?.collect::<Result<Vec<_>>>()? {
-        // As above: a listing may call a link to a directory a directory.
         let child = uri.join(&entry.name);
+        // A prefix may share its name with a file, which has an entry of its own.
+        if entry.metadata.is_dir() && !has_directories(layer, &child)? {
+            delete_directory(layer, root, &child, depth + 1)?;
+            continue;
+        }
+        // As above: a listing may call a link to a directory a directory.
         match tolerate(layer.delete_file(&child), &[Code::NOT_FOUND]) {
             Err(error) if error.code() != Code::FAILED_PRECONDITION || !entry.metadata.is_dir() => return Err(error),
             Err(_) => delete_directory(layer, root, &child, depth + 1)?,
@@ -71,7 +76,11 @@ fn delete_directory(layer: &FileLayer, root: &FsPath, uri: &FsPath, depth: usize
 
 /// Deletes a directory that has been emptied. One that was only implied by its contents has gone with them.
 pub(super) fn delete_emptied(layer: &FileLayer, uri: &FsPath) -> Result<()> {
-    tolerate(layer.delete_dir(uri), &[Code::NOT_FOUND]).map(drop)
+    match tolerate(layer.delete_dir(uri), &[Code::NOT_FOUND]) {
+        // What is left is a file that shared the name of the prefix.
+        Err(_) if !has_directories(layer, uri)? && layer.stat(uri).is_ok_and(|found| !found.is_dir()) => Ok(()),
+        outcome => outcome.map(drop),
+    }
 }
 
 /// Whether a directory has to be made before something is put in it, or to exist while it is empty.

@@ -35,6 +35,29 @@ impl Uri<'_> {
     }
 }
 
+/// A URI for a message: without the password before its host, and without the query of a web address, which may be
+/// signed. A web address's user name goes too, since tokens are put there.
+pub(super) fn without_secrets(uri: &FsPath) -> String {
+    let Some(Uri { scheme, prefix, path }) = Uri::parse(uri).ok().filter(|uri| uri.scheme != "file") else {
+        return uri.to_string();
+    };
+    let (is_web, mut path) = (matches!(&*scheme, "http" | "https"), path.to_string());
+    if let Some(mark) = path.find('?').filter(|_| is_web) {
+        path.replace_range(mark + 1.., "***");
+    }
+    // Secret keys are pasted with their slashes, so after `name:` anything up to an `@` is hidden, unless it is a port.
+    let authority = path.split('/').next().unwrap_or_default();
+    let has_password = authority.rsplit_once(':').is_some_and(|(_, rest)| rest.parse::<u16>().is_err());
+    let end = match authority.rfind('@') {
+        Some(end) => Some(end).filter(|end| is_web || authority[..*end].contains(':')),
+        None => path.find('@').filter(|_| has_password),
+    };
+    if let Some(end) = end {
+        path.replace_range(..end, "***");
+    }
+    format!("{prefix}{path}")
+}
+
 /// The URI without its last component, if that leaves one.
 pub(super) fn parent(uri: &FsPath) -> Option<&FsPath> {
     let Uri { prefix, path, .. } = Uri::parse(uri).ok()?;
@@ -42,6 +65,12 @@ pub(super) fn parent(uri: &FsPath) -> Option<&FsPath> {
     let path = path.as_bytes();
     let slash = last(&path[..last(path, false)?], true)?;
     Some(FsPath::new(&uri.as_bytes()[..=prefix.as_bytes().len() + last(&path[..slash], false)?]))
+}
+
+/// For a URI that is not a root. With a slash at its end, the name of a link means the directory that it leads to.
+pub(super) fn without_end_slashes(uri: &FsPath) -> &FsPath {
+    let bytes = uri.as_bytes();
+    FsPath::new(&bytes[..bytes.iter().rposition(|byte| *byte != b'/').map_or(0, |last| last + 1)])
 }
 
 /// Whether a name from a listing stays inside the directory that it is joined to.

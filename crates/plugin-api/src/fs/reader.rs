@@ -42,7 +42,8 @@ impl Reader {
     pub fn read_all(&self) -> Result<Vec<u8>> {
         const FIRST_READ: u64 = 64 << 20;
         // One byte more than the size finds the end in the same read.
-        let mut step = self.size()?.map_or(8 << 10, |size| size.min(FIRST_READ) as usize + 1);
+        let size = self.size()?;
+        let mut step = size.map_or(8 << 10, |size| size.min(FIRST_READ) as usize + 1);
         let mut bytes = Vec::new();
         loop {
             let start = bytes.len();
@@ -54,6 +55,10 @@ impl Reader {
                 return Ok(bytes);
             }
             step = bytes.len();
+            // The file may have grown. Those in /proc claim to be empty.
+            if size.is_some_and(|size| size != 0) && self.size()?.is_some_and(|size| step as u64 > size) {
+                return Err(Error::data_loss("the file gives more bytes than its size"));
+            }
         }
     }
 

@@ -5,7 +5,7 @@ mod system;
 mod writer;
 
 use std::fs;
-use std::io::ErrorKind;
+use std::io::{ErrorKind, Read};
 use std::path::Path;
 
 use self::reader::LocalReader;
@@ -31,6 +31,21 @@ pub(super) fn real_path(path: &FsPath) -> Option<FsPathBuf> {
     let path = std::path::absolute(native(path).ok()?).ok()?;
     let resolve = |known: &Path| Some(known.canonicalize().ok()?.join(path.strip_prefix(known).ok()?));
     path.ancestors().find_map(resolve).map(|real| real.into_os_string().into())
+}
+
+/// Copies a regular file inside the kernel, and reports each piece. A new file gets the permissions of its source.
+pub(super) fn copy(from: &FsPath, to: &FsPath, mut progress: impl FnMut(u64)) -> Result<()> {
+    const PIECE: u64 = 16 << 20;
+    let from = native(from)?;
+    if !fs::metadata(from)?.is_file() {
+        return Err(Error::unimplemented("it is not a regular file"));
+    }
+    let source = fs::File::open(from)?;
+    let mut writer = LocalWriter::open(native(to)?, WriteMode::REPLACE, Some(source.metadata()?.permissions()))?;
+    while let count @ 1.. = std::io::copy(&mut (&source).take(PIECE), writer.file())? {
+        progress(count);
+    }
+    Box::new(writer).close()
 }
 
 impl Filesystem for Local {
@@ -75,18 +90,6 @@ impl Filesystem for Local {
 
     fn delete_dir(&self, path: &FsPath) -> Result<()> {
         Ok(fs::remove_dir(native(path)?)?)
-    }
-
-    /// A new file gets the permissions of its source.
-    fn copy(&self, from: &FsPath, to: &FsPath) -> Result<()> {
-        let from = native(from)?;
-        if !fs::metadata(from)?.is_file() {
-            return Err(Error::unimplemented("it is not a regular file"));
-        }
-        let mut source = fs::File::open(from)?;
-        let mut writer = LocalWriter::open(native(to)?, WriteMode::REPLACE, Some(source.metadata()?.permissions()))?;
-        std::io::copy(&mut source, writer.file())?;
-        Box::new(writer).close()
     }
 
     fn rename(&self, from: &FsPath, to: &FsPath) -> Result<()> {

@@ -85,8 +85,11 @@ impl LocalWriter {
             None => {
                 let open = |path: &Path| options.clone().create_new(true).open(path);
                 // The crate's error names the temporary file, which means nothing to the user.
-                let named =
-                    temporary_name().make_in(directory_of(&target), open).map_err(|e| io::Error::from(e.kind()))?;
+                let explain = |error: io::Error| match error.kind() {
+                    ErrorKind::NotFound => Error::not_found("its directory does not exist"),
+                    kind => io::Error::from(kind).into(),
+                };
+                let named = temporary_name().make_in(directory_of(&target), open).map_err(explain)?;
                 let (file, path) = named.into_parts();
                 (file, Some(path))
             }

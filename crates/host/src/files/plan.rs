@@ -1,0 +1,123 @@
+//! The steps of a copy. All are listed before anything is written, so that a copy can never feed on its own results.
+
+use std::collections::HashSet;
+
+use super::tree::check_depth;
+use super::uri::{Uri, parent};
+use super::{ABSENT, FileLayer, local, tolerate};
+use crate::fs::{Entry, FileKind, Filesystem, FsPath, FsPathBuf, Metadata};
+use crate::{Error, Result};
+
+/// How many links to directories may lie behind other such links. A few levels of them multiply without end.
+const MAX_NESTED_LINKS: usize = 10_000;
+
+/// One thing to copy.
+pub(super) struct Step {
+    pub(super) from: FsPathBuf,
+    pub(super) to: FsPathBuf,
+    /// Of what `from` leads to.
+    pub(super) metadata: Metadata,
+    pub(super) role: Role,
+}
+
+/// What a move does with a source once it has been copied.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Role {
+    Own,
+    /// The link is deleted.
+    Link,
+    /// It was reached through a link, and stays.
+    BehindLink,
+}
+
+/// Each directory comes before its contents.
+pub(super) fn plan(layer: &FileLayer, from: &FsPath, to: &FsPath, metadata: Metadata) -> Result<Vec<Step>> {
+    let into_itself =
+        || Error::failed_precondition(format!("cannot copy '{from}' to '{to}': it would be copied into itself"));
+    if metadata.is_dir() && is_inside(layer, to, from) {
+        return Err(into_itself());
+    }
+    let (mut steps, mut nested_links) = (Vec::new(), 0);
+    let mut pending = vec![(Step { from: from.into(), to: to.into(), metadata, role: Role::Own }, 0, true)];
+    while let Some((step, depth, may_exist)) = pending.pop() {
+        if step.metadata.is_dir() {
+            check_depth(depth, from)?;
+            if layer.same_file(from, &step.to)? {
+                return Err(into_itself());
+            }
+            let links = if may_exist { links_in(layer, &step.to)? } else { None };
+            for entry in layer.list(&step.from)? {
+                let entry = entry?;
+                let child = plan_child(layer, &step, &entry)?;
+                // A write goes through a link in the target, which may lead to another part of the source.
+                if links.as_ref().is_some_and(|links| links.contains(&entry.name))
+                    && is_inside(layer, &child.to, from)
+                    && !layer.same_file(&child.from, &child.to)?
+                {
+                    return Err(into_itself().context(format_args!("'{}' is a link into the source", child.to)));
+                }
+                let is_directory_link = entry.metadata.kind == FileKind::LINK && child.metadata.is_dir();
+                nested_links += usize::from(is_directory_link && child.role == Role::BehindLink);
+                if nested_links > MAX_NESTED_LINKS {
+                    return Err(Error::resource_exhausted(format!(
+                        "cannot copy '{from}': its links lead to more than {MAX_NESTED_LINKS} links to directories"
+                    )));
+                }
+                pending.push((child, depth + 1, links.is_some()));
+            }
+        }
+        steps.push(step);
+    }
+    Ok(steps)
+}
+
+/// The names of the links in a directory, if it exists. Only local ones can be traced, so only they are looked for.
+fn links_in(layer: &FileLayer, directory: &FsPath) -> Result<Option<HashSet<FsPathBuf>>> {
+    if !layer.place("access", directory)?.scheme.is_local() {
+        return Ok(None);
+    }
+    let link = |entry: Entry| (entry.metadata.kind == FileKind::LINK).then_some(entry.name);
+    let listing = tolerate(layer.list(directory), ABSENT)?;
+    listing.map(|listing| listing.filter_map(|entry| entry.map(link).transpose()).collect()).transpose()
+}
+
+fn plan_child(layer: &FileLayer, directory: &Step, entry: &Entry) -> Result<Step> {
+    let (from, kind) = (directory.from.join(&entry.name), entry.metadata.kind);
+    let metadata = if kind == FileKind::DIRECTORY { Metadata::directory() } else { layer.stat(&from)? };
+    let refuse = |cause: &str| Err(Error::failed_precondition(format!("cannot copy '{from}': {cause}")));
+    if !metadata.is_dir() && metadata.kind != FileKind::FILE {
+        return refuse("it is not a regular file or a directory");
+    }
+    let leads_up = |above: &FsPath| layer.same_file(above, &from).unwrap_or(false);
+    if kind == FileKind::LINK
+        && metadata.is_dir()
+        && (ancestors(&from).any(leads_up) || is_inside(layer, &directory.from, &from))
+    {
+        return refuse("it is a link to a directory above it");
+    }
+    let role = match directory.role {
+        Role::Own if kind == FileKind::LINK => Role::Link,
+        Role::Own => Role::Own,
+        _ => Role::BehindLink,
+    };
+    Ok(Step { to: directory.to.join(&entry.name), from, metadata, role })
+}
+
+/// Whether `inner`, which need not exist, lies below `outer`.
+pub(super) fn is_inside(layer: &FileLayer, inner: &FsPath, outer: &FsPath) -> bool {
+    let (Ok(place), Ok(Uri { prefix, path, .. })) = (layer.place("access", inner), Uri::parse(inner)) else {
+        return false;
+    };
+    // With links or `..` in a path, its ancestors by name are not its real ones.
+    let real = place.scheme.is_local().then(|| local::real_path(path)).flatten();
+    let path = real.as_deref().unwrap_or(path);
+    let root: &[u8] = if path.as_bytes().starts_with(b"/") { b"/" } else { b"" };
+    let root = FsPathBuf::from([prefix.as_bytes(), root].concat());
+    let is_outer = |above: &FsPath| layer.same_file(above, outer).unwrap_or(false);
+    let Ok(plain) = path.normalize() else { return ancestors(inner).any(is_outer) };
+    !plain.as_bytes().is_empty() && ancestors(&root.join(&plain)).chain([&*root]).any(is_outer)
+}
+
+fn ancestors(uri: &FsPath) -> impl Iterator<Item = &FsPath> {
+    std::iter::successors(parent(uri), |uri| parent(uri))
+}

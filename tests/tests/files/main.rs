@@ -1,0 +1,13 @@
+//! The file layer: its contract, what it derives, and that it loses nothing.
+
+#![cfg(unix)]
+
+mod bucket;
+mod conformance;
+mod faults;
+mod fixture;
+mod globbing;
+mod local_writes;
+mod model;
+mod routing;
+mod transfers;
