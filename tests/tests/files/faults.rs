@@ -162,6 +162,15 @@ fn a_reader_that_lies_fails_a_move_and_replaces_nothing() {
 }
 
 #[test]
+fn a_failed_copy_does_not_repeat_the_password_in_a_uri() {
+    let fixture = Fixture::with_faults(&["user:secret@host/f=hello"], &[("flaw", "ends_early")]);
+    for from in ["faulty://user:secret@host", "faulty://user:secret@host/f"] {
+        let error = fixture.files().copy(from, "mem://f").unwrap_err();
+        assert!(error.message().contains("***@host") && !error.message().contains("secret"), "{error}");
+    }
+}
+
+#[test]
 fn reading_a_whole_file_trusts_neither_its_size_nor_that_it_ends() {
     let read = |flaw| Fixture::with_faults(&["f=hello"], &[("flaw", flaw)]).files().read("faulty://f");
     assert_eq!(read("huge_size").unwrap(), b"hello");

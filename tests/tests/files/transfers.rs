@@ -119,6 +119,14 @@ fn links_that_lead_in_a_circle_are_refused_before_anything_is_written() {
 }
 
 #[test]
+fn a_dangling_link_stops_a_copy_before_anything_is_written() {
+    let before = ["d/a=1", "d/l>gone"];
+    let fixture = Fixture::new(&before);
+    assert_fails(fixture.host.transfer().copy_tree(fixture.path("d"), fixture.path("e")), Code::NOT_FOUND, &["d/l"]);
+    assert_eq!(fixture.tree(), before);
+}
+
+#[test]
 fn links_that_multiply_are_refused() {
     let fixture = Fixture::new(&["4/"]);
     (0..4).for_each(|level| (0..200).for_each(|link| fixture.add(&format!("{level}/{link}>../{}", level + 1))));
@@ -152,8 +160,11 @@ fn the_root_of_a_filesystem_does_not_move() {
 fn a_source_that_changes_or_appears_during_a_move_stays() {
     let fixture = Fixture::new(&["d/f=1"]);
     let meddle = |entry: &str, to: &str| {
-        let transfer =
-            fixture.host.transfer().with_progress(|done, _| (done > 0).then(|| fixture.add(entry)).unwrap_or(()));
+        let transfer = fixture.host.transfer().with_progress(|done, _| {
+            if done > 0 {
+                fixture.add(entry)
+            }
+        });
         transfer.rename(fixture.path("d"), to)
     };
     assert_fails(meddle("d/f=2", "mem://first"), Code::ABORTED, &["changed"]);

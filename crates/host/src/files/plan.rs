@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use super::tree::check_depth;
-use super::uri::{Uri, parent};
+use super::uri::{Uri, parent, without_secrets as shown};
 use super::{ABSENT, FileLayer, local, tolerate};
 use crate::fs::{Entry, FileKind, Filesystem, FsPath, FsPathBuf, Metadata};
 use crate::{Error, Result};
@@ -32,8 +32,13 @@ pub(super) enum Role {
 
 /// Each directory comes before its contents.
 pub(super) fn plan(layer: &FileLayer, from: &FsPath, to: &FsPath, metadata: Metadata) -> Result<Vec<Step>> {
-    let into_itself =
-        || Error::failed_precondition(format!("cannot copy '{from}' to '{to}': it would be copied into itself"));
+    let into_itself = || {
+        Error::failed_precondition(format!(
+            "cannot copy '{}' to '{}': it would be copied into itself",
+            shown(from),
+            shown(to)
+        ))
+    };
     if metadata.is_dir() && is_inside(layer, to, from) {
         return Err(into_itself());
     }
@@ -54,13 +59,14 @@ pub(super) fn plan(layer: &FileLayer, from: &FsPath, to: &FsPath, metadata: Meta
                     && is_inside(layer, &child.to, from)
                     && !layer.same_file(&child.from, &child.to)?
                 {
-                    return Err(into_itself().context(format_args!("'{}' is a link into the source", child.to)));
+                    return Err(into_itself().context(format_args!("'{}' is a link into the source", shown(&child.to))));
                 }
                 let is_directory_link = entry.metadata.kind == FileKind::LINK && child.metadata.is_dir();
                 nested_links += usize::from(is_directory_link && child.role == Role::BehindLink);
                 if nested_links > MAX_NESTED_LINKS {
                     return Err(Error::resource_exhausted(format!(
-                        "cannot copy '{from}': its links lead to more than {MAX_NESTED_LINKS} links to directories"
+                        "cannot copy '{}': its links lead to more than {MAX_NESTED_LINKS} links to directories",
+                        shown(from)
                     )));
                 }
                 pending.push((child, depth + 1, links.is_some()));
@@ -84,7 +90,7 @@ fn links_in(layer: &FileLayer, directory: &FsPath) -> Result<Option<HashSet<FsPa
 fn plan_child(layer: &FileLayer, directory: &Step, entry: &Entry) -> Result<Step> {
     let (from, kind) = (directory.from.join(&entry.name), entry.metadata.kind);
     let metadata = if kind == FileKind::DIRECTORY { Metadata::directory() } else { layer.stat(&from)? };
-    let refuse = |cause: &str| Err(Error::failed_precondition(format!("cannot copy '{from}': {cause}")));
+    let refuse = |cause: &str| Err(Error::failed_precondition(format!("cannot copy '{}': {cause}", shown(&from))));
     if !metadata.is_dir() && metadata.kind != FileKind::FILE {
         return refuse("it is not a regular file or a directory");
     }

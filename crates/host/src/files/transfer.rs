@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::plan::{Role, Step, is_inside, plan};
 use super::tree::{check_deletable, delete_emptied, has_directories};
-use super::uri::without_end_slashes;
+use super::uri::{without_end_slashes, without_secrets as shown};
 use super::{ABSENT, FileLayer, local, tolerate};
 use crate::fs::{FileKind, Filesystem, FsPath, FsPathBuf, WriteMode};
 use crate::{Code, Error, Result};
@@ -42,7 +42,8 @@ impl<'a> Transfer<'a> {
         let metadata = self.layer.stat(from)?;
         if metadata.is_dir() {
             return Err(Error::failed_precondition(format!(
-                "cannot copy '{from}': it is a directory; copy it recursively"
+                "cannot copy '{}': it is a directory; copy it recursively",
+                shown(from)
             )));
         }
         let steps = plan(&self.layer, from, to, metadata)?;
@@ -66,7 +67,9 @@ impl<'a> Transfer<'a> {
     pub fn rename(self, from: impl AsRef<FsPath>, to: impl AsRef<FsPath>) -> Result<()> {
         let (from, to, layer) = (from.as_ref(), to.as_ref(), self.layer.clone());
         let (source, target) = (layer.place("move", from)?, layer.place("move to", to)?);
-        let refuse = |cause: &str| Error::failed_precondition(format!("cannot move '{from}' to '{to}': {cause}"));
+        let refuse = |cause: &str| {
+            Error::failed_precondition(format!("cannot move '{}' to '{}': {cause}", shown(from), shown(to)))
+        };
         if layer.same_file(from, to)? {
             return layer.stat(from).map(drop);
         }
@@ -75,7 +78,7 @@ impl<'a> Transfer<'a> {
             return Err(refuse("the target is inside the source"));
         }
         let own = |filesystem: &dyn Filesystem, path: &FsPath| {
-            filesystem.rename(path, target.path).map_err(|error| error.context(format_args!("to '{to}'")))
+            filesystem.rename(path, target.path).map_err(|error| error.context(format_args!("to '{}'", shown(to))))
         };
         if source.shares_scheme(&target) && source.offer(own)?.is_some() {
             return Ok(());
@@ -101,8 +104,10 @@ impl<'a> Transfer<'a> {
             // This also catches a target that lies in the source by way of another scheme, such as an archive.
             if layer.stat(&step.from)? != step.metadata {
                 let message = format!(
-                    "cannot move '{from}' to '{to}': '{}' changed while it was copied, so nothing was deleted",
-                    step.from
+                    "cannot move '{}' to '{}': '{}' changed while it was copied, so nothing was deleted",
+                    shown(from),
+                    shown(to),
+                    shown(&step.from)
                 );
                 return Err(Error::new(Code::ABORTED, message));
             }
@@ -124,7 +129,8 @@ impl<'a> Transfer<'a> {
             {
                 return Err(Error::failed_precondition(format!(
                     "cannot copy the directory '{}' onto the file '{}'",
-                    step.from, step.to
+                    shown(&step.from),
+                    shown(&step.to)
                 )));
             }
         }
@@ -136,7 +142,9 @@ impl<'a> Transfer<'a> {
         let (source, target) = (layer.place("copy", from)?, layer.place("copy to", to)?);
         if !self.may_replace && tolerate(layer.stat(to), ABSENT)?.is_some_and(|found| !found.is_dir()) {
             return Err(Error::already_exists(format!(
-                "cannot move '{from}': '{to}' is taken, perhaps by a name that its filesystem does not tell apart"
+                "cannot move '{}': '{}' is taken, perhaps by a name that its filesystem does not tell apart",
+                shown(from),
+                shown(to)
             )));
         }
         let size = metadata.size.unwrap_or(0);
@@ -152,7 +160,7 @@ impl<'a> Transfer<'a> {
             } else {
                 filesystem.copy(path, target.path).map(|()| self.advance(size))
             };
-            copied.map_err(|error| error.context(format_args!("to '{to}'")))
+            copied.map_err(|error| error.context(format_args!("to '{}'", shown(to))))
         };
         if source.shares_scheme(&target) && source.offer(own)?.is_some() {
             return Ok(());
@@ -172,12 +180,18 @@ impl<'a> Transfer<'a> {
             offset += count as u64;
             // The file may have grown. Those in /proc claim to be empty.
             if size.is_some_and(|size| size != 0 && offset > size) && offset > reader.size()? {
-                return Err(Error::data_loss(format!("cannot copy '{from}': it gives more bytes than its size")));
+                return Err(Error::data_loss(format!(
+                    "cannot copy '{}': it gives more bytes than its size",
+                    shown(from)
+                )));
             }
             self.advance(count as u64);
         }
         if let Some(size) = size.filter(|size| offset < *size) {
-            return Err(Error::data_loss(format!("cannot copy '{from}': it ended after {offset} of its {size} bytes")));
+            return Err(Error::data_loss(format!(
+                "cannot copy '{}': it ended after {offset} of its {size} bytes",
+                shown(from)
+            )));
         }
         writer.close()
     }

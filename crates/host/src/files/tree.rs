@@ -2,7 +2,7 @@
 
 use opdock_plugin_api::ensure;
 
-use super::uri::parent;
+use super::uri::{parent, without_secrets as shown};
 use super::{FileLayer, tolerate};
 use crate::fs::{Capabilities, Entry, Filesystem, FsPath, FsPathBuf, Listing};
 use crate::{Code, Error, Result};
@@ -12,7 +12,10 @@ pub(super) const MAX_DEPTH: usize = 512;
 
 pub(super) fn check_depth(depth: usize, root: &FsPath) -> Result<()> {
     if depth > MAX_DEPTH {
-        return Err(Error::resource_exhausted(format!("'{root}' has more than {MAX_DEPTH} levels of directories")));
+        return Err(Error::resource_exhausted(format!(
+            "'{}' has more than {MAX_DEPTH} levels of directories",
+            shown(root)
+        )));
     }
     Ok(())
 }
@@ -21,7 +24,10 @@ pub(super) fn create_dirs(layer: &FileLayer, uri: &FsPath) -> Result<()> {
     let ensure_dir = |uri: &FsPath| match layer.create_dir(uri) {
         Err(error) if error.code() == Code::ALREADY_EXISTS => match tolerate(layer.stat(uri), &[Code::NOT_FOUND])? {
             Some(metadata) if metadata.is_dir() => Ok(()),
-            _ => Err(Error::failed_precondition(format!("cannot create the directory '{uri}': a file has that name"))),
+            _ => Err(Error::failed_precondition(format!(
+                "cannot create the directory '{}': a file has that name",
+                shown(uri)
+            ))),
         },
         outcome => outcome,
     };
