@@ -4,12 +4,13 @@ import sys
 import tempfile
 from pathlib import Path
 
+import cloud
 import dispatch
 import files
 import kernels
 from harness import Setting
 
-SUITES = {"dispatch": dispatch.run, "rms-norm": kernels.run, "files": files.run}
+SUITES = {"dispatch": dispatch.run, "rms-norm": kernels.run, "files": files.run, "cloud": cloud.run}
 
 
 def main() -> None:

@@ -8,6 +8,9 @@ import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
 
+# test_cloud.py runs these in a network namespace.
+collect_ignore = ["cloud"]
+
 
 @pytest.fixture(scope="session")
 def dist():

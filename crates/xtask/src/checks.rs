@@ -8,7 +8,7 @@ use crate::venv::Venv;
 use crate::{demo, dist};
 
 /// The programs that the Python tests start.
-const TOOLS: &[Tool] = &[Tool { program: "valgrind", package: "valgrind" }];
+const TOOLS: &[Tool] = &[Tool { program: "valgrind", package: "valgrind" }, conda::MINIO];
 
 pub(crate) fn lint() -> Result<()> {
     run(&mut cargo("fmt --all --check"))?;

@@ -15,6 +15,9 @@ pub(crate) struct Tool {
     pub(crate) package: &'static str,
 }
 
+/// An S3 server.
+pub(crate) const MINIO: Tool = Tool { program: "minio", package: "minio-server" };
+
 /// A value for `PATH` under which all of `tools` are found.
 pub(crate) fn path_with(tools: &[Tool]) -> Result<OsString> {
     let mut folders: Vec<_> = env::split_paths(&env::var_os("PATH").unwrap_or_default()).collect();

@@ -1,4 +1,4 @@
-//! Lays out a release build: the command line, the headers and the example plugins.
+//! Lays out a release build: the command line, the headers and the plugins.
 
 use std::env::consts::{DLL_PREFIX, DLL_SUFFIX, EXE_SUFFIX};
 use std::path::{Path, PathBuf};
@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 use crate::command::{self, cargo, run};
 use crate::paths;
 
-const RUST_PLUGINS: [&str; 2] = ["opdock-example-kernels", "opdock-example-sqlar"];
+const RUST_PLUGINS: [&str; 3] = ["opdock-cloud", "opdock-example-kernels", "opdock-example-sqlar"];
 
 /// A finished layout.
 pub(crate) struct Dist {

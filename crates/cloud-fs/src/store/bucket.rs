@@ -16,6 +16,8 @@ use crate::failure;
 use crate::patience::Patience;
 use crate::runtime::Spawner;
 
+const CONCURRENT_HEADS: usize = 16;
+
 #[derive(Clone)]
 pub(super) struct Bucket {
     pub(super) store: Arc<dyn Store>,
@@ -84,6 +86,15 @@ impl Bucket {
                 return self.has_hidden_marker(key);
             }
         }
+    }
+
+    /// An object whose key is that of a directory above `key`. One that may not be looked at does not count.
+    pub(super) fn object_above(&self, key: &Path) -> Option<Path> {
+        let above = std::iter::successors(key.parent(), Path::parent).filter(|key| !key.is_root());
+        let heads =
+            stream::iter(above).map(|key| async move { self.store.head(&key).await }).buffered(CONCURRENT_HEADS);
+        let mut objects = heads.filter_map(|head| std::future::ready(head.ok()));
+        self.spawner.run(objects.next()).map(|object| object.location)
     }
 
     /// Where a marker cannot be reached it is also left out of its own listing, but it shows in the one above.

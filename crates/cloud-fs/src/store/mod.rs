@@ -14,7 +14,7 @@ use object_store::ObjectStoreExt;
 use opdock_plugin_api::fs::{
     Capabilities, Filesystem, FsPath, Listing, Metadata, Options, ReadableFile, WritableFile, WriteMode,
 };
-use opdock_plugin_api::{Code, Error, Result, Services, ensure};
+use opdock_plugin_api::{Code, Error, LogLevel, Result, Services, ensure};
 
 use self::bucket::{Bucket, Found, not_found};
 use self::location::Location;
@@ -52,6 +52,7 @@ impl<P: Provider> ObjectStorage<P> {
 
     fn locate<'a>(&self, path: &'a FsPath) -> Result<(Bucket, Location<'a>)> {
         let location = Location::parse(path)?;
+        ensure!(P::ABILITIES.keeps_backslashes || !location.key.as_ref().contains('\\'), "a key cannot hold '\\' here");
         let mut buckets = self.buckets.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(bucket) = buckets.get(location.bucket) {
             return Ok((bucket.clone(), location));
@@ -61,15 +62,28 @@ impl<P: Provider> ObjectStorage<P> {
         buckets.insert(location.bucket.into(), bucket.clone());
         Ok((bucket, location))
     }
+
+    /// Warns if a directory outlives its deletion because its markers cannot be addressed.
+    fn warn_of_markers(&self, bucket: &Bucket, Location { key, .. }: &Location) -> Result<()> {
+        if !bucket.abilities.reaches_markers && bucket.is_directory(key)? {
+            let message = format!("'{key}' stays as an empty directory: its markers cannot be deleted here");
+            self.services.log(LogLevel::WARNING, &message);
+        }
+        Ok(())
+    }
 }
 
-/// Refuses a target whose object would hide a directory. Credentials that can write but not list are given their way.
+/// Refuses a target that would hide a directory, or be hidden by a file. Credentials that cannot look are trusted.
 fn check_target(bucket: &Bucket, target: &Location) -> Result<()> {
     match bucket.is_directory(&target.key) {
         Ok(true) => Err(Error::failed_precondition("it is a directory")),
         Err(error) if error.code() != Code::PERMISSION_DENIED => Err(error),
         _ if target.names_directory => Err(Error::failed_precondition("a name that ends in '/' is a directory's")),
-        _ => Ok(()),
+        _ if bucket.abilities.lists_below_objects => Ok(()),
+        _ => match bucket.object_above(&target.key) {
+            Some(file) => Err(Error::failed_precondition(format!("'{file}' is a file, not a directory"))),
+            None => Ok(()),
+        },
     }
 }
 
@@ -144,11 +158,12 @@ impl<P: Provider> Filesystem for ObjectStorage<P> {
         if location.key.is_root() {
             return Err(Error::failed_precondition("it is a bucket"));
         }
-        bucket.delete(directory::marker_of(&bucket, &location.key).into_iter().collect())
+        bucket.delete(directory::marker_of(&bucket, &location.key).into_iter().collect())?;
+        self.warn_of_markers(&bucket, &location)
     }
 
     fn copy(&self, from: &FsPath, to: &FsPath) -> Result<()> {
-        let ((bucket, source), target) = (self.locate(from)?, Location::parse(to)?);
+        let ((bucket, source), (_, target)) = (self.locate(from)?, self.locate(to)?);
         // Two buckets may be on different servers, or have different credentials.
         if !P::ABILITIES.copies || source.bucket != target.bucket || bucket.object(&source)?.size > LARGEST_COPY {
             return Err(Error::unimplemented("the server cannot make this copy"));
@@ -167,7 +182,10 @@ impl<P: Provider> Filesystem for ObjectStorage<P> {
         ensure!(!location.key.is_root(), "it is a whole bucket; name what is in it");
         match bucket.find(&location)? {
             Found::Nothing => Err(not_found()),
-            Found::Directory => directory::delete_tree(&bucket, &location.key),
+            Found::Directory => {
+                directory::delete_tree(&bucket, &location.key)?;
+                self.warn_of_markers(&bucket, &location)
+            }
             Found::Object(_) if bucket.is_directory(&location.key)? => {
                 Err(Error::failed_precondition("a file and a directory both have that name; delete the file first"))
             }

@@ -26,6 +26,10 @@ pub(crate) struct Abilities {
     pub(super) completes_if_absent: bool,
     /// A key that ends in `/` can be addressed. On Azure the slash is dropped, which would name another object.
     pub(super) reaches_markers: bool,
+    /// Azure stores a `\` in a key as `/`.
+    pub(super) keeps_backslashes: bool,
+    /// `a/b` shows in listings although there is an object `a`. MinIO hides it, and a move would leave it behind.
+    pub(super) lists_below_objects: bool,
 }
 
 pub(crate) trait Provider: 'static {
@@ -40,6 +44,11 @@ pub(crate) trait Provider: 'static {
     /// Setting the first option hides the others where they come from a more general place, because they would win over
     /// it or not fit it.
     const DISPLACES: &[(&str, &[&str])];
+
+    /// A setting that follows from the others.
+    fn implied(_: &[(Self::Key, String)]) -> Option<(Self::Key, String)> {
+        None
+    }
 
     fn open(
         bucket: &str,
@@ -60,7 +69,9 @@ macro_rules! open_with {
         ) -> object_store::Result<Arc<dyn Store>> {
             // The default endpoints are all HTTPS, so plain HTTP is used only where the user names it.
             let builder = $builder::new().with_client_options(object_store::ClientOptions::new().with_allow_http(true));
-            let builder = settings.iter().fold(builder, |builder, (key, value)| builder.with_config(*key, value));
+            let implied = Self::implied(settings);
+            let settings = settings.iter().chain(&implied);
+            let builder = settings.fold(builder, |builder, (key, value)| builder.with_config(*key, value));
             Ok(Arc::new(builder.$name_bucket(bucket).with_http_connector(transport).with_retry(retry).build()?))
         }
     };
@@ -71,7 +82,13 @@ pub(crate) struct S3;
 impl Provider for S3 {
     type Key = AmazonS3ConfigKey;
 
-    const ABILITIES: Abilities = Abilities { copies: true, completes_if_absent: true, reaches_markers: true };
+    const ABILITIES: Abilities = Abilities {
+        copies: true,
+        completes_if_absent: true,
+        reaches_markers: true,
+        keeps_backslashes: true,
+        lists_below_objects: false,
+    };
     const VARIABLE_PREFIX: &str = "AWS_";
     const ALIASES: &[(&str, &str)] = &[];
     const DISPLACES: &[(&str, &[&str])] =
@@ -85,7 +102,13 @@ pub(crate) struct Google;
 impl Provider for Google {
     type Key = GoogleConfigKey;
 
-    const ABILITIES: Abilities = Abilities { copies: true, completes_if_absent: false, reaches_markers: true };
+    const ABILITIES: Abilities = Abilities {
+        copies: true,
+        completes_if_absent: false,
+        reaches_markers: true,
+        keeps_backslashes: true,
+        lists_below_objects: true,
+    };
     const VARIABLE_PREFIX: &str = "GOOGLE_";
     const ALIASES: &[(&str, &str)] = &[("endpoint", "base_url")];
     const DISPLACES: &[(&str, &[&str])] = &[
@@ -93,6 +116,14 @@ impl Provider for Google {
         ("service_account_key", &["service_account", "bearer_token", "skip_signature"]),
         ("application_credentials", &["service_account", "service_account_key", "bearer_token", "skip_signature"]),
     ];
+
+    /// object_store's writes fetch a token in spite of `skip_signature`, from the metadata service if need be. An empty
+    /// one is not sent.
+    fn implied(settings: &[(Self::Key, String)]) -> Option<(Self::Key, String)> {
+        let is_true = |value: &str| ["1", "on", "true", "y", "yes"].iter().any(|word| word.eq_ignore_ascii_case(value));
+        let is_anonymous = settings.iter().any(|(key, value)| *key == GoogleConfigKey::SkipSignature && is_true(value));
+        is_anonymous.then(|| (GoogleConfigKey::BearerToken, String::new()))
+    }
 
     open_with!(GoogleCloudStorageBuilder, with_bucket_name);
 }
@@ -102,7 +133,13 @@ pub(crate) struct Azure;
 impl Provider for Azure {
     type Key = AzureConfigKey;
 
-    const ABILITIES: Abilities = Abilities { copies: false, completes_if_absent: false, reaches_markers: false };
+    const ABILITIES: Abilities = Abilities {
+        copies: false,
+        completes_if_absent: false,
+        reaches_markers: false,
+        keeps_backslashes: false,
+        lists_below_objects: true,
+    };
     const VARIABLE_PREFIX: &str = "AZURE_";
     const ALIASES: &[(&str, &str)] = &[
         ("azure_storage_account", "account_name"),

@@ -1,0 +1,79 @@
+"""A large object to and from MinIO, beside boto3's transfer manager. All of it runs in a network namespace."""
+
+import filecmp
+import os
+import shutil
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from harness import Measure, Setting, Word, compare, heading, mebibytes, number
+
+ROOT = Path(__file__).resolve().parents[1]
+MIB = 2**20
+ROUNDS = 3
+
+
+def run(setting: Setting) -> None:
+    path = os.pathsep.join([os.environ["PATH"], str(setting.dist.parent / "conda/minio-server/bin")])
+    if not shutil.which("minio", path=path):
+        sys.exit("the suite 'cloud' needs minio: put it on the PATH, or let `cargo xtask test` install it")
+    sandbox: list[Word] = [sys.executable, ROOT / "tests/python/cloud/sandbox.py"]
+    command = [*sandbox, sys.executable, __file__, setting.dist, setting.bench, setting.scratch]
+    subprocess.check_call([str(word) for word in command], env=os.environ | {"PATH": path, "PYTHONPATH": str(ROOT)})
+
+
+def timed(work: Callable[[], object], after: Callable[[], None]) -> Measure:
+    def measure() -> float:
+        os.sync()
+        began = time.perf_counter_ns()
+        work()
+        taken = time.perf_counter_ns() - began
+        after()
+        return taken
+
+    return measure
+
+
+def run_in_sandbox(setting: Setting) -> None:
+    from tests.python.cloud.sandbox import Minio
+
+    source, copy = setting.scratch / "source", setting.scratch / "copy"
+    with source.open("wb") as file:
+        file.writelines(os.urandom(MIB) for _ in range(1024))
+    cost, uri = setting.compile("process_cost.c"), "s3://bench/object"
+    cp: list[Word] = [setting.dist / "bin/opdock", "--plugin", setting.plugin("cloud"), "fs", "cp"]
+
+    def ours(*ends: Word) -> Callable[[], object]:
+        return lambda: subprocess.check_call([str(word) for word in (*cp, *ends)], env=os.environ | server.env)
+
+    def check_upload() -> None:
+        assert s3.head_object(Bucket="bench", Key="object")["ContentLength"] == source.stat().st_size
+
+    def check_download() -> None:
+        assert filecmp.cmp(source, copy, shallow=False)
+        copy.unlink()
+
+    server = Minio(setting.scratch)
+    try:
+        s3 = server.client()
+        s3.create_bucket(Bucket="bench")
+        heading("1 GiB on S3 (MinIO on loopback): all of `opdock fs cp`, beside a boto3 client that is ready")
+        peer = timed(lambda: s3.upload_file(str(source), "bench", "object"), check_upload)
+        compare("Upload", timed(ours(source, uri), check_upload), "boto3", peer, 1.0, rounds=ROUNDS)
+        peer = timed(lambda: s3.download_file("bench", "object", str(copy)), check_download)
+        compare("Download", timed(ours(uri, copy), check_download), "boto3", peer, 1.0, rounds=ROUNDS)
+
+        def memory(*ends: Word) -> Measure:
+            return lambda: number(cost, "memory", 1, *cp, *ends, env=server.env)
+
+        for work, peak in {"Upload": memory(source, uri), "Download": memory(uri, copy)}.items():
+            compare(f"{work}, peak memory", peak, "the limit", lambda: 128 * MIB, 1.0, mebibytes, rounds=1)
+    finally:
+        server.kill()
+
+
+if __name__ == "__main__":
+    run_in_sandbox(Setting(*map(Path, sys.argv[1:])))

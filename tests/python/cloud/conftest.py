@@ -1,0 +1,138 @@
+"""The command line with the cloud plugin, and the servers that it talks to."""
+
+import itertools
+import os
+import subprocess
+import threading
+from contextlib import suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+from sandbox import Minio, is_isolated
+
+BUCKET_NUMBERS = itertools.count()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def isolation():
+    if not is_isolated():
+        pytest.exit("these tests run only through tests/python/cloud/sandbox.py", returncode=1)
+
+
+class Client:
+    """Runs `opdock fs`, and the example programs that `cargo test` builds, with the variables in `env`."""
+
+    def __init__(self, dist):
+        self.dist = dist
+        self.env = os.environ | {"OPDOCK_PLUGIN_PATH": str(dist / "plugins" / "libopdock_cloud.so")}
+
+    def start(self, *args, options=(), env=None):
+        flags = [f"--option={option}" for option in options]
+        pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+        return subprocess.Popen([self.dist / "bin/opdock", *flags, "fs", *args], env=self.env | (env or {}), **pipes)
+
+    def __call__(self, *args, input=b"", **how):
+        """The output of a command that succeeds without a warning."""
+        process = self.start(*args, **how)
+        output, errors = process.communicate(input, timeout=120)
+        assert (process.returncode, errors.decode()) == (0, "")
+        return output
+
+    def lines(self, *args, **how):
+        return self(*args, **how).decode().splitlines()
+
+    def fails(self, code, *args, input=b"", **how):
+        return self.ends_in(code, self.start(*args, **how), input)
+
+    def ends_in(self, code, process, input=b""):
+        """The messages of a command that fails with this code."""
+        errors = process.communicate(input, timeout=120)[1].decode()
+        assert process.returncode == 1, errors
+        assert f"error[{code}]" in errors
+        return errors
+
+    def example(self, name, *args):
+        subprocess.run([self.dist.parent / "debug/examples" / name, *args], env=self.env, check=True, timeout=600)
+
+
+@pytest.fixture
+def fs(dist):
+    return Client(dist)
+
+
+class Bucket:
+    """A new bucket, as boto3 sees it."""
+
+    def __init__(self, server, client):
+        self.server, self.s3, self.name = server, client, f"bucket.{next(BUCKET_NUMBERS)}"
+        self.uri = f"s3://{self.name}"
+        self.s3.create_bucket(Bucket=self.name)
+
+    def __setitem__(self, key, content):
+        self.s3.put_object(Bucket=self.name, Key=key, Body=content)
+
+    def __getitem__(self, key):
+        return self.s3.get_object(Bucket=self.name, Key=key)["Body"].read()
+
+    def names(self):
+        pages = self.s3.get_paginator("list_objects_v2").paginate(Bucket=self.name)
+        return sorted(entry["Key"] for page in pages for entry in page.get("Contents", []))
+
+    def uploads(self, key):
+        """MinIO lists unfinished uploads only by their whole key."""
+        return self.s3.list_multipart_uploads(Bucket=self.name, Prefix=key).get("Uploads", [])
+
+
+@pytest.fixture(scope="session")
+def minio(tmp_path_factory):
+    server = Minio(tmp_path_factory.mktemp("minio"))
+    yield server
+    server.kill()
+
+
+@pytest.fixture
+def bucket(minio, fs):
+    fs.env |= minio.env
+    return Bucket(minio, minio.client())
+
+
+class Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+
+    def answer(self, status, body=b"", **headers):
+        """Sends a response, with its length unless `Content_Length` says otherwise. None leaves a header out."""
+        self.send_response(status)
+        for name, value in ({"Content_Length": len(body), "Connection": "close"} | headers).items():
+            if value is not None:
+                self.send_header(name.replace("_", "-"), str(value))
+        self.end_headers()
+        self.wfile.write(body)
+
+    def do_GET(self):
+        with suppress(ConnectionError):
+            self.server.respond(self)
+
+    do_HEAD = do_PUT = do_GET
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def serve():
+    """Starts a web server that hands each request to a function, and gives its URL."""
+    servers = []
+
+    def start(respond, tls=None):
+        server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+        server.respond = respond
+        if tls:
+            server.socket = tls.wrap_socket(server.socket, server_side=True)
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        servers.append(server)
+        return f"{'https' if tls else 'http'}://127.0.0.1:{server.server_port}"
+
+    yield start
+    for server in servers:
+        server.shutdown()
+        server.server_close()
