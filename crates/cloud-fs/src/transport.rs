@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::{StreamExt, TryStreamExt, stream};
-use http::header::{CONTENT_LENGTH, IF_NONE_MATCH};
+use http::header::{AUTHORIZATION, CONTENT_LENGTH, IF_NONE_MATCH};
 use http::{HeaderValue, Method};
 use http_body::Frame;
 use http_body_util::{BodyExt, StreamBody};
@@ -114,6 +114,10 @@ impl HttpService for Transport {
             && ONLY_IF_ABSENT.try_with(|()| ()).is_ok()
         {
             request.headers_mut().insert(IF_NONE_MATCH, HeaderValue::from_static("*"));
+        }
+        // An empty token stands for none, and a server would refuse it.
+        if request.headers().get(AUTHORIZATION).is_some_and(|value| value == "Bearer ") {
+            request.headers_mut().remove(AUTHORIZATION);
         }
         if let length @ 1.. = request.body().content_length() {
             request.headers_mut().insert(CONTENT_LENGTH, length.into());

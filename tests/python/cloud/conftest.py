@@ -63,8 +63,8 @@ def fs(dist):
 class Bucket:
     """A new bucket, as boto3 sees it."""
 
-    def __init__(self, server, client):
-        self.server, self.s3, self.name = server, client, f"bucket.{next(BUCKET_NUMBERS)}"
+    def __init__(self, server, name):
+        self.server, self.s3, self.name = server, server.client(), name
         self.uri = f"s3://{self.name}"
         self.s3.create_bucket(Bucket=self.name)
 
@@ -91,9 +91,9 @@ def minio(tmp_path_factory):
 
 
 @pytest.fixture
-def bucket(minio, fs):
+def bucket(minio, fs, request):
     fs.env |= minio.env
-    return Bucket(minio, minio.client())
+    return Bucket(minio, getattr(request, "param", f"bucket.{next(BUCKET_NUMBERS)}"))
 
 
 class Handler(BaseHTTPRequestHandler):

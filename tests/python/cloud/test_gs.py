@@ -3,7 +3,11 @@
 import json
 import random
 
+import pytest
 
+
+# The client for Google escapes a dot in the name of a bucket, which MinIO does not undo.
+@pytest.mark.parametrize("bucket", ["dotless"], indirect=True)
 def test_an_open_bucket_is_written_read_listed_and_emptied_without_credentials(fs, bucket, serve):
     grant = {"Effect": "Allow", "Principal": "*", "Action": "s3:*", "Resource": f"arn:aws:s3:::{bucket.name}*"}
     bucket.s3.put_bucket_policy(Bucket=bucket.name, Policy=json.dumps({"Version": "2012-10-17", "Statement": [grant]}))

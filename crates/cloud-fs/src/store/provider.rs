@@ -117,8 +117,8 @@ impl Provider for Google {
         ("application_credentials", &["service_account", "service_account_key", "bearer_token", "skip_signature"]),
     ];
 
-    /// object_store's writes fetch a token in spite of `skip_signature`, from the metadata service if need be. An empty
-    /// one is not sent.
+    /// object_store's writes fetch a token in spite of `skip_signature`, from the metadata service if need be. The
+    /// transport leaves out an empty one.
     fn implied(settings: &[(Self::Key, String)]) -> Option<(Self::Key, String)> {
         let is_true = |value: &str| ["1", "on", "true", "y", "yes"].iter().any(|word| word.eq_ignore_ascii_case(value));
         let is_anonymous = settings.iter().any(|(key, value)| *key == GoogleConfigKey::SkipSignature && is_true(value));
