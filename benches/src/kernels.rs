@@ -7,6 +7,7 @@ use crate::median_ns;
 /// Nanoseconds per call. The arguments are the inputs' files, `NAME=VALUE` attributes, and last a file for the result,
 /// which the caller compares with the peer's.
 pub(crate) fn measure(host: &Host, op: &str, args: &[&str]) -> Result<f64> {
+    host.link("opdock_std", opdock_std_kernels::register)?;
     let (schema, mut inputs, mut attrs) = (host.op(op)?, Vec::new(), Vec::new());
     let (result, args) = args.split_last().ok_or_else(|| crate::unknown(op))?;
     for arg in args {

@@ -1,5 +1,7 @@
 //! Builds the real shared libraries and programs that the tests in `tests/` run.
 
+#[cfg(doctest)]
+mod doctests;
 pub mod manual;
 
 use std::collections::HashMap;

@@ -19,6 +19,8 @@ pub(crate) fn start(globals: &Globals) -> Result<Host> {
         builder = builder.threads(threads.into());
     }
     let host = builder.build();
+    #[cfg(feature = "std-kernels")]
+    host.link("opdock_std", opdock_std_kernels::register)?;
 
     for path in globals.plugins.iter().chain(configs.iter().flat_map(|config| &config.plugins)) {
         // SAFETY: whoever names a plugin asks for its code to run.

@@ -241,6 +241,28 @@ macro_rules! for_types {
     })+}};
 }
 
+/// Evaluates a `Result` with a name bound to the one of several types that a [`DType`] stands for. Any other type is
+/// `UNIMPLEMENTED`. So one kernel that takes an [`AnyInput`](crate::kernel::AnyInput) can serve many types.
+///
+/// ```
+/// # use opdock_plugin_api::prelude::*;
+/// fn negate(x: AnyInput, y: AnyOutput) -> Result<()> {
+///     match_type!(x.dtype(), T in [i32, f32] => y.typed::<T>().map(x.typed::<T>()?, |v| -v))
+/// }
+/// ```
+#[macro_export]
+macro_rules! match_type {
+    ($dtype:expr, $name:ident in [$($type:ty),+ $(,)?] => $body:expr) => {
+        match $dtype {
+            $(<$type as $crate::Element>::DTYPE => {
+                type $name = $type;
+                $body
+            })+
+            other => ::core::result::Result::Err($crate::Error::unimplemented(::std::format!("the type {other} is not supported"))),
+        }
+    };
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

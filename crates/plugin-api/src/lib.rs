@@ -28,6 +28,7 @@ mod element;
 mod error;
 pub mod fs;
 pub mod kernel;
+mod layout;
 mod op;
 mod plugin;
 mod services;
@@ -43,6 +44,7 @@ pub use crate::attr::{Attrs, FromAttr, FunctionName};
 pub use crate::element::{Element, Float, Real};
 pub use crate::error::{Error, Result};
 pub use crate::kernel::KernelBuilder;
+pub use crate::layout::{Layout, broadcast_dims};
 pub use crate::op::{OpBuilder, ShapeContext};
 pub use crate::plugin::Plugin;
 pub use crate::services::Services;
@@ -53,5 +55,5 @@ pub use crate::tensor::{Tensor, TensorView};
 pub mod prelude {
     pub use crate::kernel::{AnyInput, AnyOutput, Context, Input, Output, Sink};
     pub use crate::{Attrs, Code, DType, Device, Element, Error, Float, KernelBuilder, LogLevel, Plugin, Real, Result};
-    pub use crate::{Shape, ShapeContext, Tensor, TensorView, bf16, ensure, export_plugin, f16, for_types, simd};
+    pub use crate::{Shape, ShapeContext, Tensor, TensorView, bf16, ensure, export_plugin, f16, for_types, match_type, simd};
 }

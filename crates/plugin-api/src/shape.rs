@@ -65,6 +65,18 @@ impl Shape {
         Ok(Shape::new(pairs.map(|(a, b)| a.or(*b))))
     }
 
+    /// The shape to which two shapes broadcast, by NumPy's rules.
+    pub fn broadcast(&self, other: &Shape) -> Result<Shape> {
+        let (Some(own), Some(others)) = (self.dims(), other.dims()) else { return Ok(Shape::unknown()) };
+        let from_end = |dims: &[Dim], back: usize| dims.len().checked_sub(back).map_or(Some(1), |axis| dims[axis]);
+        let dim = |back| match (from_end(own, back), from_end(others, back)) {
+            (Some(1), dim) | (dim, Some(1)) | (None, dim) | (dim, None) => Ok(dim),
+            (a, b) if a == b => Ok(a),
+            _ => Err(Error::invalid_argument(format!("the shapes {self} and {other} do not broadcast"))),
+        };
+        Ok(Shape(Some((1..=own.len().max(others.len())).rev().map(dim).collect::<Result<_>>()?)))
+    }
+
     /// Lends the shape in the ABI's form.
     #[doc(hidden)]
     pub fn to_abi(&self) -> (abi::Shape, Vec<i64>) {

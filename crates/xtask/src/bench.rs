@@ -10,6 +10,7 @@ use crate::{dist, paths};
 pub(crate) fn run_suites() -> Result<()> {
     let (venv, dist) = (Venv::install("bench", "benches/requirements.txt")?, dist::build()?);
     run(&mut cargo("build --release --package opdock-bench"))?;
+    run(&mut cargo("build --release --package opdock-std-kernels --example minilm"))?;
     let ours = paths::target().join("release/opdock-bench");
     run(venv.python().arg("benches/run.py").arg(&dist.folder).arg(ours).args(std::env::args_os().skip(2)))
 }

@@ -100,7 +100,8 @@ impl Writer {
         std::mem::replace(&mut self.file, Err(Error::internal("closed")))?.close()
     }
 
-    /// Gives up. In the modes `REPLACE` and `CREATE_NEW`, the old contents stay.
+    /// Gives up. In the modes `REPLACE` and `CREATE_NEW`, the old contents stay. In the others, what has not been
+    /// passed on yet is discarded.
     pub fn abort(mut self) {
         self.warn = None;
     }
@@ -125,17 +126,14 @@ impl Writer {
 impl Drop for Writer {
     fn drop(&mut self) {
         // A writer that a forked child inherited belongs to the parent.
-        if self.file.is_err() || self.process != std::process::id() {
-            return;
-        }
+        let is_abandoned = self.file.is_ok() && self.process == std::process::id();
+        let Some(warn) = self.warn.take().filter(|_| is_abandoned) else { return };
         let outcome = match self.mode.is_in_place().then(|| self.flush()) {
             None => "what was written to it is discarded".into(),
             Some(Ok(())) => "it may be incomplete".into(),
             Some(Err(error)) => error.to_string(),
         };
-        if let Some(warn) = &self.warn {
-            warn(&format!("the writer of '{}' was dropped without being closed: {outcome}", self.uri));
-        }
+        warn(&format!("the writer of '{}' was dropped without being closed: {outcome}", self.uri));
     }
 }
 

@@ -13,6 +13,7 @@
 
 mod builder;
 mod context;
+mod elementwise;
 mod input;
 mod output;
 mod params;

@@ -6,13 +6,11 @@ use std::ffi::c_void;
 use std::marker::PhantomData;
 use std::mem::MaybeUninit;
 use std::ops::Range;
-use std::slice;
 
 use super::context::Frame;
-use super::workers::Shared;
 use super::{Input, Sink, Workers};
 use crate::boundary::{fetch, invoke, slot};
-use crate::{DType, Device, Element, Error, Result, TensorView, abi, simd};
+use crate::{DType, Device, Element, Error, Layout, Result, TensorView, abi};
 
 /// An output of any type on any device.
 #[must_use = "a kernel has to produce every output"]
@@ -113,26 +111,6 @@ impl<'a, T: Element> Output<'a, T> {
         Ok(unsafe { AnyOutput::new(frame, index) }?.typed())
     }
 
-    /// Applies `function` to each element of `x`: with vector instructions, on the host's threads if `x` is large, and
-    /// in `x`'s own memory if nobody else holds it.
-    #[inline(always)]
-    pub fn map<U: Element>(self, x: Input<U>, function: impl Fn(U) -> T + Sync) -> Result<()> {
-        /// Fewer elements than fill a vector are not worth choosing instructions for.
-        const FEW: usize = 8;
-        let (source, target) = (x.values.cast::<U>(), self.allocate(x.dims(), self.reusable(&x))?);
-        // SAFETY: the two tensors have the same dims. They are the same memory, and then of the same type, or do not
-        // overlap. `x` is consumed, so nothing else borrows it.
-        unsafe {
-            if target.len() < FEW {
-                (0..target.len()).for_each(|i| target.cast::<T>().add(i).write(function(source.add(i).read())));
-            } else {
-                map_many(self.any.frame.workers(), source, target, function)?;
-            }
-        }
-        self.any.frame.finish_output();
-        Ok(())
-    }
-
     /// Writes the output from front to back, and returns it for further changes.
     #[inline]
     pub fn write(self, dims: &[usize], fill: impl FnOnce(&mut Sink<T>) -> Result<()>) -> Result<&'a mut [T]> {
@@ -179,6 +157,14 @@ impl<'a, T: Element> Output<'a, T> {
         self.write(dims, copy).map(drop)
     }
 
+    /// Copies a strided view of `values`, on the host's threads if it is large.
+    pub fn gather(self, dims: &[usize], values: &[T], layout: &Layout) -> Result<()> {
+        self.write_rows(dims, 1, |positions, sink| {
+            layout.gather(values, positions, sink);
+            Ok(())
+        })
+    }
+
     /// Gives an output of rank 0.
     pub fn scalar(self, value: T) -> Result<()> {
         self.copy_from(&[], &[value])
@@ -219,38 +205,4 @@ impl<'a, T: Element> Output<'a, T> {
         let data = if tensor.len == 0 { std::ptr::dangling_mut() } else { tensor.data.cast() };
         Ok(std::ptr::slice_from_raw_parts_mut(data, tensor.len))
     }
-}
-
-/// # Safety
-/// `source` has as many elements as `target`, and is the same memory of the same type or does not overlap it.
-#[inline(never)]
-unsafe fn map_many<U: Element, T: Element>(
-    workers: Workers,
-    source: *const U,
-    target: *mut [MaybeUninit<T>],
-    function: impl Fn(U) -> T + Sync,
-) -> Result<()> {
-    let (len, source, target) = (target.len(), Shared(source.cast_mut()), Shared(target.cast::<MaybeUninit<T>>()));
-    workers.parallel_for(len, Workers::GRAIN, |part| {
-        let in_place = T::DTYPE == U::DTYPE && source.get().addr() == target.get().addr();
-        // SAFETY: the parts are disjoint, and the source is borrowed only if it is other memory.
-        let (source, target) = unsafe {
-            let source = (!in_place).then(|| slice::from_raw_parts(source.get().add(part.start), part.len()));
-            (source, slice::from_raw_parts_mut(target.get().add(part.start), part.len()))
-        };
-        simd::dispatch(
-            #[inline(always)]
-            || match source {
-                Some(source) => {
-                    target.iter_mut().zip(source).for_each(|(slot, value)| _ = slot.write(function(*value)))
-                }
-                None => target.iter_mut().for_each(|slot| {
-                    // SAFETY: in place, the slots hold the values of the source.
-                    let value = unsafe { slot.as_ptr().cast::<U>().read() };
-                    slot.write(function(value));
-                }),
-            },
-        );
-        Ok(())
-    })
 }

@@ -17,7 +17,7 @@ pub struct Sink<'s, T> {
 impl<T: Element> Sink<'_, T> {
     /// Lets `fill` write to `slots`. If this succeeds, all of them are initialised.
     #[inline(always)]
-    pub(super) fn run(slots: &mut [MaybeUninit<T>], fill: impl FnOnce(&mut Sink<T>) -> Result<()>) -> Result<()> {
+    pub(crate) fn run(slots: &mut [MaybeUninit<T>], fill: impl FnOnce(&mut Sink<T>) -> Result<()>) -> Result<()> {
         #[cold]
         fn misfit(overflowed: bool, filled: usize, len: usize) -> Error {
             let written = if overflowed { "more than all".into() } else { filled.to_string() };
@@ -30,6 +30,13 @@ impl<T: Element> Sink<'_, T> {
         } else {
             Err(misfit(sink.overflowed, sink.filled, sink.slots.len()))
         }
+    }
+
+    /// A sink that overwrites `values`.
+    pub(crate) fn over(values: &mut [T]) -> Sink<'_, T> {
+        // SAFETY: a sink writes only initialised values, so the slots stay valid.
+        let slots = unsafe { &mut *(std::ptr::from_mut(values) as *mut [MaybeUninit<T>]) };
+        Sink { slots, filled: 0, overflowed: false }
     }
 
     /// How many elements are still to be written.
@@ -58,6 +65,22 @@ impl<T: Element> Sink<'_, T> {
         self.filled += count;
         // SAFETY: the loop initialised these.
         unsafe { slots[..count].assume_init_mut() }
+    }
+
+    /// Writes `function` of each value, and returns the results for further changes. Unlike the function of an iterator,
+    /// one that is marked `#[inline(always)]` is sure to be inlined here, and so to be vectorised however long it is.
+    #[inline(always)]
+    pub fn extend_mapped<U: Copy>(&mut self, values: &[U], function: impl Fn(U) -> T) -> &mut [T] {
+        let Some(slots) = self.slots[self.filled..].get_mut(..values.len()) else {
+            self.overflowed = true;
+            return &mut [];
+        };
+        for (slot, value) in slots.iter_mut().zip(values) {
+            slot.write(function(*value));
+        }
+        self.filled += values.len();
+        // SAFETY: the loop initialised these.
+        unsafe { slots.assume_init_mut() }
     }
 
     /// Copies the values, and returns them for further changes.

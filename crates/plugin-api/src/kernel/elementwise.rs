@@ -1,0 +1,201 @@
+//! Outputs that are a function of the elements of one or two inputs.
+
+#![allow(unsafe_code)]
+
+use std::mem::MaybeUninit;
+use std::ops::Range;
+use std::slice;
+
+use super::workers::Shared;
+use super::{Input, Output, Sink, Workers};
+use crate::{Element, Layout, Result, abi, broadcast_dims, simd};
+
+/// How many elements are computed at a time when an operand has to be gathered first. They stay in the nearest cache.
+const BLOCK: usize = 1024;
+
+/// The only code that is compiled anew for each function. The loops that feed it are shared.
+type Loop<'f, A, B, T> = &'f (dyn Fn(&[A], &[B], &mut [MaybeUninit<T>]) + Sync);
+
+impl<T: Element> Output<'_, T> {
+    /// Applies `function` to each element of `x`: with vector instructions, on the host's threads if `x` is large, and
+    /// in `x`'s own memory if nobody else holds it.
+    ///
+    /// A long function is vectorised only if it is marked `#[inline(always)]`.
+    #[inline(always)]
+    pub fn map<U: Element>(self, x: Input<U>, function: impl Fn(U) -> T + Sync) -> Result<()> {
+        /// Fewer elements than fill a vector are not worth choosing instructions for.
+        const FEW: usize = 8;
+        let (source, target) = (x.values.cast::<U>(), self.allocate(x.dims(), self.reusable(&x))?);
+        // SAFETY: the two tensors have the same dims. They are the same memory, and then of the same type, or do not
+        // overlap. `x` is consumed, so nothing else borrows it.
+        unsafe {
+            if target.len() < FEW {
+                for index in 0..target.len() {
+                    target.cast::<T>().add(index).write(function(source.add(index).read()));
+                }
+            } else {
+                map_many(self.any.frame.workers(), x.values, target, function)?;
+            }
+        }
+        self.any.frame.finish_output();
+        Ok(())
+    }
+
+    /// [`map`](Self::map) for two inputs, which broadcast by NumPy's rules. The memory that it may take over is that
+    /// of the first input with the type and the shape of the output.
+    #[inline]
+    pub fn zip<A: Element, B: Element>(
+        self,
+        a: Input<A>,
+        b: Input<B>,
+        function: impl Fn(A, B) -> T + Sync,
+    ) -> Result<()> {
+        self.zip_with_loop(a, b, &|a, b, target| {
+            simd::dispatch(
+                #[inline(always)]
+                || {
+                    for (slot, (a, b)) in target.iter_mut().zip(a.iter().zip(b)) {
+                        slot.write(function(*a, *b));
+                    }
+                },
+            );
+        })
+    }
+
+    #[inline(never)]
+    fn zip_with_loop<A: Element, B: Element>(self, a: Input<A>, b: Input<B>, body: Loop<A, B, T>) -> Result<()> {
+        let dims = broadcast_dims(a.dims(), b.dims())?;
+        let offer = |index: isize, own: &[usize]| (index != abi::NO_REUSE && own == &*dims).then_some(index);
+        let reuse = offer(self.reusable(&a), a.dims()).or(offer(self.reusable(&b), b.dims()));
+        let target = self.allocate(&dims, reuse.unwrap_or(abi::NO_REUSE))?;
+        let first =
+            Operand::new(a.values, (a.len() != target.len()).then(|| Layout::broadcast(a.dims(), &dims)), target);
+        let second =
+            Operand::new(b.values, (b.len() != target.len()).then(|| Layout::broadcast(b.dims(), &dims)), target);
+        // SAFETY: each operand broadcasts to the target, and is the same memory or does not overlap it. Both inputs are
+        // consumed, so nothing else borrows them.
+        unsafe { run(self.any.frame.workers(), &first, &second, target, body) }?;
+        self.any.frame.finish_output();
+        Ok(())
+    }
+}
+
+/// # Safety
+/// `source` has as many elements as `target`, and is the same memory of the same type or does not overlap it.
+#[inline(never)]
+unsafe fn map_many<U: Element, T: Element>(
+    workers: Workers,
+    source: *const [U],
+    target: *mut [MaybeUninit<T>],
+    function: impl Fn(U) -> T + Sync,
+) -> Result<()> {
+    let body = |source: &[U], _: &[()], target: &mut [MaybeUninit<T>]| {
+        simd::dispatch(
+            #[inline(always)]
+            || {
+                for (slot, value) in target.iter_mut().zip(source) {
+                    slot.write(function(*value));
+                }
+            },
+        );
+    };
+    // SAFETY: the same contract.
+    unsafe { run(workers, &Operand::new(source, None, target), &Nothing, target, &body) }
+}
+
+/// Gives the elements for some positions of the output.
+trait Source<T>: Sync {
+    /// Whether it can give any number of elements at once.
+    fn is_direct(&self) -> bool;
+
+    /// # Safety
+    /// Nothing is writing to these positions of the output. Unless this is direct, there are at most `BLOCK`.
+    unsafe fn block<'b>(&'b self, positions: Range<usize>, buffer: &'b mut [MaybeUninit<T>; BLOCK]) -> &'b [T];
+}
+
+struct Operand<T> {
+    values: Shared<T>,
+    len: usize,
+    /// `None` if it has the shape of the output.
+    layout: Option<Layout>,
+    is_target: bool,
+}
+
+impl<T> Operand<T> {
+    fn new<O>(values: *const [T], layout: Option<Layout>, target: *mut [O]) -> Operand<T> {
+        Operand {
+            values: Shared(values.cast_mut().cast()),
+            len: values.len(),
+            layout,
+            is_target: std::ptr::addr_eq(values, target),
+        }
+    }
+}
+
+impl<T: Element> Source<T> for Operand<T> {
+    fn is_direct(&self) -> bool {
+        self.layout.is_none() && !self.is_target
+    }
+
+    unsafe fn block<'b>(&'b self, positions: Range<usize>, buffer: &'b mut [MaybeUninit<T>; BLOCK]) -> &'b [T] {
+        let Some(layout) = &self.layout else {
+            // SAFETY: the operand has these positions, and the caller says that nothing is writing to them.
+            let values = unsafe { slice::from_raw_parts(self.values.get().add(positions.start), positions.len()) };
+            return if self.is_target { buffer[..values.len()].write_copy_of_slice(values) } else { values };
+        };
+        // SAFETY: an operand that is broadcast is smaller than the output, so it is other memory and nothing writes to it.
+        let values = unsafe { slice::from_raw_parts(self.values.get(), self.len) };
+        if let Some(indices) = layout.contiguous(&positions) {
+            return &values[indices];
+        }
+        let slots = &mut buffer[..positions.len()];
+        let gather = |sink: &mut Sink<T>| {
+            layout.gather(values, positions, sink);
+            Ok(())
+        };
+        Sink::run(slots, gather).expect("a layout has an element for each position");
+        // SAFETY: the sink has filled them all.
+        unsafe { slots.assume_init_ref() }
+    }
+}
+
+/// The second operand of a function of one.
+struct Nothing;
+
+impl Source<()> for Nothing {
+    fn is_direct(&self) -> bool {
+        true
+    }
+
+    unsafe fn block<'b>(&'b self, _: Range<usize>, _: &'b mut [MaybeUninit<()>; BLOCK]) -> &'b [()] {
+        &[]
+    }
+}
+
+/// # Safety
+/// The sources have an element for each of the target's, and nothing else uses the target. `body` fills its slots.
+#[inline(never)]
+unsafe fn run<A: Copy, B: Copy, T: Element>(
+    workers: Workers,
+    a: &impl Source<A>,
+    b: &impl Source<B>,
+    target: *mut [MaybeUninit<T>],
+    body: Loop<A, B, T>,
+) -> Result<()> {
+    let (len, target) = (target.len(), Shared(target.cast::<MaybeUninit<T>>()));
+    workers.parallel_for(len, Workers::GRAIN, |part| {
+        let (mut a_buffer, mut b_buffer) = ([MaybeUninit::uninit(); BLOCK], [MaybeUninit::uninit(); BLOCK]);
+        let step = if a.is_direct() && b.is_direct() { part.len() } else { BLOCK };
+        let mut start = part.start;
+        while start < part.end {
+            let block = start..part.end.min(start + step);
+            start = block.end;
+            // SAFETY: the blocks are disjoint. An operand that is the target is copied before the target is borrowed.
+            unsafe {
+                let (a, b) = (a.block(block.clone(), &mut a_buffer), b.block(block.clone(), &mut b_buffer));
+                body(a, b, slice::from_raw_parts_mut(target.get().add(block.start), block.len()));
+            }
+        }
+        Ok(())
+    })
+}

@@ -1,0 +1,35 @@
+//! The standard ops, with TensorFlow's names, attributes and error codes. They are a plugin like any other, written on the
+//! SDK alone.
+//!
+//! ```
+//! use opdock_host::{Host, Tensor};
+//!
+//! let host = Host::new();
+//! host.link("opdock_std", opdock_std_kernels::register)?;
+//! let x = Tensor::from_slice(&[2, 2], &[1.0_f32, 2.0, 3.0, 4.0])?;
+//! assert_eq!(host.call("MatMul", &[&x, &x], &[])?[0].as_slice::<f32>()?, [7.0, 10.0, 15.0, 22.0]);
+//! # Ok::<(), opdock_host::Error>(())
+//! ```
+
+// First, because the other modules use its macros.
+#[macro_use]
+mod types;
+
+mod array;
+mod control;
+mod declare;
+mod files;
+mod index;
+mod math;
+mod variables;
+
+use opdock_plugin_api::{Plugin, Result};
+
+/// Registers every standard op with its kernel.
+pub fn register(plugin: &mut Plugin) -> Result<()> {
+    array::register(plugin)?;
+    control::register(plugin)?;
+    files::register(plugin)?;
+    math::register(plugin)?;
+    variables::register(plugin)
+}

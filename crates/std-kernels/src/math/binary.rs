@@ -1,0 +1,167 @@
+//! Elementwise ops of two inputs, which broadcast, and their relatives `BiasAdd` and `AddN`.
+
+use opdock_plugin_api::broadcast_dims;
+use opdock_plugin_api::prelude::*;
+
+use super::{Convert, Number};
+use crate::declare::{ANY, NUMBER, REAL, cpu_for, one, op};
+
+macro_rules! apply {
+    ($x:ident, $y:ident, $z:ident, $set:ident, |$a:ident, $b:ident| $result:expr) => {
+        by_type!($x.dtype(), T in $set => $z.typed().zip($x.typed::<T>()?, $y.typed::<T>()?, #[inline(always)] |$a, $b| $result))
+    };
+}
+
+fn broadcast(context: &ShapeContext) -> Result<Shape> {
+    context.input("x")?.broadcast(&context.input("y")?)
+}
+
+pub(super) fn register(plugin: &mut Plugin) -> Result<()> {
+    macro_rules! table {
+        ($($name:literal -> $output:ident, $types:expr, $set:ident, $doc:literal, $compute:expr;)*) => {$(
+            let declared = op(plugin, concat!($name, "(x: T, y: T) -> z: ", stringify!($output)), &[$types], $doc).shape(one(broadcast));
+            if stringify!($output) == "bool" {
+                declared.not_differentiable();
+            }
+            plugin.kernel(cpu_for($name, dtypes!($set)).compute($compute))?;
+        )*};
+    }
+    macro_rules! each {
+        ($set:ident, |$a:ident, $b:ident| $result:expr) => {
+            |x: AnyInput, y: AnyInput, z: AnyOutput| apply!(x, y, z, $set, |$a, $b| $result)
+        };
+    }
+    table! {
+        "Add" -> T, "T: {numbertype, string}", numbers, "Computes x + y.", add;
+        "AddV2" -> T, NUMBER, numbers, "Computes x + y.", add;
+        "Sub" -> T, NUMBER, numbers, "Computes x - y.", each!(numbers, |x, y| Number::sub(x, y));
+        "Mul" -> T, NUMBER, numbers, "Computes x * y.", each!(numbers, |x, y| Number::mul(x, y));
+        "RealDiv" -> T, NUMBER, floats, "Computes x / y.", each!(floats, |x, y| T::narrow(x.widen() / y.widen()));
+        "Maximum" -> T, REAL, numbers, "Gives the larger of x and y, or NaN.", each!(numbers, |x, y| Number::maximum(x, y));
+        "Minimum" -> T, REAL, numbers, "Gives the smaller of x and y, or NaN.", each!(numbers, |x, y| Number::minimum(x, y));
+        "Pow" -> T, NUMBER, signed, "Computes x to the power of y.", pow;
+        "SquaredDifference" -> T, NUMBER, signed, "Computes (x - y)^2.", each!(signed, |x, y| x.squared_difference(y));
+        "Less" -> bool, REAL, numbers, "Tells where x < y.", less;
+        "Greater" -> bool, REAL, numbers, "Tells where x > y.", each!(numbers, |x, y| y.is_below(x));
+    }
+
+    let doc = "Tells where x == y. Without incompatible_shape_error, shapes that do not broadcast give false.";
+    op(plugin, "Equal(x: T, y: T) -> z: bool", &[ANY, "incompatible_shape_error: bool = true"], doc)
+        .not_differentiable()
+        .shape(one(equal_shape));
+    plugin.kernel(
+        cpu_for("Equal", dtypes!(ordered)).create(|attrs| attrs.get("incompatible_shape_error")).compute(equal),
+    )?;
+
+    let (attrs, doc) = (
+        [NUMBER, "data_format: {'NHWC', 'NCHW'} = 'NHWC'"],
+        "Adds a vector along the last axis, or for NCHW the second.",
+    );
+    let channels_first = |attrs: Attrs| Ok(attrs.get::<String>("data_format")? == "NCHW");
+    op(plugin, "BiasAdd(value: T, bias: T) -> output: T", &attrs, doc).shape(one(move |context| {
+        biased(&context.input("value")?, &context.input("bias")?, channels_first(context.attrs())?)
+    }));
+    plugin.kernel(cpu_for("BiasAdd", dtypes!(numbers)).create(channels_first).compute(bias_add))?;
+
+    op(plugin, "AddN(inputs: N * T) -> sum: T", &["N: int >= 1", NUMBER], "Adds tensors of one shape.").shape(one(
+        |context| context.inputs("inputs")?.iter().try_fold(Shape::unknown(), |joint, shape| joint.merge(shape)),
+    ));
+    plugin.kernel(cpu_for("AddN", dtypes!(numbers)).compute(add_n))
+}
+
+fn add(x: AnyInput, y: AnyInput, z: AnyOutput) -> Result<()> {
+    apply!(x, y, z, numbers, |x, y| Number::add(x, y))
+}
+
+fn less(x: AnyInput, y: AnyInput, z: AnyOutput) -> Result<()> {
+    apply!(x, y, z, numbers, |x, y| x.is_below(y))
+}
+
+fn pow(x: AnyInput, y: AnyInput, z: AnyOutput) -> Result<()> {
+    let has_negative =
+        match_type!(y.dtype(), T in [i8, i16, i32, i64] => Ok(y.as_slice::<T>()?.iter().any(|n| *n < 0)));
+    ensure!(has_negative != Ok(true) || x.is_empty(), "an integer cannot be raised to a negative power");
+    apply!(x, y, z, signed, |x, y| Number::pow(x, y))
+}
+
+fn equal_shape(context: &ShapeContext) -> Result<Shape> {
+    if context.attrs().get("incompatible_shape_error")? {
+        return broadcast(context);
+    }
+    let is_known = context.input("x")?.known_dims().and(context.input("y")?.known_dims()).is_some();
+    Ok(broadcast(context).map_or(Shape::scalar(), |shape| if is_known { shape } else { Shape::unknown() }))
+}
+
+fn equal(is_strict: &bool, x: AnyInput, y: AnyInput, z: AnyOutput) -> Result<()> {
+    if !is_strict && broadcast_dims(x.dims(), y.dims()).is_err() {
+        return z.typed().scalar(false);
+    }
+    apply!(x, y, z, ordered, |x, y| x == y)
+}
+
+fn biased(value: &Shape, bias: &Shape, channels_first: bool) -> Result<Shape> {
+    let misfit = || {
+        Error::invalid_argument(format!(
+            "bias must be a vector with an element for each channel, but value is {value} and bias is {bias}"
+        ))
+    };
+    let Some(mut dims) = value.dims().map(<[_]>::to_vec) else {
+        return bias.with_rank(1).map(|_| Shape::unknown()).map_err(|_| misfit());
+    };
+    ensure!(dims.len() >= 2, "value must have at least two dimensions, but its shape is {value}");
+    let axis = if channels_first { 1 } else { dims.len() - 1 };
+    dims[axis] =
+        Shape::new([dims[axis]]).merge(bias).and_then(|channels| channels.with_rank(1)).map_err(|_| misfit())?[0];
+    Ok(Shape::new(dims))
+}
+
+fn bias_add(channels_first: &bool, value: AnyInput, bias: AnyInput, output: AnyOutput) -> Result<()> {
+    biased(&value.dims().into(), &bias.dims().into(), *channels_first)?;
+    if !channels_first {
+        return add(value, bias, output);
+    }
+    let (_, channels, inner) = crate::index::split(value.dims(), 1);
+    by_type!(value.dtype(), T in numbers => {
+        let (values, bias) = (value.as_slice::<T>()?, bias.as_slice::<T>()?);
+        output.typed::<T>().write_rows(value.dims(), inner, |rows, output| {
+            for (row, bias) in rows.map(|row| (row, bias[row % channels])) {
+                output.extend_mapped(&values[row * inner..][..inner], |value| Number::add(value, bias));
+            }
+            Ok(())
+        })
+    })
+}
+
+fn add_n(inputs: Vec<AnyInput>, sum: AnyOutput) -> Result<()> {
+    if let Some(other) = inputs.iter().find(|input| input.dims() != inputs[0].dims()) {
+        return Err(Error::invalid_argument(format!(
+            "the shapes {:?} and {:?} differ",
+            inputs[0].dims(),
+            other.dims()
+        )));
+    }
+    match <[_; 2]>::try_from(inputs) {
+        Ok([x, y]) => add(x, y, sum),
+        Err(inputs) if inputs.len() == 1 => sum.share(&inputs[0], inputs[0].dims()),
+        Err(inputs) => by_type!(inputs[0].dtype(), T in numbers => add_many::<T>(&inputs, sum.typed())),
+    }
+}
+
+fn add_many<T: Number>(inputs: &[AnyInput], sum: Output<T>) -> Result<()> {
+    const BLOCK: usize = 512;
+    let terms = inputs.iter().map(|input| input.as_slice::<T>()).collect::<Result<Vec<_>>>()?;
+    sum.write_rows(inputs[0].dims(), 1, |part, sum| {
+        let mut totals = [T::Sum::default(); BLOCK];
+        for block in part.clone().step_by(BLOCK).map(|start| start..part.end.min(start + BLOCK)) {
+            totals.iter_mut().zip(&terms[0][block.clone()]).for_each(|(total, value)| *total = value.convert());
+            for term in &terms[1..] {
+                totals
+                    .iter_mut()
+                    .zip(&term[block.clone()])
+                    .for_each(|(total, value)| *total = total.add(value.convert()));
+            }
+            sum.extend_mapped(&totals[..block.len()], Convert::convert);
+        }
+        Ok(())
+    })
+}

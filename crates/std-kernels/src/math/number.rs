@@ -1,0 +1,120 @@
+//! Arithmetic on every float and integer type, under one trait.
+
+use opdock_plugin_api::prelude::*;
+
+use super::Convert;
+
+pub(crate) trait Number: Convert + PartialOrd {
+    /// What sums of this type are kept in: `f32` for the 16-bit floats, and 64 bits for integers.
+    type Sum: Number<Sum = Self::Sum>;
+    /// The result of `Max` over nothing.
+    const LOWEST: Self;
+
+    fn add(self, other: Self) -> Self;
+    fn sub(self, other: Self) -> Self;
+    fn mul(self, other: Self) -> Self;
+    fn squared_difference(self, other: Self) -> Self;
+    /// For integers, a negative exponent has been refused.
+    fn pow(self, exponent: Self) -> Self;
+    /// The mean of `count` values whose sum this is.
+    fn mean(self, count: usize) -> Self;
+    fn neg(self) -> Self;
+    fn abs(self) -> Self;
+    /// Whether this is less than `other`, in a form that is vectorised for the 16-bit floats too.
+    fn is_below(self, other: Self) -> bool;
+    fn is_nan(self) -> bool;
+
+    /// A NaN wins.
+    #[inline(always)]
+    fn maximum(self, other: Self) -> Self {
+        if self.is_below(other) | other.is_nan() { other } else { self }
+    }
+
+    #[inline(always)]
+    fn minimum(self, other: Self) -> Self {
+        if other.is_below(self) | other.is_nan() { other } else { self }
+    }
+
+    #[inline(always)]
+    fn sign(self) -> Self {
+        let (zero, one) = (Self::default(), true.convert::<Self>());
+        match self {
+            _ if self.is_nan() => self,
+            _ if zero.is_below(self) => one,
+            _ if self.is_below(zero) => one.neg(),
+            _ => zero,
+        }
+    }
+}
+
+/// Implements the methods from one expression each, in which the operands have passed through `$widen`, and whose value
+/// passes through `$narrow`.
+macro_rules! numbers {
+    ($($type:ty => $sum:ty),*; $lowest:ident, $widen:expr, $narrow:expr; $methods:tt) => {$(
+        impl Number for $type {
+            type Sum = $sum;
+            const LOWEST: $type = <$type>::$lowest;
+            numbers!(@methods $widen, $narrow, $methods);
+        }
+    )*};
+    (@methods $widen:expr, $narrow:expr, {
+        $(fn $name:ident($this:ident $(, $other:ident)?) = $value:expr;)*
+        mean($total:ident, $count:ident) = $mean:expr;
+    }) => {
+        $(#[inline(always)]
+        fn $name(self $(, $other: Self)?) -> Self {
+            let $this = $widen(self);
+            $(let $other = $widen($other);)?
+            $narrow($value)
+        })*
+
+        #[inline(always)]
+        fn mean(self, $count: usize) -> Self {
+            let $total = $widen(self);
+            $narrow($mean)
+        }
+
+        #[inline(always)]
+        fn is_below(self, other: Self) -> bool {
+            $widen(self) < $widen(other)
+        }
+
+        #[inline(always)]
+        fn is_nan(self) -> bool {
+            $widen(self).partial_cmp(&$widen(self)).is_none()
+        }
+    };
+}
+
+numbers!(f16 => f32, bf16 => f32, f32 => f32, f64 => f64; NEG_INFINITY, Float::widen, Float::narrow; {
+    fn add(a, b) = a + b;
+    fn sub(a, b) = a - b;
+    fn mul(a, b) = a * b;
+    fn squared_difference(a, b) = (a - b) * (a - b);
+    fn pow(a, b) = a.powf(b);
+    fn neg(a) = -a;
+    fn abs(a) = a.abs();
+    mean(total, count) = Real::from_f64(total.to_f64() / count as f64);
+});
+
+numbers!(
+    i8 => i64, i16 => i64, i32 => i64, i64 => i64, u8 => u64, u16 => u64, u32 => u64, u64 => u64;
+    MIN, std::convert::identity, std::convert::identity; {
+    fn add(a, b) = a.wrapping_add(b);
+    fn sub(a, b) = a.wrapping_sub(b);
+    fn mul(a, b) = a.wrapping_mul(b);
+    fn squared_difference(a, b) = a.wrapping_sub(b).wrapping_pow(2);
+    fn pow(a, b) = power(a, b.convert());
+    fn neg(a) = a.wrapping_neg();
+    fn abs(a) = if a.is_below(0) { a.wrapping_neg() } else { a };
+    mean(total, count) = total.checked_div((count as u64).convert()).unwrap_or(0);
+});
+
+fn power<T: Number>(mut base: T, mut exponent: u64) -> T {
+    let mut result: T = true.convert();
+    while exponent > 0 {
+        result = if exponent & 1 == 1 { result.mul(base) } else { result };
+        (base, exponent) = (base.mul(base), exponent >> 1);
+    }
+    result
+}

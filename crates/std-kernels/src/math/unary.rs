@@ -1,0 +1,70 @@
+//! Elementwise ops of one input.
+
+use opdock_plugin_api::prelude::*;
+
+use super::Number;
+use super::functions::Functions;
+use crate::declare::{FLOAT, NUMBER, REAL, cpu_for, op};
+
+const INEXACT: &str = "T: {half, bfloat16, float, double, complex64, complex128}";
+const SIGNED: &str = "T: {half, bfloat16, float, double, int8, int16, int32, int64, complex64, complex128}";
+const SIGNED_REAL: &str = "T: {half, bfloat16, float, double, int8, int16, int32, int64}";
+
+/// Applies a function to each element. For the set `floats`, it takes and gives the wide type.
+macro_rules! apply {
+    ($x:ident, $y:ident, floats, |$value:ident| $result:expr) => {
+        by_type!($x.dtype(), T in floats => $y.typed::<T>().map($x.typed::<T>()?, #[inline(always)] |$value| {
+            let $value = $value.widen();
+            T::narrow($result)
+        }))
+    };
+    ($x:ident, $y:ident, $set:ident, |$value:ident| $result:expr) => {
+        by_type!($x.dtype(), T in $set => $y.typed::<T>().map($x.typed::<T>()?, #[inline(always)] |$value| $result))
+    };
+}
+
+pub(super) fn register(plugin: &mut Plugin) -> Result<()> {
+    macro_rules! table {
+        ($($name:literal ($input:ident -> $output:ident), $types:ident, $set:ident, $doc:literal, |$value:ident| $result:expr;)*) => {$(
+            let signature = concat!($name, "(", stringify!($input), ": T) -> ", stringify!($output), ": T");
+            op(plugin, signature, &[$types], $doc).shape(Shape::like(stringify!($input)));
+            plugin.kernel(cpu_for($name, dtypes!($set)).compute(|x: AnyInput, y: AnyOutput| apply!(x, y, $set, |$value| $result)))?;
+        )*};
+    }
+    table! {
+        "Neg" (x -> y), SIGNED, signed, "Computes -x.", |x| Number::neg(x);
+        "Abs" (x -> y), SIGNED_REAL, signed, "Computes |x|.", |x| Number::abs(x);
+        "Sign" (x -> y), SIGNED, signed, "Gives -1, 0 or 1 by the sign of x.", |x| x.sign();
+        "Square" (x -> y), NUMBER, numbers, "Computes x * x.", |x| Number::mul(x, x);
+        "Relu" (features -> activations), REAL, numbers, "Computes max(x, 0).", |x| Number::maximum(x, Default::default());
+        "Sqrt" (x -> y), INEXACT, floats, "Computes the square root.", |x| x.sqrt();
+        "Rsqrt" (x -> y), INEXACT, floats, "Computes 1 / sqrt(x).", |x| x.sqrt().recip();
+        "Exp" (x -> y), INEXACT, floats, "Computes e to the power of x.", |x| Functions::exp(x);
+        "Log" (x -> y), INEXACT, floats, "Computes the natural logarithm.", |x| Functions::log(x);
+        "Log1p" (x -> y), INEXACT, floats, "Computes log(1 + x), accurately for small x.", |x| x.log1p();
+        "Tanh" (x -> y), INEXACT, floats, "Computes the hyperbolic tangent.", |x| Functions::tanh(x);
+        "Sigmoid" (x -> y), INEXACT, floats, "Computes 1 / (1 + exp(-x)).", |x| x.sigmoid();
+        "Erf" (x -> y), FLOAT, floats, "Computes the error function.", |x| Functions::erf(x);
+        "Erfc" (x -> y), FLOAT, floats, "Computes 1 - erf(x), accurately for large x.", |x| Functions::erfc(x);
+    }
+
+    let doc = "Computes x * P(X < x) for a standard normal X.\n\n\
+               With approximate, it is x * (1 + tanh(sqrt(2 / pi) * (x + 0.044715 * x^3))) / 2.";
+    op(plugin, "Gelu(x: T) -> y: T", &[FLOAT, "approximate: bool = false"], doc).shape(Shape::like("x"));
+    plugin.kernel(cpu_for("Gelu", dtypes!(floats)).create(|attrs| attrs.get("approximate")).compute(gelu))
+}
+
+fn gelu(is_approximate: &bool, x: AnyInput, y: AnyOutput) -> Result<()> {
+    if *is_approximate {
+        apply!(x, y, floats, |x| approximate_gelu(x))
+    } else {
+        apply!(x, y, floats, |x| x * x.normal_cdf())
+    }
+}
+
+/// `(1 + tanh(u)) / 2` is `sigmoid(2u)`, which does not cancel.
+#[inline(always)]
+fn approximate_gelu<T: Functions>(x: T) -> T {
+    let slope = 2.0 * std::f64::consts::FRAC_2_SQRT_PI * std::f64::consts::FRAC_1_SQRT_2;
+    x * (x * (T::from_f64(slope) + T::from_f64(slope * 0.044715) * x * x)).sigmoid()
+}

@@ -1,0 +1,7 @@
+//! Runs the Rust examples of the manual as doctests.
+
+#[doc = include_str!("../../docs/embedding.md")]
+struct Embedding;
+
+#[doc = include_str!("../../docs/kernels.md")]
+struct Kernels;
