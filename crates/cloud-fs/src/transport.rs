@@ -122,9 +122,14 @@ impl HttpService for Transport {
         if let length @ 1.. = request.body().content_length() {
             request.headers_mut().insert(CONTENT_LENGTH, length.into());
         }
+        let deletes = request.method() == Method::DELETE || request.uri().query() == Some("delete");
         let progress = Progress::now();
         let request = request.map(|body| progress.track(body)).try_into().map_err(classify)?;
-        self.exchange(request, &progress).await
+        self.exchange(request, &progress).await.map_err(|error| match error.kind() {
+            // Deleting twice does no harm, but object_store tries it again only if it was never sent.
+            HttpErrorKind::Interrupted if deletes => HttpError::new(HttpErrorKind::Request, error),
+            _ => error,
+        })
     }
 }
 

@@ -112,7 +112,7 @@ class Handler(BaseHTTPRequestHandler):
         with suppress(ConnectionError):
             self.server.respond(self)
 
-    do_HEAD = do_PUT = do_GET
+    do_DELETE = do_HEAD = do_POST = do_PUT = do_GET
 
     def log_message(self, *_):
         pass

@@ -128,3 +128,21 @@ def test_azure_refuses_a_backslash_which_it_would_store_as_a_slash(fs, serve):
     url = serve(lambda request: request.answer(404))
     options = ["az.account_name=fake", f"az.endpoint={url}", "az.sas_token=sig=fake"]
     fs.fails("INVALID_ARGUMENT", "put", "az://container/a\\b", options=options)
+
+
+def test_an_abort_is_tried_again_if_its_connection_breaks(fs, bucket, serve):
+    aborts = []
+
+    def respond(request):
+        request.rfile.read(int(request.headers.get("Content-Length", 0)))
+        request.close_connection = True
+        if request.command != "DELETE":
+            started = b"<Result><UploadId>1</UploadId></Result>"
+            return request.answer(*{"GET": (200, EMPTY_LISTING), "POST": (200, started)}.get(request.command, (403,)))
+        aborts.append(request.path)
+        if len(aborts) > 1:
+            request.answer(204)
+
+    options = [f"s3.endpoint={serve(respond)}"]
+    assert "warning" not in fs.fails("PERMISSION_DENIED", "put", "s3://mock/x", input=bytes(9 * MIB), options=options)
+    assert aborts == ["/mock/x?uploadId=1"] * 2
