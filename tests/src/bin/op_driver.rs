@@ -128,6 +128,7 @@ fn describe(host: &Host, op: &OpSchema) -> Value {
         "outputs": names(&op.outputs),
         "attrs": op.attrs.iter().map(attr).collect::<Value>(),
         "is_stateful": op.is_stateful,
+        "has_data_dependent_shape": op.has_data_dependent_shape,
         "kernels": kernels.map(|kernel| kernel.constraints.into_iter().map(constraint).collect::<Value>()).collect::<Value>(),
     })
 }

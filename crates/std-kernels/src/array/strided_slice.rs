@@ -92,7 +92,7 @@ impl Masks {
         ensure!(count < 64, "there are {count} indices, but the limit is 63");
         let bits = |item: usize| self.0.map(|mask| mask >> item & 1 == 1);
         let ellipses = (0..count).filter(|item| bits(*item)[2]).count();
-        ensure!(ellipses <= 1, "there is more than one ellipsis");
+        ensure!(self.0[2].count_ones() <= 1, "there is more than one ellipsis");
         let indexed = (0..count).filter(|item| !bits(*item)[2] && !bits(*item)[3]).count();
         ensure!(indexed <= dims.len(), "there are {indexed} indices for a tensor of rank {}", dims.len());
 

@@ -1,0 +1,1 @@
+"""Compares the standard ops with TensorFlow's, on seeded random cases."""

@@ -1,0 +1,69 @@
+"""What random cases seldom reach: long sums, subnormal numbers, and the whole range of each approximated function."""
+
+import numpy as np
+import pytest
+
+from .draw import Draw
+from .driver import DTYPES, FLOATS, Case
+from .expectation import check, without_subnormals
+
+FUNCTIONS = ["Rsqrt", "Exp", "Log", "Log1p", "Tanh", "Sigmoid", "Erf", "Erfc", "Gelu"]
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+@pytest.mark.parametrize("op", ["Sum", "Mean"])
+@pytest.mark.parametrize(("dims", "axis"), [([3_000_001], 0), ([5, 400_003], 1), ([400_003, 5], 0), ([30_011, 67], 0)])
+def test_a_long_sum_is_as_good_as_pairwise_summation(driver, op, dims, axis, threads):
+    random = Draw("long sums").numpy.random(dims, np.float32)
+    for x in [random, np.full(dims, 0.1, np.float32)]:
+        # NumPy sums pairwise only along the contiguous axis.
+        rows, reduce = np.ascontiguousarray(np.moveaxis(x, axis, -1)), getattr(np, op.lower())
+        exact = reduce(rows, -1, np.float64)
+        ours = driver.run(Case(op, [x, np.array(axis)]), threads)[0]
+        error, pairwise = (abs(total / exact - 1).max() for total in (ours, reduce(rows, -1)))
+        # Either may be lucky in its last roundings.
+        assert error <= pairwise + 2 * np.finfo(np.float32).eps
+
+
+@pytest.mark.parametrize("name", ["half", "bfloat16"])
+def test_narrow_floats_accumulate_in_float32(driver, name):
+    ones, zero = np.ones([5000, 2], DTYPES[name]), np.array(0)
+    for case in [
+        Case("Sum", [ones, zero]),
+        Case("Sum", [ones.T, np.array(1)]),
+        Case("MatMul", [ones, ones], {"transpose_a": True}),
+        Case("UnsortedSegmentSum", [ones, np.zeros(5000, np.int32), np.array(1)]),
+        Case("AddN", [[ones[0]] * 5000]),
+    ]:
+        assert (driver.run(case)[0] == np.array(5000, ones.dtype)).all(), case.op
+
+
+@pytest.mark.parametrize("name", FLOATS)
+@pytest.mark.parametrize("op", FUNCTIONS)
+def test_a_function_keeps_its_error_bound_over_all_floats(driver, op, name):
+    dtype, random = DTYPES[name], Draw(op).numpy
+    with np.errstate(all="ignore"):
+        if dtype.itemsize == 2:
+            x = np.arange(1 << 16, dtype=np.uint16).view(dtype)
+        else:
+            any_bits = np.frombuffer(random.bytes(100_000 * dtype.itemsize), dtype)
+            x = np.concatenate([any_bits, *(random.uniform(-end, end, 100_000).astype(dtype) for end in (2, 12, 110))])
+        case = Case(op, [without_subnormals(x)])
+        check(case, driver.run(case))
+
+
+@pytest.mark.parametrize("name", FLOATS)
+def test_subnormal_numbers_are_kept(driver, name):
+    dtype = DTYPES[name]
+    x = np.arange(1, 100, dtype=f"u{dtype.itemsize}").view(dtype)
+    wide = x.astype(np.float64)
+    for case, wanted in [
+        (Case("AddV2", [x, x]), 2 * wide),
+        (Case("Mul", [x, np.array(-2, dtype)]), -2 * wide),
+        (Case("Sqrt", [x]), np.sqrt(wide)),
+        (Case("Sign", [x]), np.sign(wide)),
+        *((Case(op, [x]), wide) for op in ["Relu", "Abs", "Tanh", "Log1p"]),
+    ]:
+        assert driver.run(case)[0].tobytes() == wanted.astype(dtype).tobytes(), case.op
+    logarithms = driver.run(Case("Log", [x]))[0].astype(np.float64)
+    np.testing.assert_allclose(logarithms, np.log(wide), rtol=2.0**-8 if dtype.itemsize == 2 else 3e-7)

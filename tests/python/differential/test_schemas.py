@@ -1,0 +1,61 @@
+"""The ops are declared as TensorFlow declares them, so that its graphs and its users find what they expect."""
+
+import pytest
+
+from .driver import FLOATS, INTEGERS
+from .oracle import COMPOSITIONS, kernel_types, op_def, type_name
+from .test_ops import CASES, TYPE_ATTRS
+from .test_state import FILE_OPS, VARIABLE_OPS
+
+SHARED_OPS = [op for op in [*CASES, *VARIABLE_OPS, *FILE_OPS] if op not in COMPOSITIONS]
+# Files change, so we never fold or merge a read.
+STATEFUL_ONLY_HERE = {"ReadFile", "MatchingFiles"}
+# These share their input's buffer or never read it, so they take strings too. Only these and the ops that move data
+# take complex numbers.
+ANY_TYPE = ["Identity", "StopGradient", "Shape", "Size", "Rank", "Reshape", "ExpandDims", "Squeeze"]
+
+
+def spec(arg):
+    element = arg.type_attr or arg.type_list_attr or type_name(arg.type)
+    return f"{arg.name}: {arg.number_attr} * {element}" if arg.number_attr else f"{arg.name}: {element}"
+
+
+def default(attr):
+    match attr.default_value.WhichOneof("value"):
+        case None:
+            return None
+        case "type":
+            return type_name(attr.default_value.type)
+        case "s":
+            return f"'{attr.default_value.s.decode()}'"
+        case "list":
+            return str([*attr.default_value.list.i, *attr.default_value.list.s])
+        case field:
+            return str(getattr(attr.default_value, field)).lower()
+
+
+def test_every_op_is_compared(driver):
+    assert set(driver.schemas) == {*SHARED_OPS, *COMPOSITIONS}
+
+
+@pytest.mark.parametrize("op", SHARED_OPS)
+def test_schema_is_tensorflows(driver, op):
+    ours, theirs = driver.schemas[op], op_def(op)
+    assert ours["inputs"] == [*map(spec, theirs.input_arg)]
+    assert ours["outputs"] == [*map(spec, theirs.output_arg)]
+    attrs = {name: (attr["kind"], attr["default"]) for name, attr in ours["attrs"].items()}
+    assert attrs == {attr.name: (attr.type, default(attr)) for attr in theirs.attr}
+    assert ours["is_stateful"] == (theirs.is_stateful or op in STATEFUL_ONLY_HERE)
+    assert ours["has_data_dependent_shape"] == (op in ["BroadcastGradientArgs", "MatchingFiles"])
+
+
+@pytest.mark.parametrize("op", [op for op in CASES if op not in COMPOSITIONS and TYPE_ATTRS.get(op, True)])
+def test_op_takes_each_real_type_that_tensorflow_takes(driver, op):
+    wanted = {"bool", *INTEGERS, *FLOATS, *(["string", "complex64", "complex128"] if op in ANY_TYPE else [])}
+    for attr in TYPE_ATTRS.get(op, ["T"]):
+        assert kernel_types(op, attr) & wanted <= set(driver.types(op, attr))
+
+
+@pytest.mark.parametrize("op", COMPOSITIONS)
+def test_fused_op_takes_every_float(driver, op):
+    assert driver.types(op, "T") == [*FLOATS]
