@@ -293,7 +293,7 @@ fn the_file_ops_work_on_any_scheme() {
         let path = |name: &str| format!("{root}/{name}");
         for (name, contents) in [("new/b.txt", "old"), ("new/a.txt", ""), ("new/b.txt", "b\0é"), ("new/c.bin", "c")] {
             call("WriteFile", [text(&path(name)), text(contents)]).run(&host).unwrap();
-            assert_eq!(host.files().read(&path(name)).unwrap(), contents.as_bytes());
+            assert_eq!(host.files().read(path(name)).unwrap(), contents.as_bytes());
             assert_eq!(call("ReadFile", [text(&path(name))]).donate(&host), text(contents));
         }
         let matches = Tensor::from_strings(&[2], [path("new/a.txt"), path("new/b.txt")]).unwrap();

@@ -172,7 +172,9 @@ def agree(op, got, wanted, slack):
     """For each float, whether it is a value within `slack` of the wanted one, rounded once."""
     wanted = wanted.astype(np.float64)
     if op in ARITHMETIC or op == "Cast":
-        got = np.where(wanted == 0, without_subnormals(got), got)
+        # What TensorFlow flushes is subnormal here, or rounds up to the least normal bfloat16.
+        flushed = (wanted == 0) & (abs(got.astype(np.float64)) <= np.finfo(np.result_type(got, np.float32)).tiny)
+        got = np.where(flushed, np.copysign(np.zeros_like(got), got), got)
     low, high = (np.asarray(wanted + side * slack).astype(got.dtype) for side in (-1, 1))
     same_sign = (np.signbit(got) == np.signbit(wanted)) | (got != 0) | (wanted != 0) | (op in EITHER_ZERO)
     return np.where(np.isnan(wanted), np.isnan(got), (low <= got) & (got <= high) & same_sign)

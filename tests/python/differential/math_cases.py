@@ -112,8 +112,11 @@ def layer_norm(draw):
     x = draw.tensor(dims, tame=True)
     # Far from zero, a variance taken from the mean square loses every digit.
     x = (x + draw.choice([0, 0, 1000])).astype(x.dtype)
-    scales = [draw.tensor(draw.spoiled(dims[-1:]), tame=True) for _ in range(2)]
-    return [x, *scales], draw.choice([{}, {"epsilon": 1e-12}, {"epsilon": 0.5}])
+    weight, bias = (draw.tensor(draw.spoiled(dims[-1:]), tame=True) for _ in range(2))
+    # An infinite weight would turn a rounding error into the difference between NaN and infinity.
+    return [x, np.where(np.isinf(weight), np.ones_like(weight), weight), bias], draw.choice(
+        [{}, {"epsilon": 1e-12}, {"epsilon": 0.5}]
+    )
 
 
 def gelu(draw):
