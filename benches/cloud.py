@@ -2,7 +2,6 @@
 
 import filecmp
 import os
-import shutil
 import subprocess
 import sys
 import time
@@ -17,12 +16,9 @@ ROUNDS = 3
 
 
 def run(setting: Setting) -> None:
-    path = os.pathsep.join([os.environ["PATH"], str(setting.dist.parent / "conda/minio-server/bin")])
-    if not shutil.which("minio", path=path):
-        sys.exit("the suite 'cloud' needs minio: put it on the PATH, or let `cargo xtask test` install it")
     sandbox: list[Word] = [sys.executable, ROOT / "tests/python/cloud/sandbox.py"]
     command = [*sandbox, sys.executable, __file__, setting.dist, setting.bench, setting.scratch]
-    subprocess.check_call([str(word) for word in command], env=os.environ | {"PATH": path, "PYTHONPATH": str(ROOT)})
+    subprocess.check_call([str(word) for word in command], env=os.environ | {"PYTHONPATH": str(ROOT)})
 
 
 def timed(work: Callable[[], object], after: Callable[[], None]) -> Measure:

@@ -20,7 +20,7 @@ def run(setting: Setting) -> None:
     np.savez(tokens, input_ids=ids, attention_mask=feeds["attention_mask"])
 
     def ours(threads: int) -> float:
-        command = [str(word) for word in [setting.bench.parent / "examples/minilm", weights, tokens, result, threads, 5]]
+        command = [str(word) for word in [setting.bench.parent / "minilm", weights, tokens, result, threads, 5]]
         return float(subprocess.check_output(command).split()[0]) * 1e6
 
     def peer(threads: int) -> float:

@@ -4,7 +4,6 @@
 mod doctests;
 pub mod manual;
 
-use std::collections::HashMap;
 use std::env::consts::{DLL_PREFIX, DLL_SUFFIX, EXE_SUFFIX};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::path::{Path, PathBuf};
@@ -46,23 +45,28 @@ pub fn cargo() -> Command {
 
 /// Makes `artifact` once per process.
 fn once(artifact: PathBuf, make: impl FnOnce(&Path)) -> PathBuf {
-    static MADE: Mutex<Option<HashMap<PathBuf, ()>>> = Mutex::new(None);
+    static MADE: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
     let mut made = MADE.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
-    made.get_or_insert_default().entry(artifact.clone()).or_insert_with(|| make(&artifact));
+    if !made.contains(&artifact) {
+        make(&artifact);
+        made.push(artifact.clone());
+    }
     artifact
 }
 
-/// Builds with the profile of this test, and gives the path of `artifact` in the build folder.
-fn cargo_build(selection: &[&str], artifact: String) -> PathBuf {
-    once(build_dir().join(artifact), |_| {
-        let profile = if cfg!(debug_assertions) { "dev" } else { "release" };
-        succeed(cargo().args(["build", "--quiet", "--profile", profile]).args(selection));
-    })
+/// Builds the workspace with the profile of this test, and gives the path of `artifact` in the build folder.
+///
+/// It selects what `cargo test` selects, because anything less would give the dependencies other features, and they would
+/// be compiled again.
+fn cargo_build(artifact: String) -> PathBuf {
+    let profile = if cfg!(debug_assertions) { "dev" } else { "release" };
+    let build = ["build", "--quiet", "--workspace", "--lib", "--bins", "--examples", "--profile", profile];
+    once(build_dir(), |_| _ = succeed(cargo().args(build))).join(artifact)
 }
 
 /// The shared library of a package in the workspace.
 pub fn package_plugin(package: &str) -> PathBuf {
-    cargo_build(&["--package", package], format!("{DLL_PREFIX}{}{DLL_SUFFIX}", package.replace('-', "_")))
+    cargo_build(format!("{DLL_PREFIX}{}{DLL_SUFFIX}", package.replace('-', "_")))
 }
 
 /// The example plugin with the Rust kernels.
@@ -86,8 +90,7 @@ pub fn example_c() -> PathBuf {
 
 /// The plugin built from `tests/plugins/rust/examples/NAME.rs`.
 pub fn rust_plugin(name: &str) -> PathBuf {
-    let selection = ["--package", "opdock-test-plugins", "--example", name];
-    cargo_build(&selection, format!("examples/{DLL_PREFIX}{name}{DLL_SUFFIX}"))
+    cargo_build(format!("examples/{DLL_PREFIX}{name}{DLL_SUFFIX}"))
 }
 
 /// The plugin built from `tests/plugins/c/NAME.c`. Each set of `flags` gives a library of its own.
@@ -114,7 +117,7 @@ pub fn compile_plugin(compiler: &str, name: &str, sources: &[PathBuf], flags: &[
 
 /// The `opdock` command, with no plugins from the environment.
 pub fn opdock() -> Command {
-    let mut command = Command::new(cargo_build(&["--package", "opdock"], format!("opdock{EXE_SUFFIX}")));
+    let mut command = Command::new(cargo_build(format!("opdock{EXE_SUFFIX}")));
     command.env_remove("OPDOCK_PLUGIN_PATH");
     command
 }

@@ -2,13 +2,14 @@
 
 #![allow(unsafe_code)]
 
+use std::cell::Cell;
 use std::ffi::c_void;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
-use rayon_core::{ThreadPool, ThreadPoolBuilder};
+use rayon_core::{ThreadPool, ThreadPoolBuilder, Yield};
 
 use crate::fork::PerProcess;
 
@@ -18,6 +19,8 @@ pub(crate) const MAX_THREADS: usize = 1024;
 const PARTS_PER_THREAD: usize = 8;
 /// How long the caller polls for the last parts before it sleeps. Waking it takes about as long.
 const SPIN: Duration = Duration::from_micros(100);
+/// How long a helper looks for more work before it sleeps.
+const LINGER: Duration = Duration::from_micros(200);
 
 pub(crate) struct Pool {
     threads: usize,
@@ -61,6 +64,23 @@ impl Job {
     }
 }
 
+/// Keeps a helper awake for a moment after its work, since the next op often follows at once.
+fn linger() {
+    thread_local!(static IS_LINGERING: Cell<bool> = const { Cell::new(false) });
+    // Work that is found here ends in this function too.
+    if IS_LINGERING.replace(true) {
+        return;
+    }
+    let mut idle_since = Instant::now();
+    while idle_since.elapsed() < LINGER {
+        match rayon_core::yield_now() {
+            Some(Yield::Executed) => idle_since = Instant::now(),
+            _ => thread::yield_now(),
+        }
+    }
+    IS_LINGERING.set(false);
+}
+
 impl Pool {
     pub(crate) fn new(threads: Option<usize>) -> Pool {
         let threads = threads.unwrap_or_else(|| thread::available_parallelism().map_or(1, usize::from));
@@ -90,7 +110,10 @@ impl Pool {
         let job = Arc::new(Job { task, data, count, part_len, parts, next, unfinished, caller: thread::current() });
         for _ in 1..self.threads.min(parts) {
             let job = job.clone();
-            helpers.spawn(move || job.work());
+            helpers.spawn(move || {
+                job.work();
+                linger();
+            });
         }
         job.work();
         let start = Instant::now();

@@ -55,5 +55,7 @@ pub use crate::tensor::{Tensor, TensorView};
 pub mod prelude {
     pub use crate::kernel::{AnyInput, AnyOutput, Context, Input, Output, Sink};
     pub use crate::{Attrs, Code, DType, Device, Element, Error, Float, KernelBuilder, LogLevel, Plugin, Real, Result};
-    pub use crate::{Shape, ShapeContext, Tensor, TensorView, bf16, ensure, export_plugin, f16, for_types, match_type, simd};
+    pub use crate::{
+        Shape, ShapeContext, Tensor, TensorView, bf16, ensure, export_plugin, f16, for_types, match_type, simd,
+    };
 }

@@ -20,7 +20,7 @@ use crate::Real;
 #[inline(always)]
 pub fn dispatch<R>(body: impl FnOnce() -> R) -> R {
     #[cfg(target_arch = "x86_64")]
-    if is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma") && is_x86_feature_detected!("f16c") {
+    if has_mul_add() {
         #[target_feature(enable = "avx2,fma,f16c")]
         fn wide<R>(body: impl FnOnce() -> R) -> R {
             body()
@@ -31,14 +31,36 @@ pub fn dispatch<R>(body: impl FnOnce() -> R) -> R {
     body()
 }
 
+/// Whether `mul_add` is one instruction inside [`dispatch`]. Where it is not, it is far slower than `a * b + c`.
+#[inline(always)]
+pub fn has_mul_add() -> bool {
+    #[cfg(target_arch = "x86_64")]
+    return is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma") && is_x86_feature_detected!("f16c");
+    #[cfg(not(target_arch = "x86_64"))]
+    cfg!(target_arch = "aarch64")
+}
+
+/// Asks the processor to start loading `values` into its cache, so that this overlaps with other work. It helps a kernel
+/// that jumps through memory. Ask for a kilobyte or so at a time.
+#[inline(always)]
+pub fn prefetch<T>(values: &[T]) {
+    #[cfg(target_arch = "x86_64")]
+    for offset in (0..size_of_val(values)).step_by(64) {
+        use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
+        // SAFETY: every x86-64 processor has the instruction, and it has no effect that a program can see.
+        unsafe { _mm_prefetch::<_MM_HINT_T1>(values.as_ptr().cast::<i8>().wrapping_add(offset)) };
+    }
+    let _ = values;
+}
+
 /// The sum of `term` over the pairs of two slices of the same length, in a form that compiles to vector instructions.
 ///
 /// The order of the additions is fixed, so the result is the same on every processor. Its error grows with the length
-/// of a run of 32 terms and with the logarithm of the rest, as in pairwise summation.
+/// of a run of 16 terms and with the logarithm of the rest, as in pairwise summation.
 #[inline(always)]
 pub fn sum_pairs<A: Copy, B: Copy, S: Real>(a: &[A], b: &[B], term: impl Fn(A, B) -> S) -> S {
     const LANES: usize = 32;
-    const RUN: usize = 32 * LANES;
+    const RUN: usize = 16 * LANES;
     assert_eq!(a.len(), b.len(), "the slices differ in length");
 
     // Sums of 1, 2, 4, ... runs, merged like the digits of a counter.
@@ -90,7 +112,7 @@ mod tests {
 
     #[test]
     fn a_sum_takes_each_term_once() {
-        for len in [0, 1, 31, 32, 33, 1023, 1024, 1025, 7 * 1024 + 45] {
+        for len in [0, 1, 31, 32, 33, 511, 513, 1023, 1024, 1025, 7 * 1024 + 45] {
             let values: Vec<f64> = (1..=len).map(f64::from).collect();
             assert_eq!(sum(&values, |v| v), f64::from(len) * f64::from(len + 1) / 2.0);
         }

@@ -2,15 +2,16 @@
 
 use anyhow::Result;
 
-use crate::command::{cargo, run};
+use crate::command::run;
 use crate::venv::Venv;
-use crate::{dist, paths};
+use crate::{conda, dist, paths};
 
 /// Runs the suites that follow `bench` on the command line, or all.
 pub(crate) fn run_suites() -> Result<()> {
     let (venv, dist) = (Venv::install("bench", "benches/requirements.txt")?, dist::build()?);
-    run(&mut cargo("build --release --package opdock-bench"))?;
-    run(&mut cargo("build --release --package opdock-std-kernels --example minilm"))?;
+    dist::build_release("--bin opdock-bench --bin minilm")?;
     let ours = paths::target().join("release/opdock-bench");
-    run(venv.python().arg("benches/run.py").arg(&dist.folder).arg(ours).args(std::env::args_os().skip(2)))
+    let mut python = venv.python();
+    python.env("PATH", conda::path_with(&[conda::MINIO])?);
+    run(python.arg("benches/run.py").arg(&dist.folder).arg(ours).args(std::env::args_os().skip(2)))
 }

@@ -29,7 +29,7 @@ impl Dist {
 
 pub(crate) fn build() -> Result<Dist> {
     let (dist, release) = (Dist { folder: paths::target().join("dist") }, paths::target().join("release"));
-    run(cargo("build --release --package opdock").args(RUST_PLUGINS.iter().flat_map(|name| ["--package", name])))?;
+    build_release("--lib --bin opdock")?;
     install(&release.join(format!("opdock{EXE_SUFFIX}")), &dist.opdock())?;
     for name in RUST_PLUGINS {
         install(&release.join(library_name(name)), &dist.plugin(name))?;
@@ -43,6 +43,12 @@ pub(crate) fn build() -> Result<Dist> {
         install(&header, &dist.folder.join(header.strip_prefix(paths::root())?))?;
     }
     Ok(dist)
+}
+
+/// Builds some targets for release. All of the workspace is selected each time, because another selection would give
+/// the dependencies other features, and everything would be compiled again.
+pub(crate) fn build_release(targets: &str) -> Result<()> {
+    run(&mut cargo(&format!("build --release --workspace {targets}")))
 }
 
 fn library_name(name: &str) -> String {

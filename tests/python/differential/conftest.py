@@ -16,7 +16,7 @@ os.environ["TF_ENABLE_ONEDNN_OPTS"] = "0"
 
 def build_driver():
     """Builds for release, because the vectorised loops exist only there."""
-    command = "cargo build --release --package opdock-tests --bin op_driver --message-format json-render-diagnostics"
+    command = "cargo build --release --workspace --bin op_driver --message-format json-render-diagnostics"
     messages = subprocess.check_output(command.split(), cwd=Path(__file__).parent, text=True)
     return next(path for line in messages.splitlines() if (path := json.loads(line).get("executable")))
 

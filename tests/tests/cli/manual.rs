@@ -3,7 +3,7 @@
 use std::os::unix::fs::symlink;
 
 use opdock_tests::manual::{Session, blocks};
-use opdock_tests::{build_dir, example_c, example_kernels, example_sqlar, root};
+use opdock_tests::{build_dir, example_c, example_kernels, example_sqlar, root, rust_plugin};
 
 use crate::shell::Shell;
 
@@ -26,6 +26,23 @@ fn the_page_on_the_command_line_prints_what_it_says() {
 #[test]
 fn the_page_on_the_example_plugins_prints_what_it_says() {
     assert!(follow_with_example_plugins("examples.md") >= 10);
+}
+
+#[test]
+fn the_page_on_the_standard_ops_prints_what_it_says() {
+    assert_eq!(follow_with_example_plugins("standard-ops.md"), 2);
+}
+
+#[test]
+fn the_readme_has_a_whole_plugin_in_at_most_15_lines() {
+    let [code, run, ..] = &blocks("../README.md")[..] else { panic!("the README has no example") };
+    assert!(include_str!("../../plugins/rust/examples/leaky.rs").ends_with(&code.text));
+    assert!(code.text.lines().count() <= 15);
+    let shell = Shell::with([]);
+    shell.install(rust_plugin("leaky"), "target/debug/libleaky.so");
+    let mut session = Session::new(&shell.path("."));
+    session.follow(run);
+    assert_eq!(session.commands, 1);
 }
 
 #[test]

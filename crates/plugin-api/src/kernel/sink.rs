@@ -67,18 +67,19 @@ impl<T: Element> Sink<'_, T> {
         unsafe { slots[..count].assume_init_mut() }
     }
 
-    /// Writes `function` of each value, and returns the results for further changes. Unlike the function of an iterator,
-    /// one that is marked `#[inline(always)]` is sure to be inlined here, and so to be vectorised however long it is.
+    /// Writes `function` of each index below `count`, and returns the results for further changes. Unlike the function of
+    /// an iterator, one that is marked `#[inline(always)]` is sure to be inlined here, however long it is.
     #[inline(always)]
-    pub fn extend_mapped<U: Copy>(&mut self, values: &[U], function: impl Fn(U) -> T) -> &mut [T] {
-        let Some(slots) = self.slots[self.filled..].get_mut(..values.len()) else {
+    pub fn extend_with(&mut self, count: usize, mut function: impl FnMut(usize) -> T) -> &mut [T] {
+        let Some(slots) = self.slots[self.filled..].get_mut(..count) else {
             self.overflowed = true;
             return &mut [];
         };
-        for (slot, value) in slots.iter_mut().zip(values) {
-            slot.write(function(*value));
+        #[expect(clippy::needless_range_loop, reason = "a plain count lets the function's own bounds checks go")]
+        for index in 0..count {
+            slots[index].write(function(index));
         }
-        self.filled += values.len();
+        self.filled += count;
         // SAFETY: the loop initialised these.
         unsafe { slots.assume_init_mut() }
     }
@@ -86,17 +87,31 @@ impl<T: Element> Sink<'_, T> {
     /// Copies the values, and returns them for further changes.
     #[inline(always)]
     pub fn extend_from_slice(&mut self, values: &[T]) -> &mut [T] {
-        let Some(slots) = self.slots[self.filled..].get_mut(..values.len()) else {
-            self.overflowed = true;
-            return &mut [];
-        };
-        self.filled += values.len();
-        slots.write_copy_of_slice(values)
+        // SAFETY: all of the slots are initialised.
+        let slots = unsafe { self.claim(values.len()) };
+        slots.write_copy_of_slice(&values[..slots.len()])
     }
 
     /// Writes `value` `count` times, and returns those elements for further changes.
     #[inline(always)]
     pub fn repeat(&mut self, value: T, count: usize) -> &mut [T] {
-        self.extend((0..count).map(|_| value))
+        // SAFETY: all of the slots are initialised.
+        unsafe {
+            let slots = self.claim(count);
+            slots.fill(MaybeUninit::new(value));
+            slots.assume_init_mut()
+        }
+    }
+
+    /// The next `count` slots, or none if there are not so many.
+    ///
+    /// # Safety
+    /// The caller initialises them, and runs no code that could panic first.
+    #[inline(always)]
+    unsafe fn claim(&mut self, count: usize) -> &mut [MaybeUninit<T>] {
+        self.overflowed |= count > self.remaining();
+        let (start, count) = (self.filled, if count > self.remaining() { 0 } else { count });
+        self.filled += count;
+        &mut self.slots[start..][..count]
     }
 }

@@ -72,10 +72,17 @@ fn turn_band<T: Element>(columns: &[T], stride: usize, band: &mut [T], width: us
     let count = band.len() / width;
     let tiled = if count == TILE { width / TILE * TILE } else { 0 };
     for first in (0..tiled).step_by(TILE) {
-        let tile: [[T; TILE]; TILE] =
-            std::array::from_fn(|column| columns[(first + column) * stride..][..TILE].try_into().unwrap_or_default());
-        for (row, target) in band.chunks_exact_mut(width).take(TILE).enumerate() {
-            target[first..][..TILE].copy_from_slice(&std::array::from_fn::<T, TILE, _>(|column| tile[column][row]));
+        let mut tile = [[T::default(); TILE]; TILE];
+        for (column, elements) in tile.iter_mut().enumerate() {
+            elements.copy_from_slice(&columns[(first + column) * stride..][..TILE]);
+        }
+        // The processor does not foresee jumps of a whole column.
+        (first + TILE..width.min(first + 2 * TILE))
+            .for_each(|column| simd::prefetch(&columns[column * stride..][..TILE]));
+        for row in 0..TILE {
+            for (target, column) in band[row * width + first..][..TILE].iter_mut().zip(&tile) {
+                *target = column[row];
+            }
         }
     }
     for column in tiled..width {

@@ -125,7 +125,7 @@ fn bias_add(channels_first: &bool, value: AnyInput, bias: AnyInput, output: AnyO
         let (values, bias) = (value.as_slice::<T>()?, bias.as_slice::<T>()?);
         output.typed::<T>().write_rows(value.dims(), inner, |rows, output| {
             for (row, bias) in rows.map(|row| (row, bias[row % channels])) {
-                output.extend_mapped(&values[row * inner..][..inner], |value| Number::add(value, bias));
+                output.extend(values[row * inner..][..inner].iter().map(|value| Number::add(*value, bias)));
             }
             Ok(())
         })
@@ -160,7 +160,7 @@ fn add_many<T: Number>(inputs: &[AnyInput], sum: Output<T>) -> Result<()> {
                     .zip(&term[block.clone()])
                     .for_each(|(total, value)| *total = total.add(value.convert()));
             }
-            sum.extend_mapped(&totals[..block.len()], Convert::convert);
+            sum.extend(totals[..block.len()].iter().map(|total| total.convert()));
         }
         Ok(())
     })

@@ -78,7 +78,9 @@ unsafe fn multiply_block<T: Number>(
 ) {
     let (depth, width) = (a.width, b.width);
     let (left, right) = (&a.values[rows.start * a.row_stride..], &b.values[columns.start * b.column_stride..]);
-    if T::DTYPE == DType::F32 || T::DTYPE == DType::F64 {
+    // For one row, `gemm` takes one row of `b` at a time, which leaves the memory idle for part of the time.
+    let is_one_row = rows.len() == 1 && b.column_stride == 1 && columns.len() >= 4 * COLUMNS;
+    if (T::DTYPE == DType::F32 || T::DTYPE == DType::F64) && !is_one_row {
         // SAFETY: each matrix has the elements that its strides reach, and the caller vouches for the output.
         return unsafe {
             gemm::gemm(
@@ -107,13 +109,31 @@ unsafe fn multiply_block<T: Number>(
     for (index, row) in rows.enumerate() {
         // SAFETY: this is one row of the block.
         let totals = unsafe { std::slice::from_raw_parts_mut(output.add(row * width + columns.start), columns.len()) };
+        let factor = |step: usize| left[index * a.row_stride + step * a.column_stride];
         totals.fill(T::default());
-        for step in 0..depth {
-            let (factor, terms) = (left[index * a.row_stride + step * a.column_stride], &right[step * b.row_stride..]);
-            totals
-                .iter_mut()
-                .zip(terms.iter().step_by(b.column_stride))
-                .for_each(|(total, term)| *total = total.add(factor.mul(*term)));
+        let grouped = if b.column_stride == 1 { depth / 4 * 4 } else { 0 };
+        for step in (0..grouped).step_by(4) {
+            add_four_rows(
+                totals,
+                [0, 1, 2, 3].map(|next| (factor(step + next), &right[(step + next) * b.row_stride..])),
+            );
+        }
+        for (factor, terms) in (grouped..depth).map(|step| (factor(step), &right[step * b.row_stride..])) {
+            let terms = terms.iter().step_by(b.column_stride);
+            totals.iter_mut().zip(terms).for_each(|(total, term)| *total = total.add(factor.mul(*term)));
         }
     }
+}
+
+/// Adds four rows to `totals`, each times its factor.
+fn add_four_rows<T: Number>(totals: &mut [T], [(p, a), (q, b), (r, c), (s, d)]: [(T, &[T]); 4]) {
+    let terms = a.iter().zip(b).zip(c.iter().zip(d));
+    simd::dispatch(
+        #[inline(always)]
+        || {
+            for (total, ((a, b), (c, d))) in totals.iter_mut().zip(terms) {
+                *total = total.add(p.mul(*a).add(q.mul(*b)).add(r.mul(*c).add(s.mul(*d))));
+            }
+        },
+    );
 }

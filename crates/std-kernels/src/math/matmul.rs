@@ -101,7 +101,7 @@ impl Product<'_> {
         let wide = context.scratch::<T::Sum>(element_count(self.dims)?)?;
         self.run(widen(a)?, widen(b)?, wide)?;
         output.write_rows(self.dims, 1, |part, output| {
-            output.extend_mapped(&wide[part], Convert::convert);
+            output.extend(wide[part].iter().map(|total| total.convert()));
             Ok(())
         })
     }

@@ -1,11 +1,13 @@
 //! Ops that normalise each row: `Softmax`, `LogSoftmax` and `LayerNorm`. A row is read from memory once, and its other
 //! passes find it in the cache.
 
+use std::slice::ChunksExact;
+
 use opdock_plugin_api::prelude::*;
 
 use super::Number;
-use super::functions::Functions;
-use super::reduce::{Max, fold};
+use super::functions::{Functions, with_fusion};
+use super::number::Ranked;
 use crate::declare::{FLOAT, cpu_for, one, op};
 
 pub(super) fn register(plugin: &mut Plugin) -> Result<()> {
@@ -13,13 +15,13 @@ pub(super) fn register(plugin: &mut Plugin) -> Result<()> {
     op(plugin, "Softmax(logits: T) -> softmax: T", &[FLOAT], "Computes exp(x) / sum(exp(x)) over the last axis.")
         .shape(one(logits));
     plugin.kernel(cpu_for("Softmax", dtypes!(floats)).compute(
-        |x: AnyInput, y: AnyOutput| by_type!(x.dtype(), T in floats => softmax::<T>(x.typed()?, y.typed())),
+        |x: AnyInput, y: AnyOutput| with_fusion!(F => by_type!(x.dtype(), T in floats => softmax::<F, T>(x.typed()?, y.typed()))),
     ))?;
 
     op(plugin, "LogSoftmax(logits: T) -> logsoftmax: T", &[FLOAT], "Computes x - log(sum(exp(x))) over the last axis.")
         .shape(one(logits));
     plugin.kernel(cpu_for("LogSoftmax", dtypes!(floats)).compute(
-        |x: AnyInput, y: AnyOutput| by_type!(x.dtype(), T in floats => log_softmax::<T>(x.typed()?, y.typed())),
+        |x: AnyInput, y: AnyOutput| with_fusion!(F => by_type!(x.dtype(), T in floats => log_softmax::<F, T>(x.typed()?, y.typed()))),
     ))?;
 
     let doc = "Computes (x - mean) / sqrt(variance + epsilon) * weight + bias over the last axis.";
@@ -53,88 +55,107 @@ fn normalized(x: &Shape, weight: &Shape, bias: &Shape) -> Result<Shape> {
     Ok(x.dims().map_or_else(Shape::unknown, |dims| Shape::new([&dims[..dims.len() - 1], &row].concat())))
 }
 
-/// Runs `write`, which has to be marked `#[inline(always)]`, on each row.
-fn each_row<T: Element>(x: Input<T>, y: Output<T>, write: impl Fn(&[T], &mut Sink<T>) + Sync) -> Result<()> {
+/// Gives `write`, which has to be marked `#[inline(always)]`, some of the rows at a time.
+fn by_rows<T: Element>(x: Input<T>, y: Output<T>, write: impl Fn(ChunksExact<T>, &mut Sink<T>) + Sync) -> Result<()> {
     check_axis(&x.dims().into())?;
     let (values, width) = (&x[..], x.dims()[x.dims().len() - 1]);
     y.write_rows(x.dims(), width, |rows, y| {
+        let rows = values[rows.start * width..rows.end * width].chunks_exact(width);
         simd::dispatch(
             #[inline(always)]
-            || {
-                for row in values[rows.start * width..rows.end * width].chunks_exact(width) {
-                    write(row, y);
-                }
-            },
+            || write(rows, y),
         );
         Ok(())
     })
 }
 
 /// A float whose sums are kept in the type that it is computed in.
-trait Smooth: Float<Wide: Functions> + Number<Sum = Self::Wide> {}
+trait Smooth: Float<Wide: Functions + Ranked> + Number<Sum = Self::Wide> {}
 
-impl<T: Float<Wide: Functions> + Number<Sum = T::Wide>> Smooth for T {}
+impl<T: Float<Wide: Functions + Ranked> + Number<Sum = T::Wide>> Smooth for T {}
 
 #[inline(always)]
-fn sum_of_exponentials<T: Smooth>(row: &[T], largest: T::Wide) -> T::Wide {
+fn sum_of_exponentials<const F: bool, T: Smooth>(row: &[T], largest: T::Wide) -> T::Wide {
     simd::sum(
         row,
         #[inline(always)]
-        |x| (x.widen() - largest).exp_of_negative(),
+        |x| (x.widen() - largest).exp_of_negative::<F>(),
     )
 }
 
-fn softmax<T: Smooth>(x: Input<T>, y: Output<T>) -> Result<()> {
-    let one = T::Wide::from_f64(1.0);
-    each_row(
+fn softmax<const F: bool, T: Smooth>(x: Input<T>, y: Output<T>) -> Result<()> {
+    by_rows(
         x,
         y,
         #[inline(always)]
-        |row, y| {
-            let largest = fold::<Max, T>(row);
-            // An output of 16 bits cannot hold the exponentials until their sum is known, so it computes them twice.
-            let is_narrow = T::DTYPE != T::Wide::DTYPE;
-            let factor = if is_narrow { one / sum_of_exponentials(row, largest) } else { one };
-            let results = y.extend_mapped(
-                row,
-                #[inline(always)]
-                |x| T::narrow((x.widen() - largest).exp_of_negative() * factor),
-            );
-            if !is_narrow {
-                let factor = one / simd::sum(results, T::widen);
-                results.iter_mut().for_each(|result| *result = T::narrow(result.widen() * factor));
+        |mut rows, y| {
+            let Some(mut row) = rows.next() else { return };
+            let mut largest = T::largest(row);
+            for next in rows {
+                (largest, row) = (softmax_row::<F, T>(row, largest, next, y), next);
             }
+            softmax_row::<F, T>(row, largest, row, y);
         },
     )
 }
 
-fn log_softmax<T: Smooth>(x: Input<T>, y: Output<T>) -> Result<()> {
-    each_row(
+/// Writes the softmax of `row`, and finds the largest element of `next` on the way, so that waiting for that row to come
+/// from memory overlaps with the exponentials. It may pass over a NaN, which spoils the row's sum anyway.
+#[inline(always)]
+fn softmax_row<const F: bool, T: Smooth>(row: &[T], largest: T::Wide, next: &[T], y: &mut Sink<T>) -> T::Wide {
+    let (next, one, mut best) = (&next[..row.len()], T::Wide::from_f64(1.0), T::Wide::LOWEST_RANK);
+    // An output of 16 bits cannot hold the exponentials until their sum is known, so it computes them twice.
+    let is_narrow = T::DTYPE != T::Wide::DTYPE;
+    let factor = if is_narrow { one / sum_of_exponentials::<F, T>(row, largest) } else { one };
+    let results = y.extend_with(
+        row.len(),
+        #[inline(always)]
+        |index| {
+            best = best.max(next[index].widen().rank());
+            T::narrow((row[index].widen() - largest).exp_of_negative::<F>() * factor)
+        },
+    );
+    if !is_narrow {
+        let factor = one / simd::sum(results, T::widen);
+        results.iter_mut().for_each(|result| *result = T::narrow(result.widen() * factor));
+    }
+    Ranked::from_rank(best)
+}
+
+fn log_softmax<const F: bool, T: Smooth>(x: Input<T>, y: Output<T>) -> Result<()> {
+    by_rows(
         x,
         y,
         #[inline(always)]
-        |row, y| {
-            let largest = fold::<Max, T>(row);
-            let log = sum_of_exponentials(row, largest).log();
-            y.extend_mapped(row, |x| T::narrow(x.widen() - largest - log));
+        |rows, y| {
+            for row in rows {
+                let largest = T::largest(row);
+                let log = sum_of_exponentials::<F, T>(row, largest).log::<F>();
+                y.extend(row.iter().map(|x| T::narrow(x.widen() - largest - log)));
+            }
         },
     )
 }
 
 fn layer_norm<T: Smooth>(x: Input<T>, weight: &[T], bias: &[T], epsilon: f64, y: Output<T>) -> Result<()> {
     let [one, count, epsilon] = [1.0, weight.len() as f64, epsilon].map(T::Wide::from_f64);
-    each_row(
+    by_rows(
         x,
         y,
         #[inline(always)]
-        |row, y| {
-            // The variance comes from the differences, because the mean of the squares would cancel.
-            let mean = simd::sum(row, T::widen) / count;
-            let scale = one / (simd::sum(row, |x| (x.widen() - mean) * (x.widen() - mean)) / count + epsilon).sqrt();
-            let terms = row.iter().zip(weight).zip(bias);
-            y.extend(
-                terms.map(|((x, weight), bias)| T::narrow((x.widen() - mean) * scale * weight.widen() + bias.widen())),
-            );
+        |rows, y| {
+            for row in rows {
+                // The variance comes from the differences, because the mean of the squares would cancel.
+                let mean = simd::sum(row, T::widen) / count;
+                let scale =
+                    one / (simd::sum(row, |x| (x.widen() - mean) * (x.widen() - mean)) / count + epsilon).sqrt();
+                let terms = row.iter().zip(weight).zip(bias);
+                y.extend(
+                    terms.map(|((x, weight), bias)| {
+                        T::narrow((x.widen() - mean) * scale * weight.widen() + bias.widen())
+                    }),
+                );
+            }
         },
     )
 }

@@ -23,6 +23,10 @@ pub(crate) trait Number: Convert + PartialOrd {
     /// Whether this is less than `other`, in a form that is vectorised for the 16-bit floats too.
     fn is_below(self, other: Self) -> bool;
     fn is_nan(self) -> bool;
+    /// The sum, pairwise for floats.
+    fn total(values: &[Self]) -> Self::Sum;
+    /// The largest value, or a NaN.
+    fn largest(values: &[Self]) -> Self::Sum;
 
     /// A NaN wins.
     #[inline(always)]
@@ -60,12 +64,18 @@ macro_rules! numbers {
     (@methods $widen:expr, $narrow:expr, {
         $(fn $name:ident($this:ident $(, $other:ident)?) = $value:expr;)*
         mean($total:ident, $count:ident) = $mean:expr;
+        $(fold $fold:ident($values:ident) = $folded:expr;)*
     }) => {
         $(#[inline(always)]
         fn $name(self $(, $other: Self)?) -> Self {
             let $this = $widen(self);
             $(let $other = $widen($other);)?
             $narrow($value)
+        })*
+
+        $(#[inline(always)]
+        fn $fold($values: &[Self]) -> Self::Sum {
+            $folded
         })*
 
         #[inline(always)]
@@ -95,6 +105,8 @@ numbers!(f16 => f32, bf16 => f32, f32 => f32, f64 => f64; NEG_INFINITY, Float::w
     fn neg(a) = -a;
     fn abs(a) = a.abs();
     mean(total, count) = Real::from_f64(total.to_f64() / count as f64);
+    fold total(values) = simd::sum(values, Self::widen);
+    fold largest(values) = largest_float(values);
 });
 
 numbers!(
@@ -108,7 +120,52 @@ numbers!(
     fn neg(a) = a.wrapping_neg();
     fn abs(a) = if a.is_below(0) { a.wrapping_neg() } else { a };
     mean(total, count) = total.checked_div((count as u64).convert()).unwrap_or(0);
+    fold total(values) = values.iter().fold(0, |total: Self::Sum, value| total.wrapping_add(value.convert()));
+    fold largest(values) = values.iter().fold(Self::MIN, |largest, value| largest.max(*value)).convert();
 });
+
+/// Floats as integers that have the same order. The compiler vectorises a search for the largest integer, but not for the
+/// largest float.
+pub(super) trait Ranked: Copy {
+    type Rank: Ord + Copy;
+    const LOWEST_RANK: Self::Rank;
+
+    /// A NaN lies at either end, by its sign.
+    fn rank(self) -> Self::Rank;
+    fn from_rank(rank: Self::Rank) -> Self;
+}
+
+#[inline(always)]
+fn largest_float<T: Float<Wide: Ranked + Number>>(values: &[T]) -> T::Wide {
+    let (mut best, nan) = (T::Wide::LOWEST_RANK, T::Wide::from_f64(f64::NAN).abs().rank());
+    for value in values {
+        best = best.max(if value.widen().is_nan() { nan } else { value.widen().rank() });
+    }
+    Ranked::from_rank(best)
+}
+
+macro_rules! ranked {
+    ($($float:ty => $signed:ty),*) => {$(
+        impl Ranked for $float {
+            type Rank = $signed;
+            const LOWEST_RANK: $signed = <$signed>::MIN;
+
+            /// The bits of negative floats run backwards, so they are flipped.
+            #[inline(always)]
+            fn rank(self) -> $signed {
+                let bits = self.to_bits().cast_signed();
+                bits ^ ((bits >> (<$signed>::BITS - 1)) & <$signed>::MAX)
+            }
+
+            /// A second flip undoes the first.
+            #[inline(always)]
+            fn from_rank(rank: $signed) -> $float {
+                <$float>::from_bits(<$float>::from_bits(rank.cast_unsigned()).rank().cast_unsigned())
+            }
+        }
+    )*};
+}
+ranked!(f32 => i32, f64 => i64);
 
 fn power<T: Number>(mut base: T, mut exponent: u64) -> T {
     let mut result: T = true.convert();

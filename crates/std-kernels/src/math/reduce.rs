@@ -8,13 +8,16 @@ use opdock_plugin_api::prelude::*;
 
 use super::Number;
 
-/// How many neighbours in memory one pass combines: 16 in a row into each of 64 lanes.
-const RUN: usize = 1024;
+/// How many neighbours in memory one pass combines, which it does as a tree too.
+const RUN: usize = 1 << 14;
 /// How many rows one pass combines, four at a time.
 const ROWS: usize = 32;
 
 pub(super) trait Operation {
     fn combine<T: Number>(a: T, b: T) -> T;
+
+    /// Combines values, of which there is at least one.
+    fn fold<T: Number>(values: &[T]) -> T::Sum;
 }
 
 pub(super) struct Add;
@@ -25,12 +28,22 @@ impl Operation for Add {
     fn combine<T: Number>(a: T, b: T) -> T {
         a.add(b)
     }
+
+    #[inline(always)]
+    fn fold<T: Number>(values: &[T]) -> T::Sum {
+        T::total(values)
+    }
 }
 
 impl Operation for Max {
     #[inline(always)]
     fn combine<T: Number>(a: T, b: T) -> T {
         a.maximum(b)
+    }
+
+    #[inline(always)]
+    fn fold<T: Number>(values: &[T]) -> T::Sum {
+        T::largest(values)
     }
 }
 
@@ -53,7 +66,7 @@ pub(super) fn reduce<'c, O: Operation, T: Number>(
                 for target in targets.chunks_exact_mut(inner) {
                     let rows = &values[(block * size + run * step) * inner..][..step.min(size - run * step) * inner];
                     match target {
-                        [only] => *only = fold::<O, T>(rows),
+                        [only] => *only = O::fold(rows),
                         _ => fold_rows::<O, T>(rows, target),
                     }
                     (block, run) = if run + 1 == shorter { (block + 1, 0) } else { (block, run + 1) };
@@ -63,44 +76,6 @@ pub(super) fn reduce<'c, O: Operation, T: Number>(
         Ok(())
     })?;
     if shorter == 1 { Ok(partial) } else { reduce::<O, T::Sum>(context, partial, shorter, inner) }
-}
-
-/// Combines values, of which there is at least one.
-#[inline(always)]
-pub(super) fn fold<O: Operation, T: Number>(values: &[T]) -> T::Sum {
-    let (wide, rest) = fold_lanes::<O, T, 64>(values);
-    let (narrow, rest) = fold_lanes::<O, T, 8>(rest);
-    let mut total = None;
-    for value in rest.iter().map(|value| value.convert()).chain(narrow).chain(wide) {
-        total = Some(total.map_or(value, |total| O::combine(total, value)));
-    }
-    total.unwrap_or_default()
-}
-
-/// Combines as many whole blocks of `LANES` as there are, and gives the rest.
-#[inline(always)]
-fn fold_lanes<O: Operation, T: Number, const LANES: usize>(values: &[T]) -> (Option<T::Sum>, &[T]) {
-    let (blocks, rest) = values.as_chunks::<LANES>();
-    let Some((first, blocks)) = blocks.split_first() else { return (None, rest) };
-    let mut lanes = [T::Sum::default(); LANES];
-    for lane in 0..LANES {
-        lanes[lane] = first[lane].convert();
-    }
-    for block in blocks {
-        for lane in 0..LANES {
-            lanes[lane] = O::combine(lanes[lane], block[lane].convert());
-        }
-    }
-    (Some(halve::<O, _, LANES>(&mut lanes)), rest)
-}
-
-/// Not inlined, because the compiler would otherwise shape the loop that fills the lanes after this tree.
-#[inline(never)]
-fn halve<O: Operation, S: Number, const LANES: usize>(lanes: &mut [S; LANES]) -> S {
-    for half in [32, 16, 8, 4, 2, 1].into_iter().filter(|half| *half < LANES) {
-        (0..half).for_each(|lane| lanes[lane] = O::combine(lanes[lane], lanes[lane + half]));
-    }
-    lanes[0]
 }
 
 /// Combines rows as long as `target`, of which there is at least one.

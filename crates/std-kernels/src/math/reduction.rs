@@ -117,8 +117,8 @@ fn reduce_groups<'c, O: Operation, T: Number>(
 fn finish<T: Number>(totals: &[T::Sum], mean_of: Option<usize>, dims: &[usize], output: Output<T>) -> Result<()> {
     let write = |output: &mut Sink<T>| {
         match mean_of.map(|len| len / totals.len()) {
-            Some(count) => output.extend_mapped(totals, |total| total.mean(count).convert()),
-            None => output.extend_mapped(totals, Convert::convert),
+            Some(count) => output.extend(totals.iter().map(|total| total.mean(count).convert())),
+            None => output.extend(totals.iter().map(|total| total.convert())),
         };
         Ok(())
     };

@@ -47,7 +47,7 @@ fn add_slices<T: Number>(context: Context, data: &[T], ids: &[i64], dims: &[usiz
             .for_each(|(total, value)| *total = total.add(value.convert()));
     }
     output.write_rows(dims, 1, |part, output| {
-        output.extend_mapped(&totals[part], Convert::convert);
+        output.extend(totals[part].iter().map(|total| total.convert()));
         Ok(())
     })
 }

@@ -3,17 +3,18 @@
 use opdock_plugin_api::prelude::*;
 
 use super::Number;
-use super::functions::Functions;
+use super::functions::{Functions, with_fusion};
 use crate::declare::{FLOAT, NUMBER, REAL, cpu_for, op};
 
 const INEXACT: &str = "T: {half, bfloat16, float, double, complex64, complex128}";
 const SIGNED: &str = "T: {half, bfloat16, float, double, int8, int16, int32, int64, complex64, complex128}";
 const SIGNED_REAL: &str = "T: {half, bfloat16, float, double, int8, int16, int32, int64}";
 
-/// Applies a function to each element. For the set `floats`, it takes and gives the wide type.
+/// Applies a function to each element of a type in a set. For the set `wide`, the function is one of [`Functions`] on the
+/// wide type of each float, and `F` is its flag.
 macro_rules! apply {
-    ($x:ident, $y:ident, floats, |$value:ident| $result:expr) => {
-        by_type!($x.dtype(), T in floats => $y.typed::<T>().map($x.typed::<T>()?, #[inline(always)] |$value| {
+    ($x:ident, $y:ident, wide, |$value:ident| $result:expr) => {
+        with_fusion!(F => apply!($x, $y, floats, |$value| {
             let $value = $value.widen();
             T::narrow($result)
         }))
@@ -37,15 +38,15 @@ pub(super) fn register(plugin: &mut Plugin) -> Result<()> {
         "Sign" (x -> y), SIGNED, signed, "Gives -1, 0 or 1 by the sign of x.", |x| x.sign();
         "Square" (x -> y), NUMBER, numbers, "Computes x * x.", |x| Number::mul(x, x);
         "Relu" (features -> activations), REAL, numbers, "Computes max(x, 0).", |x| Number::maximum(x, Default::default());
-        "Sqrt" (x -> y), INEXACT, floats, "Computes the square root.", |x| x.sqrt();
-        "Rsqrt" (x -> y), INEXACT, floats, "Computes 1 / sqrt(x).", |x| x.sqrt().recip();
-        "Exp" (x -> y), INEXACT, floats, "Computes e to the power of x.", |x| Functions::exp(x);
-        "Log" (x -> y), INEXACT, floats, "Computes the natural logarithm.", |x| Functions::log(x);
-        "Log1p" (x -> y), INEXACT, floats, "Computes log(1 + x), accurately for small x.", |x| x.log1p();
-        "Tanh" (x -> y), INEXACT, floats, "Computes the hyperbolic tangent.", |x| Functions::tanh(x);
-        "Sigmoid" (x -> y), INEXACT, floats, "Computes 1 / (1 + exp(-x)).", |x| x.sigmoid();
-        "Erf" (x -> y), FLOAT, floats, "Computes the error function.", |x| Functions::erf(x);
-        "Erfc" (x -> y), FLOAT, floats, "Computes 1 - erf(x), accurately for large x.", |x| Functions::erfc(x);
+        "Sqrt" (x -> y), INEXACT, floats, "Computes the square root.", |x| T::narrow(x.widen().sqrt());
+        "Rsqrt" (x -> y), INEXACT, floats, "Computes 1 / sqrt(x).", |x| T::narrow(x.widen().sqrt().recip());
+        "Exp" (x -> y), INEXACT, wide, "Computes e to the power of x.", |x| Functions::exp::<F>(x);
+        "Log" (x -> y), INEXACT, wide, "Computes the natural logarithm.", |x| Functions::log::<F>(x);
+        "Log1p" (x -> y), INEXACT, wide, "Computes log(1 + x), accurately for small x.", |x| x.log1p::<F>();
+        "Tanh" (x -> y), INEXACT, wide, "Computes the hyperbolic tangent.", |x| Functions::tanh::<F>(x);
+        "Sigmoid" (x -> y), INEXACT, wide, "Computes 1 / (1 + exp(-x)).", |x| x.sigmoid::<F>();
+        "Erf" (x -> y), FLOAT, wide, "Computes the error function.", |x| Functions::erf::<F>(x);
+        "Erfc" (x -> y), FLOAT, wide, "Computes 1 - erf(x), accurately for large x.", |x| Functions::erfc::<F>(x);
     }
 
     let doc = "Computes x * P(X < x) for a standard normal X.\n\n\
@@ -56,15 +57,15 @@ pub(super) fn register(plugin: &mut Plugin) -> Result<()> {
 
 fn gelu(is_approximate: &bool, x: AnyInput, y: AnyOutput) -> Result<()> {
     if *is_approximate {
-        apply!(x, y, floats, |x| approximate_gelu(x))
+        apply!(x, y, wide, |x| approximate_gelu::<F, _>(x))
     } else {
-        apply!(x, y, floats, |x| x * x.normal_cdf())
+        apply!(x, y, wide, |x| x * x.normal_cdf::<F>())
     }
 }
 
 /// `(1 + tanh(u)) / 2` is `sigmoid(2u)`, which does not cancel.
 #[inline(always)]
-fn approximate_gelu<T: Functions>(x: T) -> T {
+fn approximate_gelu<const F: bool, T: Functions>(x: T) -> T {
     let slope = 2.0 * std::f64::consts::FRAC_2_SQRT_PI * std::f64::consts::FRAC_1_SQRT_2;
-    x * (x * (T::from_f64(slope) + T::from_f64(slope * 0.044715) * x * x)).sigmoid()
+    x * (x * (T::from_f64(slope) + T::from_f64(slope * 0.044715) * x * x)).sigmoid::<F>()
 }
