@@ -17,7 +17,9 @@ def run(setting: Setting) -> None:
 
     heading("Dispatch: `Affine` on 4 floats")
     prepared, by_name = ours("prepared"), ours("by-name")
-    compare("Prepared, output allocated and freed", prepared, "TVM-FFI", partial(number, client, module, "prepared"), 0.8)
+    compare(
+        "Prepared, output allocated and freed", prepared, "TVM-FFI", partial(number, client, module, "prepared"), 0.8
+    )
     compare("Prepared, into the caller's output", ours("into"), "TVM-FFI", partial(number, client, module, "into"), 1.0)
     compare("By name", by_name, "prepared", prepared, 3.0)
     compare("By name, among 10,000 ops", ours("by-name-among-10000"), "among 5", by_name, 1.0)

@@ -42,7 +42,8 @@ def mebibytes(value: float) -> str:
 
 
 def heading(title: str) -> None:
-    print(f"\n### {title}\n\n| Work | opdock | Beside | Its figure | Ratio | Target | Met |\n|---|---|---|---|---|---|---|")
+    print(f"\n### {title}\n")
+    print("| Work | opdock | Beside | Its figure | Ratio | Target | Met |\n|---|---|---|---|---|---|---|")
 
 
 def compare(

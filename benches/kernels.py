@@ -42,7 +42,9 @@ def session(model: bytes | str, threads: int) -> onnxruntime.InferenceSession:
 def bound_run(case: Case, threads: int) -> tuple[Callable[[], None], Array]:
     """A call of a one-node model whose inputs and output are bound, so that it neither copies nor allocates."""
     feeds = {f"x{index}": array for index, array in enumerate(case.onnx_inputs or case.inputs)}
-    inputs = [helper.make_tensor_value_info(n, helper.np_dtype_to_tensor_dtype(a.dtype), a.shape) for n, a in feeds.items()]
+    inputs = [
+        helper.make_tensor_value_info(n, helper.np_dtype_to_tensor_dtype(a.dtype), a.shape) for n, a in feeds.items()
+    ]
     node = helper.make_node(case.onnx_op, list(feeds), ["y"], **case.onnx_attrs)
     graph = helper.make_graph([node], case.op, inputs, [helper.make_tensor_value_info("y", TensorProto.FLOAT, None)])
     model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 23)], ir_version=11)
@@ -98,7 +100,9 @@ def standard_ops(setting: Setting) -> None:
     for m, k, n, target in [(1024, 1024, 1024, 1.05), (128, 384, 1536, 1.2), (1, 4096, 4096, 1.2)]:
         # A product with one row is bound by reading the matrix, which is half the traffic of copying it.
         limit = ("flops", 2 * m * k * n) if m > 1 else ("copy", 2 * k * n)
-        cases.append(Case(f"MatMul {m} x {k} x {n}", target, [random(m, k), random(k, n)], "MatMul", "MatMul", limit=limit))
+        cases.append(
+            Case(f"MatMul {m} x {k} x {n}", target, [random(m, k), random(k, n)], "MatMul", "MatMul", limit=limit)
+        )
 
     x, row = random(512, 4096), random(4096)
 

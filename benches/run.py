@@ -11,7 +11,14 @@ import kernels
 import model
 from harness import Setting
 
-SUITES = {"dispatch": dispatch.run, "rms-norm": kernels.rms_norm, "ops": kernels.standard_ops, "model": model.run, "files": files.run, "cloud": cloud.run}
+SUITES = {
+    "dispatch": dispatch.run,
+    "rms-norm": kernels.rms_norm,
+    "ops": kernels.standard_ops,
+    "model": model.run,
+    "files": files.run,
+    "cloud": cloud.run,
+}
 
 
 def main() -> None:
