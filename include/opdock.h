@@ -35,8 +35,8 @@
 // The most dimensions that a tensor or a shape has.
 #define OPDOCK_MAX_RANK 64
 
-// Tells `output` to reuse no input.
-#define OPDOCK_NO_REUSE (-1)
+// Offers `output` no input to reuse.
+#define OPDOCK_NO_REUSE 0
 
 // One of the 17 canonical status codes, numbered as in gRPC and TensorFlow.
 typedef int32_t OpdockCode;
@@ -448,14 +448,14 @@ typedef struct OpdockHost {
     // Gives the local folders for temporary files, best first. The plugin destroys the stream. Any thread.
     void (*temp_dirs)(void *handle, struct OpdockStringStream *out);
     // Produces output `index`, once. The host owns it, and the kernel writes all of it before it returns; strings
-    // start empty and go in through `set_string`. Unless `reuse` is `NO_REUSE` it is the index of an input whose
-    // memory the output may take over, which the host allows only if their types and dims agree and nobody else holds
-    // that input. The two then have the same `data`; otherwise an output overlaps nothing.
+    // start empty and go in through `set_string`. Bit `i` of `reuse` offers input `i`, whose memory the output may
+    // take over if their types and dims agree and nobody else holds that input. The two then have the same `data`;
+    // otherwise an output overlaps nothing.
     OpdockCode (*output)(struct OpdockCall *call,
                          size_t index,
                          const size_t *dims,
                          size_t rank,
-                         ptrdiff_t reuse,
+                         uint64_t reuse,
                          const struct OpdockTensor **out,
                          struct OpdockErrorSink *error);
     // Produces output `index`, once, from the elements of `tensor` under other `dims`. The host retains or copies

@@ -251,7 +251,8 @@ static inline OpdockCode opdock_output_like(OpdockCall *call, size_t index, size
 // reads each element before it writes the one at the same position.
 static inline OpdockCode opdock_output_reusing(OpdockCall *call, size_t index, size_t input, const OpdockTensor **out) {
     const OpdockTensor *model = call->inputs[input];
-    return call->host->output(call, index, model->dims, model->rank, (ptrdiff_t)input, out, call->error);
+    uint64_t offer = input < 64 ? (uint64_t)1 << input : OPDOCK_NO_REUSE;
+    return call->host->output(call, index, model->dims, model->rank, offer, out, call->error);
 }
 
 // The bytes of a C string, without its terminator: for `set_string` and `append`.

@@ -170,7 +170,7 @@ impl Frame<'_> {
         Ok(port)
     }
 
-    fn output(&self, index: usize, dims: &[usize], reuse: isize) -> Result<*const abi::Tensor> {
+    fn output(&self, index: usize, dims: &[usize], reuse: u64) -> Result<*const abi::Tensor> {
         let port = self.vacant(index)?;
         let tensor = if let Some(target) = self.mode.target(index) {
             self.op.check_target_dims(index, target, dims)?;
@@ -200,17 +200,15 @@ impl Frame<'_> {
         }
     }
 
-    /// A second handle to an input that nobody else holds. That handle keeps the input from being offered twice.
-    #[inline]
-    fn reusable(&self, port: &Port, dims: &[usize], input: isize) -> Option<Tensor> {
+    /// A second handle to an offered input that nobody else holds. That handle keeps it from being taken twice.
+    fn reusable(&self, port: &Port, dims: &[usize], offers: u64) -> Option<Tensor> {
         if !matches!(self.mode, Mode::Donated) {
             return None;
         }
-        // SAFETY: donated inputs are our tensors, and they outlive the call.
-        let input = unsafe {
-            ManuallyDrop::new(Tensor::from_raw(*array(self.call.inputs, self.call.input_count).get(input as usize)?))
-        };
-        (port.fits(&input, self.context) && input.dims() == dims && input.is_exclusive()).then(|| Tensor::clone(&input))
+        // SAFETY: donated inputs are our tensors, which are pointers, and they outlive the call.
+        let inputs = unsafe { array(self.call.inputs.cast::<Tensor>(), self.call.input_count) };
+        let mut offered = (0..u64::BITS).zip(inputs).filter(|(bit, _)| offers >> bit & 1 == 1).map(|offer| offer.1);
+        offered.find(|input| port.fits(input, self.context) && input.dims() == dims && input.is_exclusive()).cloned()
     }
 
     fn share_output(&self, index: usize, tensor: &TensorView, dims: &[usize]) -> Result<()> {
@@ -263,7 +261,7 @@ pub(crate) unsafe extern "C" fn output(
     index: usize,
     dims: *const usize,
     rank: usize,
-    reuse: isize,
+    reuse: u64,
     out: *mut *const abi::Tensor,
     error: *mut ErrorSink,
 ) -> Code {
@@ -286,7 +284,7 @@ unsafe extern "C" fn any_output(
     index: usize,
     dims: *const usize,
     rank: usize,
-    reuse: isize,
+    reuse: u64,
     out: *mut *const abi::Tensor,
     error: *mut ErrorSink,
 ) -> Code {

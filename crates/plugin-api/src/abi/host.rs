@@ -4,8 +4,8 @@ use std::ffi::{c_char, c_void};
 
 use super::{Bytes, Call, Code, ErrorSink, Filesystem, StringStream, Tensor};
 
-/// Tells `output` to reuse no input.
-pub const NO_REUSE: isize = -1;
+/// Offers `output` no input to reuse.
+pub const NO_REUSE: u64 = 0;
 
 /// How much a log message matters.
 #[repr(transparent)]
@@ -73,16 +73,16 @@ pub struct Host {
     pub temp_dirs: Option<unsafe extern "C" fn(handle: *mut c_void, out: *mut StringStream)>,
 
     /// Produces output `index`, once. The host owns it, and the kernel writes all of it before it returns; strings
-    /// start empty and go in through `set_string`. Unless `reuse` is `NO_REUSE` it is the index of an input whose
-    /// memory the output may take over, which the host allows only if their types and dims agree and nobody else holds
-    /// that input. The two then have the same `data`; otherwise an output overlaps nothing.
+    /// start empty and go in through `set_string`. Bit `i` of `reuse` offers input `i`, whose memory the output may
+    /// take over if their types and dims agree and nobody else holds that input. The two then have the same `data`;
+    /// otherwise an output overlaps nothing.
     pub output: Option<
         unsafe extern "C" fn(
             call: *mut Call,
             index: usize,
             dims: *const usize,
             rank: usize,
-            reuse: isize,
+            reuse: u64,
             out: *mut *const Tensor,
             error: *mut ErrorSink,
         ) -> Code,

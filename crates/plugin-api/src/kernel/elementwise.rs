@@ -8,7 +8,7 @@ use std::slice;
 
 use super::workers::Shared;
 use super::{Input, Output, Sink, Workers};
-use crate::{Element, Layout, Result, abi, broadcast_dims, simd};
+use crate::{Element, Layout, Result, broadcast_dims, simd};
 
 /// How many elements are computed at a time when an operand has to be gathered first. They stay in the nearest cache.
 const BLOCK: usize = 1024;
@@ -41,8 +41,7 @@ impl<T: Element> Output<'_, T> {
         Ok(())
     }
 
-    /// [`map`](Self::map) for two inputs, which broadcast by NumPy's rules. The memory that it may take over is that
-    /// of the first input with the type and the shape of the output.
+    /// [`map`](Self::map) for two inputs, which broadcast by NumPy's rules.
     #[inline]
     pub fn zip<A: Element, B: Element>(
         self,
@@ -65,9 +64,7 @@ impl<T: Element> Output<'_, T> {
     #[inline(never)]
     fn zip_with_loop<A: Element, B: Element>(self, a: Input<A>, b: Input<B>, body: Loop<A, B, T>) -> Result<()> {
         let dims = broadcast_dims(a.dims(), b.dims())?;
-        let offer = |index: isize, own: &[usize]| (index != abi::NO_REUSE && own == &*dims).then_some(index);
-        let reuse = offer(self.reusable(&a), a.dims()).or(offer(self.reusable(&b), b.dims()));
-        let target = self.allocate(&dims, reuse.unwrap_or(abi::NO_REUSE))?;
+        let target = self.allocate(&dims, self.reusable(&a) | self.reusable(&b))?;
         let first =
             Operand::new(a.values, (a.len() != target.len()).then(|| Layout::broadcast(a.dims(), &dims)), target);
         let second =

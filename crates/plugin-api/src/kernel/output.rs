@@ -74,7 +74,7 @@ impl<'a> AnyOutput<'a> {
     }
 
     #[inline(always)]
-    fn allocate(&self, dims: &[usize], reuse: isize) -> Result<&'a abi::Tensor> {
+    fn allocate(&self, dims: &[usize], reuse: u64) -> Result<&'a abi::Tensor> {
         let output = slot(self.frame.host().output, "producing an output")?;
         // SAFETY: the call is running on this thread, and the host keeps the output that it gives until the call ends.
         unsafe {
@@ -192,14 +192,14 @@ impl<'a, T: Element> Output<'a, T> {
 
     /// The `reuse` argument that offers `x`, which the caller has consumed, to this output.
     #[inline]
-    pub(super) fn reusable<U: Element>(&self, x: &Input<U>) -> isize {
+    pub(super) fn reusable<U: Element>(&self, x: &Input<U>) -> u64 {
         let same_call = std::ptr::addr_eq(self.any.frame, x.any.frame);
-        if T::DTYPE == U::DTYPE && same_call { x.any.index as isize } else { abi::NO_REUSE }
+        if T::DTYPE == U::DTYPE && same_call && x.any.index < 64 { 1 << x.any.index } else { abi::NO_REUSE }
     }
 
     /// The memory of the output, never null.
     #[inline(always)]
-    pub(super) fn allocate(&self, dims: &[usize], reuse: isize) -> Result<*mut [MaybeUninit<T>]> {
+    pub(super) fn allocate(&self, dims: &[usize], reuse: u64) -> Result<*mut [MaybeUninit<T>]> {
         let tensor = self.any.allocate(dims, reuse)?;
         expect(tensor, T::DTYPE)?;
         let data = if tensor.len == 0 { std::ptr::dangling_mut() } else { tensor.data.cast() };
