@@ -19,7 +19,18 @@ pub fn root() -> &'static Path {
 
 /// The folder that this test was built into, such as `target/debug`.
 pub fn build_dir() -> PathBuf {
-    std::env::current_exe().unwrap().ancestors().nth(2).unwrap().into()
+    let program = std::env::current_exe().unwrap();
+    if let Some(deps) = program.parent().filter(|folder| folder.ends_with("deps")) {
+        return deps.parent().unwrap().into();
+    }
+    // A doctest runs from a temporary folder.
+    let metadata = succeed(cargo().args(["metadata", "--no-deps", "--format-version", "1"])).stdout;
+    let metadata: serde_json::Value = serde_json::from_slice(&metadata).unwrap();
+    Path::new(metadata["target_directory"].as_str().unwrap()).join(if cfg!(debug_assertions) {
+        "debug"
+    } else {
+        "release"
+    })
 }
 
 /// Runs a command that has to succeed.

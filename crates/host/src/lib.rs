@@ -44,9 +44,10 @@ pub use opdock_plugin_api::{Code, DType, Device, Element, Error, LogLevel, Resul
 pub use opdock_plugin_api::{Complex, bf16, f16};
 
 pub use crate::config::Config;
-pub use crate::dispatch::{Allocator, Cancellation, Context, Outputs, PreparedOp, TensorSpec};
+pub use crate::dispatch::{Allocator, Caller, Cancellation, Context, Outputs, PreparedOp, TensorSpec};
 pub use crate::files::Transfer;
 pub use crate::host::{Host, HostBuilder};
 pub use crate::registry::{KernelInfo, LoadFailure, PluginInfo};
 pub use crate::schema::{AttrValue, OpSchema};
-pub use crate::tensor::{Tensor, dlpack};
+pub use crate::tensor::{Lent, Tensor, dlpack};
+pub use crate::threads::ThreadPool;

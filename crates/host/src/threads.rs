@@ -9,7 +9,8 @@ use std::sync::{Arc, OnceLock};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
-use rayon_core::{ThreadPool, ThreadPoolBuilder, Yield};
+use opdock_plugin_api::boundary::catch;
+use rayon_core::{ThreadPoolBuilder, Yield};
 
 use crate::fork::PerProcess;
 
@@ -22,10 +23,28 @@ const SPIN: Duration = Duration::from_micros(100);
 /// How long a helper looks for more work before it sleeps.
 const LINGER: Duration = Duration::from_micros(200);
 
+/// The threads of a [`Caller`](crate::Caller), which help with a kernel's parallel work.
+pub trait ThreadPool: Sync {
+    /// Has `work` run on up to `helpers` other threads, now or later, and on this one if that is convenient.
+    ///
+    /// Each run takes what is left of the work, and the calling thread does the rest. So a pool that is busy, or does
+    /// nothing at all, only makes the call slower.
+    fn spread(&self, helpers: usize, work: Arc<dyn Fn() + Send + Sync>);
+}
+
+/// The threads that one call may use.
+pub(crate) struct Threads<'a> {
+    /// At least 1, and at most as many as the host has.
+    pub(crate) most: usize,
+    pub(crate) pool: Option<&'a dyn ThreadPool>,
+}
+
 pub(crate) struct Pool {
     threads: usize,
     /// `None` if the system has no threads to give, in which case the caller works alone.
-    helpers: PerProcess<OnceLock<Option<ThreadPool>>>,
+    helpers: PerProcess<OnceLock<Option<rayon_core::ThreadPool>>>,
+    /// How many threads are in `parallel_for`. Each of them takes the place of a helper.
+    callers: PerProcess<AtomicUsize>,
 }
 
 type Task = unsafe extern "C" fn(*mut c_void, usize, usize);
@@ -84,7 +103,7 @@ fn linger() {
 impl Pool {
     pub(crate) fn new(threads: Option<usize>) -> Pool {
         let threads = threads.unwrap_or_else(|| thread::available_parallelism().map_or(1, usize::from));
-        Pool { threads: threads.clamp(1, MAX_THREADS), helpers: PerProcess::default() }
+        Pool { threads: threads.clamp(1, MAX_THREADS), helpers: PerProcess::default(), callers: PerProcess::default() }
     }
 
     #[inline]
@@ -96,33 +115,53 @@ impl Pool {
     ///
     /// # Safety
     /// `task` may be called with `data` from many threads at once.
-    pub(crate) unsafe fn parallel_for(&self, count: usize, grain: usize, task: Task, data: *mut c_void) {
-        let part_len = count.div_ceil(self.threads * PARTS_PER_THREAD).max(grain).max(1);
+    pub(crate) unsafe fn parallel_for(
+        &self,
+        threads: &Threads,
+        count: usize,
+        grain: usize,
+        task: Task,
+        data: *mut c_void,
+    ) {
+        let part_len = count.div_ceil(threads.most * PARTS_PER_THREAD).max(grain).max(1);
         let parts = count.div_ceil(part_len);
-        let Some(helpers) = (parts > 1 && self.threads > 1).then(|| self.helpers()).flatten() else {
+        if parts <= 1 || threads.most == 1 {
             if count > 0 {
                 // SAFETY: the caller vouches for the task.
                 unsafe { task(data, 0, count) };
             }
             return;
-        };
+        }
         let (next, unfinished) = (AtomicUsize::new(0), AtomicUsize::new(parts));
         let job = Arc::new(Job { task, data, count, part_len, parts, next, unfinished, caller: thread::current() });
-        for _ in 1..self.threads.min(parts) {
+        let callers = self.callers.get();
+        let others = callers.fetch_add(1, Ordering::Relaxed);
+        let wanted = threads.most.min(parts) - 1;
+        if let Some(pool) = threads.pool {
             let job = job.clone();
-            helpers.spawn(move || {
-                job.work();
-                linger();
+            // The job must be finished whatever the pool does, since its data is borrowed.
+            let _ = catch(|| {
+                pool.spread(wanted, Arc::new(move || job.work()));
+                Ok(())
             });
+        } else if let Some(helpers) = self.helpers() {
+            for _ in 0..wanted.min((self.threads - 1).saturating_sub(others)) {
+                let job = job.clone();
+                helpers.spawn(move || {
+                    job.work();
+                    linger();
+                });
+            }
         }
         job.work();
         let start = Instant::now();
         while job.unfinished.load(Ordering::Acquire) != 0 {
             if start.elapsed() < SPIN { std::hint::spin_loop() } else { thread::park() }
         }
+        callers.fetch_sub(1, Ordering::Relaxed);
     }
 
-    fn helpers(&self) -> Option<&ThreadPool> {
+    fn helpers(&self) -> Option<&rayon_core::ThreadPool> {
         let start =
             || ThreadPoolBuilder::new().num_threads(self.threads - 1).thread_name(|i| format!("opdock-{i}")).build();
         self.helpers.get().get_or_init(|| start().ok()).as_ref()

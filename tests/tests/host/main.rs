@@ -1,6 +1,7 @@
 //! The host and the SDK together, through real Rust plugins.
 
 mod attrs;
+mod callers;
 mod calls;
 mod devices;
 mod dlpack;

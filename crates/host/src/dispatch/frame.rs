@@ -12,8 +12,10 @@ use opdock_plugin_api::abi::{self, ErrorSink};
 use opdock_plugin_api::boundary::{Collector, array, guard, guard_into};
 use opdock_plugin_api::ensure;
 
-use super::Context;
-use super::prepared::{Port, Prepared};
+use super::prepared::{Port, Prepared, overlap};
+use super::{Caller, Context};
+use crate::tensor::check_len;
+use crate::threads::Threads;
 use crate::{Code, DType, Device, Error, Result, Tensor, TensorView};
 
 /// Where the outputs of a call come from.
@@ -27,20 +29,22 @@ pub(super) enum Mode<'a> {
     Into(&'a [&'a mut Tensor]),
     /// The same for an op with one output, with fewer pointers to follow.
     IntoOne(&'a TensorView),
+    /// Their numbers lie in memory that the caller gives when it is asked.
+    With(&'a dyn Caller, &'a Threads<'a>),
 }
 
 impl<'a> Mode<'a> {
     /// The caller's tensor for an output of the op.
     fn target(self, index: usize) -> Option<&'a TensorView> {
         match self {
-            Mode::Borrowed | Mode::Donated => None,
+            Mode::Borrowed | Mode::Donated | Mode::With(..) => None,
             Mode::Into(targets) => Some(targets[index]),
             Mode::IntoOne(target) => Some(target),
         }
     }
 }
 
-/// A kernel sees the first field. Other threads of the kernel reach only `op` and `context`.
+/// A kernel sees the first field. Other threads of the kernel reach only `op`, `context` and the threads in `mode`.
 #[repr(C)]
 pub(super) struct Frame<'a> {
     call: abi::Call,
@@ -88,7 +92,7 @@ pub(super) unsafe fn run(
         device: op.device,
         reserved: 0,
         device_index: context.device_index,
-        threads: op.threads,
+        threads: if let Mode::With(_, threads) = mode { threads.most } else { op.threads },
     };
     let slots = Cell::from_mut(slots).as_slice_of_cells();
     let frame = Frame { call, op, context, slots, mode, extras: ManuallyDrop::default() };
@@ -177,6 +181,8 @@ impl Frame<'_> {
             ptr::from_ref(target).cast()
         } else if !port.dtype.is_plain() || port.device != self.call.device {
             self.host_output(index, port, dims)?.into_raw()
+        } else if let Mode::With(caller, _) = self.mode {
+            self.callers_output(caller, index, dims, reuse)?.into_raw()
         } else if let Some(input) = self.reusable(port, dims, reuse) {
             input.into_raw()
         } else {
@@ -200,6 +206,22 @@ impl Frame<'_> {
         }
     }
 
+    fn callers_output(&self, caller: &dyn Caller, index: usize, dims: &[usize], offers: u64) -> Result<Tensor> {
+        let dtype = self.op.outputs[index].dtype;
+        // SAFETY: the inputs are views that outlive the call.
+        let inputs = unsafe { array(self.call.inputs.cast::<&TensorView>(), self.call.input_count) };
+        let is_alone = |input: &TensorView| {
+            // SAFETY: a full slot is a live tensor.
+            let outputs = self.slots.iter().filter_map(|slot| unsafe { view_of(slot.get().as_ref()?).ok() });
+            inputs.iter().copied().chain(outputs).filter(|other| overlap(input, other)).count() == 1
+        };
+        let offered = (0..u64::BITS).zip(inputs).filter(|(bit, _)| offers >> bit & 1 == 1);
+        let reusable = offered.filter(|(_, input)| input.dtype() == dtype && input.dims() == dims && is_alone(input));
+        let reuse = reusable.fold(0, |mask, (bit, _)| mask | 1 << bit);
+        // SAFETY: the caller vouches for the memory until the call ends, and `call_with` drops the tensor then.
+        unsafe { Tensor::in_callers_memory(dtype, dims, || caller.output(index, dtype, dims, reuse)) }
+    }
+
     /// A second handle to an offered input that nobody else holds. That handle keeps it from being taken twice.
     fn reusable(&self, port: &Port, dims: &[usize], offers: u64) -> Option<Tensor> {
         if !matches!(self.mode, Mode::Donated) {
@@ -219,23 +241,29 @@ impl Frame<'_> {
                 port.misfit(&self.op.schema.outputs, tensor, self.context)
             )));
         }
-        let shared = Tensor::sharing(tensor)?.reshape(dims)?;
-        let Some(target) = self.mode.target(index) else {
-            self.slots[index].set(shared.into_raw());
-            return Ok(());
+        check_len(dims, tensor.len())?;
+        let copy_into = |target: &TensorView| {
+            if !tensor.is_empty() {
+                let (target, size) = (target.as_ptr().cast_mut().cast::<u8>(), tensor.len() * port.dtype.size());
+                // SAFETY: both are host memory of the same size, and the target is ours to write.
+                unsafe { target.copy_from(tensor.as_ptr().cast(), size) };
+            }
         };
-        self.op.check_target_dims(index, target, dims)?;
-        ensure!(
-            port.device == Device::CPU,
-            "output '{}' cannot be copied into a tensor on {}",
-            self.name(port),
-            port.device
-        );
-        if !shared.is_empty() {
-            // SAFETY: both are host memory of the same size, and the target is ours to write.
-            unsafe { target.as_ptr().cast_mut().cast::<u8>().copy_from(shared.data(), shared.byte_len()) };
-        }
-        self.slots[index].set(ptr::from_ref(target).cast());
+        self.slots[index].set(match (self.mode, self.mode.target(index)) {
+            (Mode::With(caller, _), _) if port.dtype.is_plain() => {
+                let target = self.callers_output(caller, index, dims, abi::NO_REUSE)?;
+                copy_into(&target);
+                target.into_raw()
+            }
+            (_, Some(target)) => {
+                self.op.check_target_dims(index, target, dims)?;
+                let (name, device) = (self.name(port), port.device);
+                ensure!(device == Device::CPU, "output '{name}' cannot be copied into a tensor on {device}");
+                copy_into(target);
+                ptr::from_ref(target).cast()
+            }
+            (_, None) => Tensor::sharing(tensor)?.reshape(dims)?.into_raw(),
+        });
         Ok(())
     }
 }
@@ -353,7 +381,12 @@ pub(crate) unsafe extern "C" fn parallel_for(
 ) {
     if let Some(task) = task.0 {
         // SAFETY: the kernel keeps the slot's contract.
-        unsafe { Frame::of(call).op.host.pool.parallel_for(count, grain, task, data) };
+        unsafe {
+            let frame = Frame::of(call);
+            let own = Threads { most: frame.op.threads, pool: None };
+            let threads = if let Mode::With(_, threads) = frame.mode { threads } else { &own };
+            frame.op.host.pool.parallel_for(threads, count, grain, task, data);
+        }
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod attrs;
 mod cache;
+mod caller;
 mod context;
 pub(crate) mod frame;
 mod outputs;
@@ -11,6 +12,7 @@ pub(crate) mod resource_calls;
 mod shapes;
 
 pub(crate) use self::cache::CallCache;
+pub use self::caller::Caller;
 pub use self::context::{Allocator, Cancellation, Context};
 pub use self::outputs::Outputs;
 pub use self::prepared::PreparedOp;

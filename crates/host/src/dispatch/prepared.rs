@@ -184,10 +184,16 @@ impl PreparedOp {
     /// Runs the op and gives up the inputs, so that an output can take over the memory of one that nobody else holds.
     #[inline]
     pub fn call_owned(&self, inputs: impl IntoIterator<Item = Tensor>) -> Result<Outputs> {
+        self.call_owned_in(&self.0.host.context, inputs)
+    }
+
+    /// [`call_owned`](Self::call_owned) in a context of the caller's choice.
+    #[inline]
+    pub fn call_owned_in(&self, context: &Context, inputs: impl IntoIterator<Item = Tensor>) -> Result<Outputs> {
         let inputs: smallvec::SmallVec<[Tensor; 4]> = inputs.into_iter().collect();
         // SAFETY: a tensor is a pointer to its view.
         let views = unsafe { slice::from_raw_parts(inputs.as_ptr().cast::<&TensorView>(), inputs.len()) };
-        self.run(&self.0.host.context, views, Mode::Donated)
+        self.run(context, views, Mode::Donated)
     }
 
     /// Runs the op into the caller's tensors, which have the types and shapes of the results and no other handle.
@@ -336,7 +342,7 @@ impl Prepared {
 }
 
 #[inline]
-fn overlap(a: &TensorView, b: &TensorView) -> bool {
+pub(super) fn overlap(a: &TensorView, b: &TensorView) -> bool {
     let start = |tensor: &TensorView| tensor.as_ptr().addr();
     let end = |tensor: &TensorView| start(tensor) + tensor.len() * tensor.dtype().size();
     start(a) < end(b) && start(b) < end(a)

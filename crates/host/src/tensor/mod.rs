@@ -4,6 +4,7 @@
 
 mod block;
 pub mod dlpack;
+mod lent;
 mod memory;
 mod strided;
 
@@ -15,6 +16,7 @@ use opdock_plugin_api::{element_count, ensure};
 
 use self::block::Block;
 pub(crate) use self::block::{Access, Header, Owner};
+pub use self::lent::Lent;
 use crate::{DType, Element, Error, Result, TensorView};
 
 /// A dense, row-major array. Cloning it shares the elements. It dereferences to a [`TensorView`], which reads them.
@@ -97,6 +99,24 @@ impl Tensor {
         let header = Header::on_cpu(dtype, dims, data.cast_mut());
         // SAFETY: the caller vouches for the memory, and frozen memory is never written.
         unsafe { Tensor::wrap(header, Owner::Memory(Box::new(owner), Access::Frozen)) }
+    }
+
+    /// An output in the memory of a [`Caller`](crate::Caller).
+    ///
+    /// # Safety
+    /// `data` stays writable for as long as the result is in use.
+    pub(crate) unsafe fn in_callers_memory(
+        dtype: DType,
+        dims: &[usize],
+        data: impl FnOnce() -> Result<*mut u8>,
+    ) -> Result<Tensor> {
+        // The caller is never asked for a size that overflows.
+        let len = Header::on_cpu(dtype, dims, std::ptr::null_mut()).measure()?.0;
+        let data = data().map(|data| if len == 0 { std::ptr::null_mut() } else { data })?;
+        let is_usable = len == 0 || (!data.is_null() && is_aligned(dtype, data));
+        ensure!(is_usable, "the caller gave the address {data:p} for an output of {dtype}");
+        // SAFETY: the same contract. A kernel that keeps lent memory gets a copy.
+        unsafe { Tensor::wrap(Header::on_cpu(dtype, dims, data), Owner::Memory(Box::new(()), Access::Lent)) }
     }
 
     /// The same elements under other dims, without a copy.
@@ -193,20 +213,22 @@ impl Tensor {
     }
 }
 
-fn check_len(dims: &[usize], len: usize) -> Result<()> {
+pub(crate) fn check_len(dims: &[usize], len: usize) -> Result<()> {
     let needed = element_count(dims)?;
     ensure!(needed == len, "the shape {dims:?} needs {needed} elements, but there are {len}");
     Ok(())
 }
 
+#[inline]
 fn check_plain(dtype: DType) -> Result<()> {
     ensure!(dtype.is_plain() && DType::all().any(|known| known == dtype), "{dtype} cannot be read from raw memory");
     Ok(())
 }
 
+#[inline]
 fn is_aligned(dtype: DType, data: *const u8) -> bool {
     let parts = if dtype == DType::COMPLEX64 || dtype == DType::COMPLEX128 { 2 } else { 1 };
-    data.addr().is_multiple_of(dtype.size() / parts)
+    data.addr() & ((dtype.size() >> (parts - 1)) - 1) == 0
 }
 
 impl Deref for Tensor {
