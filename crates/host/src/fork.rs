@@ -22,17 +22,19 @@ fn generation() -> u32 {
 }
 
 /// A value that only the process that made it can use or drop.
-pub(crate) struct ThisProcess<T> {
+pub struct ThisProcess<T> {
     generation: u32,
     value: ManuallyDrop<T>,
 }
 
 impl<T> ThisProcess<T> {
-    pub(crate) fn new(value: T) -> ThisProcess<T> {
+    /// Ties `value` to this process.
+    pub fn new(value: T) -> ThisProcess<T> {
         ThisProcess { generation: generation(), value: ManuallyDrop::new(value) }
     }
 
-    pub(crate) fn get(&self) -> Option<&T> {
+    /// The value, unless this is a forked child.
+    pub fn get(&self) -> Option<&T> {
         (self.generation == generation()).then_some(&self.value)
     }
 
@@ -51,7 +53,7 @@ impl<T> Drop for ThisProcess<T> {
 }
 
 /// A value that starts again from its default in each forked child.
-pub(crate) struct PerProcess<T: Send + Sync>(AtomicPtr<ThisProcess<T>>);
+pub struct PerProcess<T: Send + Sync>(AtomicPtr<ThisProcess<T>>);
 
 impl<T: Send + Sync> Default for PerProcess<T> {
     fn default() -> PerProcess<T> {
@@ -60,7 +62,8 @@ impl<T: Send + Sync> Default for PerProcess<T> {
 }
 
 impl<T: Default + Send + Sync> PerProcess<T> {
-    pub(crate) fn get(&self) -> &T {
+    /// The value of this process.
+    pub fn get(&self) -> &T {
         loop {
             let current = self.0.load(Ordering::Acquire);
             // SAFETY: a box that has been published is freed only by `drop`, and one that was replaced never.

@@ -28,7 +28,8 @@
 mod config;
 mod dispatch;
 mod files;
-mod fork;
+#[doc(hidden)]
+pub mod fork;
 #[cfg(feature = "formats")]
 pub mod formats;
 mod host;

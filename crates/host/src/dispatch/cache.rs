@@ -9,12 +9,17 @@ use arc_swap::ArcSwapOption;
 use foldhash::fast::FixedState;
 
 use super::{Outputs, PreparedOp};
-use crate::{AttrValue, Host, Result, TensorView};
+use crate::{AttrValue, DType, Host, Result, TensorView};
 
 const SETS: usize = 256;
 const WAYS: usize = 4;
 
 type Attrs<'a> = &'a [(&'a str, AttrValue)];
+
+/// The types of a call's inputs.
+trait Types: ExactSizeIterator<Item = DType> + Clone {}
+
+impl<T: ExactSizeIterator<Item = DType> + Clone> Types for T {}
 
 #[derive(Default)]
 pub(crate) struct CallCache {
@@ -31,12 +36,12 @@ struct Entry {
 
 impl Entry {
     #[inline]
-    fn matches(&self, generation: u64, op: &str, inputs: &[&TensorView], attrs: Attrs) -> bool {
+    fn matches(&self, generation: u64, op: &str, inputs: impl Types, attrs: Attrs) -> bool {
         let prepared = &*self.op.0;
         self.generation == generation
             && prepared.schema.name == op
             && prepared.inputs.len() == inputs.len()
-            && prepared.inputs.iter().zip(inputs).all(|(port, input)| port.dtype == input.dtype())
+            && prepared.inputs.iter().zip(inputs).all(|(port, input)| port.dtype == input)
             && self.attrs.len() == attrs.len()
             && self.attrs.iter().zip(attrs).all(|(own, given)| own.0 == given.0 && own.1 == given.1)
     }
@@ -48,10 +53,10 @@ impl CallCache {
     }
 
     #[inline]
-    fn set(&self, op: &str, inputs: &[&TensorView], attrs: Attrs) -> &[ArcSwapOption<Entry>; WAYS] {
+    fn set(&self, op: &str, inputs: impl Types, attrs: Attrs) -> &[ArcSwapOption<Entry>; WAYS] {
         let mut hasher = FixedState::default().build_hasher();
         hasher.write(op.as_bytes());
-        inputs.iter().for_each(|input| input.dtype().hash(&mut hasher));
+        inputs.for_each(|input| input.hash(&mut hasher));
         attrs.iter().for_each(|(_, value)| value.hash(&mut hasher));
         &self.sets.get_or_init(|| (0..SETS).map(|_| Default::default()).collect())[hasher.finish() as usize % SETS]
     }
@@ -63,14 +68,31 @@ impl Host {
     /// Calls with the same types and attributes may share one kernel state, which may be dropped between them. A
     /// [`PreparedOp`] has a state of its own, and is faster.
     pub fn call(&self, op: &str, inputs: &[&TensorView], attrs: &[(&str, AttrValue)]) -> Result<Outputs> {
+        self.with_cached(op, inputs.iter().map(|input| input.dtype()), attrs, |op| op.call(inputs))
+    }
+
+    /// The prepared op that [`call`](Self::call) would use for inputs of these types.
+    pub fn prepare_cached(&self, op: &str, input_types: &[DType], attrs: &[(&str, AttrValue)]) -> Result<PreparedOp> {
+        self.with_cached(op, input_types.iter().copied(), attrs, |op| Ok(op.clone()))
+    }
+
+    #[inline(always)]
+    fn with_cached<R>(
+        &self,
+        op: &str,
+        inputs: impl Types,
+        attrs: Attrs,
+        then: impl FnOnce(&PreparedOp) -> Result<R>,
+    ) -> Result<R> {
         let generation = self.cache.generation.load(Ordering::Acquire);
-        let set = self.cache.set(op, inputs, attrs);
+        let set = self.cache.set(op, inputs.clone(), attrs);
         for way in set {
-            if let Some(entry) = way.load().as_deref().filter(|entry| entry.matches(generation, op, inputs, attrs)) {
-                return entry.op.call(inputs);
+            let matches = |entry: &&Entry| entry.matches(generation, op, inputs.clone(), attrs);
+            if let Some(entry) = way.load().as_deref().filter(matches) {
+                return then(&entry.op);
             }
         }
-        self.prepare_into(set, generation, op, inputs, attrs)?.call(inputs)
+        then(&self.prepare_into(set, generation, op, &inputs.collect::<Vec<_>>(), attrs)?)
     }
 
     #[cold]
@@ -79,10 +101,10 @@ impl Host {
         set: &[ArcSwapOption<Entry>; WAYS],
         generation: u64,
         op: &str,
-        inputs: &[&TensorView],
+        inputs: &[DType],
         attrs: Attrs,
     ) -> Result<PreparedOp> {
-        let op = self.prepare(op, &inputs.iter().map(|input| input.dtype()).collect::<Vec<_>>(), attrs)?;
+        let op = self.prepare(op, inputs, attrs)?;
         // An entry would keep a tensor alive, and might outlast a change to it.
         if !attrs.iter().flat_map(|(_, value)| value.items()).any(|item| matches!(item, AttrValue::Tensor(_))) {
             let attrs = attrs.iter().map(|(name, value)| (name.to_string(), value.clone())).collect();

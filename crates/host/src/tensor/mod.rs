@@ -135,6 +135,11 @@ impl Tensor {
         self
     }
 
+    /// For a resource handle, a number that it shares with the other handles to that resource while any of them lives.
+    pub fn resource_id(&self) -> Option<usize> {
+        self.resource().map(|resource| std::sync::Arc::as_ptr(resource).addr())
+    }
+
     /// The elements, to change. Fails if another handle shares them or they are read-only.
     pub fn as_mut_slice<T: Element>(&mut self) -> Result<&mut [T]> {
         let len = self.as_slice::<T>()?.len();
