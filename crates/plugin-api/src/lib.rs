@@ -19,6 +19,7 @@
 //!
 //! [`OpBuilder`] declares an op, [`KernelBuilder`] implements it, and [`fs::Filesystem`] is a filesystem. A panic in any
 //! of them reaches the caller as an error, provided that the plugin is not built with `panic = "abort"`.
+//! [`testing::call`] runs a kernel in a unit test.
 
 pub mod abi;
 mod attr;
@@ -34,7 +35,10 @@ mod plugin;
 mod services;
 mod shape;
 pub mod simd;
+#[doc(hidden)]
+pub mod spec;
 mod tensor;
+pub mod testing;
 
 pub use half::{bf16, f16};
 pub use num_complex::Complex;

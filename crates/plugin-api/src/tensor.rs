@@ -170,7 +170,8 @@ unsafe impl Sync for Tensor {}
 struct Owned<T> {
     tensor: abi::Tensor,
     dims: Vec<usize>,
-    values: Vec<T>,
+    /// What holds the elements.
+    owner: T,
 }
 
 impl<T> Owned<T> {
@@ -197,19 +198,26 @@ impl Tensor {
     pub fn from_vec<T: Element>(dims: &[usize], values: Vec<T>) -> Result<Tensor> {
         let len = element_count(dims)?;
         ensure!(len == values.len(), "the shape {dims:?} needs {len} elements, but there are {}", values.len());
-        let dims = dims.to_vec();
+        // SAFETY: the vector holds the elements, and nobody else can reach it.
+        unsafe { Tensor::wrap(T::DTYPE, dims, values.as_ptr().cast_mut().cast(), values) }
+    }
+
+    /// # Safety
+    /// `data` leads to as many elements as `dims` call for, in host memory that `owner` keeps valid on any thread.
+    pub(crate) unsafe fn wrap<T>(dtype: DType, dims: &[usize], data: *mut c_void, owner: T) -> Result<Tensor> {
+        let (len, dims) = (element_count(dims)?, dims.to_vec());
         let tensor = abi::Tensor {
             struct_size: size_of::<abi::Tensor>(),
-            data: values.as_ptr().cast_mut().cast(),
+            data,
             len,
             dims: dims.as_ptr(),
             rank: dims.len(),
-            dtype: T::DTYPE,
+            dtype,
             device: Device::CPU,
             device_index: 0,
             table: Owned::<T>::TABLE,
         };
-        let owned = Arc::into_raw(Arc::new(Owned { tensor, dims, values }));
+        let owned = Arc::into_raw(Arc::new(Owned { tensor, dims, owner }));
         // SAFETY: the handle owns the one count, and its table releases it.
         unsafe { Tensor::from_raw(owned.cast()) }
     }

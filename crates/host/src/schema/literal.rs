@@ -3,9 +3,9 @@
 //! Shapes and tensors are written as in TensorFlow's text protos. A shape may also be `[2, ?]`, or `[...]` if its rank is
 //! unknown.
 
+use opdock_plugin_api::spec::{Tokens, unknown_field};
 use opdock_plugin_api::{element_count, ensure, for_types};
 
-use super::tokens::Tokens;
 use super::{AttrKind, AttrSchema, AttrValue};
 use crate::{DType, Element, Error, Result, Shape, Tensor, bf16, f16};
 
@@ -34,73 +34,14 @@ pub(super) fn value(attr: &AttrSchema, tokens: &mut Tokens) -> Result<AttrValue>
 fn item(kind: AttrKind, tokens: &mut Tokens, in_list: bool) -> Result<AttrValue> {
     Ok(match kind {
         AttrKind::INT => tokens.int()?.into(),
-        AttrKind::FLOAT => float(tokens)?.into(),
-        AttrKind::BOOL => boolean(tokens)?.into(),
-        AttrKind::TYPE => dtype(tokens)?.into(),
-        AttrKind::SHAPE => shape(tokens)?.into(),
+        AttrKind::FLOAT => tokens.float()?.into(),
+        AttrKind::BOOL => tokens.boolean()?.into(),
+        AttrKind::TYPE => tokens.dtype()?.into(),
+        AttrKind::SHAPE => tokens.shape()?.into(),
         AttrKind::TENSOR => tensor(tokens)?.into(),
         _ if in_list && !tokens.is_at_string() => tokens.word("a string", Some)?.into(),
         _ => AttrValue::String(tokens.string()?),
     })
-}
-
-fn float(tokens: &mut Tokens) -> Result<f64> {
-    tokens.word("float", |word| word.parse().or_else(|_| word.trim_end_matches(['f', 'F']).parse()).ok())
-}
-
-fn boolean(tokens: &mut Tokens) -> Result<bool> {
-    tokens.word("true or false", |word| word.to_ascii_lowercase().parse().ok())
-}
-
-fn dtype(tokens: &mut Tokens) -> Result<DType> {
-    let name = tokens.word("a type", Some)?;
-    name.strip_prefix("DT_").map_or(name.into(), str::to_ascii_lowercase).parse()
-}
-
-/// Calls `field` with the name of each field of a message, to read its value.
-fn message<'a>(tokens: &mut Tokens<'a>, mut field: impl FnMut(&str, &mut Tokens<'a>) -> Result<()>) -> Result<()> {
-    tokens.expect("{")?;
-    while !tokens.eat("}") {
-        let name = tokens.name()?;
-        tokens.eat(":");
-        field(name, tokens)?;
-        tokens.eat(",");
-    }
-    Ok(())
-}
-
-fn unknown_field(name: &str) -> Error {
-    Error::invalid_argument(format!("the field '{name}' is not supported here"))
-}
-
-fn dim(tokens: &mut Tokens) -> Result<Option<usize>> {
-    if tokens.eat("?") {
-        return Ok(None);
-    }
-    tokens.word("a size", |word| if word == "-1" { Some(None) } else { word.parse().ok().map(Some) })
-}
-
-fn shape(tokens: &mut Tokens) -> Result<Shape> {
-    if tokens.eat("[") {
-        return if tokens.eat("...") {
-            tokens.expect("]").map(|()| Shape::unknown())
-        } else {
-            tokens.list("]", dim).map(Shape::new)
-        };
-    }
-    let (mut dims, mut is_unknown) = (Vec::new(), false);
-    message(tokens, |name, tokens| match name {
-        "unknown_rank" => boolean(tokens).map(|flag| is_unknown = flag),
-        "dim" => {
-            let size = dims.push_mut(Some(0));
-            message(
-                tokens,
-                |name, tokens| if name == "size" { dim(tokens).map(|d| *size = d) } else { Err(unknown_field(name)) },
-            )
-        }
-        _ => Err(unknown_field(name)),
-    })?;
-    Ok(if is_unknown { Shape::unknown() } else { Shape::new(dims) })
 }
 
 fn tensor(tokens: &mut Tokens) -> Result<Tensor> {
@@ -108,9 +49,9 @@ fn tensor(tokens: &mut Tokens) -> Result<Tensor> {
     let scalar = |tokens: &mut Tokens| {
         if tokens.is_at_string() { tokens.string() } else { tokens.word("a value", |w| Some(w.into())) }
     };
-    message(tokens, |name, tokens| match name {
-        "dtype" => dtype(tokens).map(|dtype| element = Some(dtype)),
-        "tensor_shape" => shape(tokens).map(|shape| dims = shape),
+    tokens.message(|name, tokens| match name {
+        "dtype" => tokens.dtype().map(|dtype| element = Some(dtype)),
+        "tensor_shape" => tokens.shape().map(|shape| dims = shape),
         _ if name.ends_with("_val") && tokens.eat("[") => tokens.list("]", scalar).map(|more| values.extend(more)),
         _ if name.ends_with("_val") => scalar(tokens).map(|value| values.push(value)),
         _ => Err(unknown_field(name)),

@@ -12,7 +12,6 @@
 mod literal;
 mod parse;
 mod resolve;
-mod tokens;
 mod value;
 
 use std::fmt;

@@ -2,10 +2,10 @@
 
 use opdock_plugin_api::abi::OpFlags;
 use opdock_plugin_api::ensure;
+use opdock_plugin_api::spec::{ArgSpec, AttrSpec, Tokens, is_name};
 
-use super::tokens::{Tokens, is_name};
 use super::{ArgSchema, ArgType, AttrKind, AttrSchema, AttrValue, Gradient, GradientInput, OpSchema, literal};
-use crate::{DType, Error, Result};
+use crate::{Error, Result};
 
 /// The most inputs, outputs and attributes that an op has together.
 const MAX_SPECS: usize = 1024;
@@ -97,67 +97,22 @@ fn each<T>(what: &str, specs: &[String], mut parse: impl FnMut(&mut Tokens) -> R
 }
 
 fn attr(tokens: &mut Tokens) -> Result<AttrSchema> {
-    let name = tokens.name()?.into();
-    tokens.expect(":")?;
-    let is_list = tokens.eat("list");
-    if is_list {
-        tokens.expect("(")?;
-    }
-    let (kind, allowed) = attr_type(tokens)?;
-    if is_list {
-        tokens.expect(")")?;
-    }
-    let minimum = tokens.eat(">=").then(|| tokens.int()).transpose()?;
-    ensure!(minimum.is_none() || is_list || kind == AttrKind::INT, "only an int or a list can have a minimum");
-    let mut attr = AttrSchema { name, kind, is_list, allowed, minimum, default: None };
+    let AttrSpec { name, kind, is_list, types, strings, minimum } = AttrSpec::parse(tokens)?;
+    let allowed = types.into_iter().map(AttrValue::Type).chain(strings.into_iter().map(AttrValue::String)).collect();
+    let mut attr = AttrSchema { name: name.into(), kind, is_list, allowed, minimum, default: None };
     if tokens.eat("=") {
         attr.default = Some(attr.check(literal::value(&attr, tokens)?)?);
     }
     Ok(attr)
 }
 
-fn attr_type(tokens: &mut Tokens) -> Result<(AttrKind, Vec<AttrValue>)> {
-    if !tokens.eat("{") {
-        let kind =
-            |word: &str| (1..=8).map(AttrKind).find(|kind| kind.to_string() == word).map(|kind| (kind, Vec::new()));
-        let wanted = "int, float, bool, string, type, shape, tensor, func, list(...) or {...}";
-        return tokens.word(wanted, |word| kind(word).or_else(|| Some((AttrKind::TYPE, type_family(word)?))));
-    }
-    ensure!(!tokens.is_at("}"), "the set of allowed values is empty");
-    if tokens.is_at_string() {
-        return Ok((AttrKind::STRING, tokens.list("}", |tokens| tokens.string().map(AttrValue::String))?));
-    }
-    let types = tokens.list("}", |tokens| {
-        let name = tokens.name()?;
-        type_family(name).map_or_else(|| Ok(vec![AttrValue::Type(name.parse()?)]), Ok)
-    })?;
-    Ok((AttrKind::TYPE, types.concat()))
-}
-
-fn type_family(name: &str) -> Option<Vec<AttrValue>> {
-    let left_out: &[DType] = match name {
-        "numbertype" | "numerictype" => &[DType::BOOL],
-        "realnumbertype" | "realnumerictype" => &[DType::BOOL, DType::COMPLEX64, DType::COMPLEX128],
-        _ => return None,
-    };
-    Some(DType::all().filter(|dtype| dtype.is_plain() && !left_out.contains(dtype)).map(AttrValue::Type).collect())
-}
-
 /// An attribute that gives the length of a list gets a minimum of 1 unless it has one, as in TensorFlow.
 fn arg(tokens: &mut Tokens, attrs: &mut [AttrSchema]) -> Result<ArgSchema> {
-    let name = tokens.name()?;
-    ensure!(!name.contains(char::is_uppercase), "its name has to be in lower case");
-    tokens.expect(":")?;
-    let mut type_name = tokens.name()?;
-    ensure!(type_name != "Ref" || !tokens.is_at("("), "Ref types are not supported; use a resource");
-    let mut number_attr = None;
-    if tokens.eat("*") {
-        let number =
-            attrs.iter_mut().find(|attr| attr.name == type_name && attr.kind == AttrKind::INT && !attr.is_list);
-        let number = number.ok_or_else(|| Error::invalid_argument(format!("'{type_name}' is not an int attr")))?;
-        ensure!(*number.minimum.get_or_insert(1) >= 0, "'{type_name}' is a length, so its minimum cannot be negative");
-        number_attr = Some(type_name.into());
-        type_name = tokens.name()?;
+    let ArgSpec { name, number_attr, type_name } = ArgSpec::parse(tokens)?;
+    if let Some(length) = number_attr {
+        let number = attrs.iter_mut().find(|attr| attr.name == length && attr.kind == AttrKind::INT && !attr.is_list);
+        let number = number.ok_or_else(|| Error::invalid_argument(format!("'{length}' is not an int attr")))?;
+        ensure!(*number.minimum.get_or_insert(1) >= 0, "'{length}' is a length, so its minimum cannot be negative");
     }
     let dtype = match attrs.iter_mut().find(|attr| attr.name == type_name) {
         Some(attr) if attr.kind == AttrKind::TYPE && !attr.is_list => ArgType::Attr(type_name.into()),
@@ -169,7 +124,7 @@ fn arg(tokens: &mut Tokens, attrs: &mut [AttrSchema]) -> Result<ArgSchema> {
             Error::invalid_argument(format!("'{type_name}' is neither an element type nor a type attr of the op"))
         })?),
     };
-    Ok(ArgSchema { name: name.into(), dtype, number_attr })
+    Ok(ArgSchema { name: name.into(), dtype, number_attr: number_attr.map(Into::into) })
 }
 
 #[cfg(test)]

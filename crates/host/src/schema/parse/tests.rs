@@ -2,7 +2,7 @@ use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
 use super::*;
-use crate::{Code, Shape, Tensor};
+use crate::{Code, DType, Shape, Tensor};
 
 fn declare(inputs: &[&str], attrs: &[&str]) -> Result<OpSchema> {
     let own = |specs: &[&str]| specs.iter().map(|spec| spec.to_string()).collect();

@@ -3,17 +3,17 @@
 use crate::{Error, Result};
 
 /// The part of a spec that has not been read yet.
-pub(super) struct Tokens<'a>(&'a str);
+pub struct Tokens<'a>(&'a str);
 
 impl<'a> Tokens<'a> {
     /// Reads all of `text` with `parse`.
-    pub(super) fn parse_all<T>(text: &'a str, parse: impl FnOnce(&mut Tokens<'a>) -> Result<T>) -> Result<T> {
+    pub fn parse_all<T>(text: &'a str, parse: impl FnOnce(&mut Tokens<'a>) -> Result<T>) -> Result<T> {
         let mut tokens = Tokens(text);
         let parsed = parse(&mut tokens)?;
         if tokens.0.trim().is_empty() { Ok(parsed) } else { Err(tokens.unexpected("the end")) }
     }
 
-    pub(super) fn unexpected(&self, wanted: &str) -> Error {
+    fn unexpected(&self, wanted: &str) -> Error {
         let rest: String = self.0.trim().chars().take(40).collect();
         let found = if rest.is_empty() { "nothing".into() } else { format!("'{rest}'") };
         Error::invalid_argument(format!("expected {wanted}, but got {found}"))
@@ -23,20 +23,23 @@ impl<'a> Tokens<'a> {
         self.0.trim_start().starts_with(symbol)
     }
 
-    pub(super) fn is_at_string(&self) -> bool {
+    /// Whether a string in quotes comes next.
+    pub fn is_at_string(&self) -> bool {
         self.is_at("'") || self.is_at("\"")
     }
 
-    pub(super) fn eat(&mut self, symbol: &str) -> bool {
+    /// Passes `symbol` if it comes next, and says whether it did.
+    pub fn eat(&mut self, symbol: &str) -> bool {
         self.0.trim_start().strip_prefix(symbol).inspect(|rest| self.0 = rest).is_some()
     }
 
-    pub(super) fn expect(&mut self, symbol: &str) -> Result<()> {
+    /// Passes `symbol`, which has to come next.
+    pub fn expect(&mut self, symbol: &str) -> Result<()> {
         if self.eat(symbol) { Ok(()) } else { Err(self.unexpected(&format!("'{symbol}'"))) }
     }
 
     /// A name or a number, if `convert` takes it.
-    pub(super) fn word<T>(&mut self, wanted: &str, convert: impl FnOnce(&'a str) -> Option<T>) -> Result<T> {
+    pub fn word<T>(&mut self, wanted: &str, convert: impl FnOnce(&'a str) -> Option<T>) -> Result<T> {
         let text = self.0.trim_start();
         let end = text.find(|c: char| !c.is_ascii_alphanumeric() && !"_.+-".contains(c)).unwrap_or(text.len());
         let value = (end > 0).then(|| convert(&text[..end])).flatten().ok_or_else(|| self.unexpected(wanted))?;
@@ -44,16 +47,18 @@ impl<'a> Tokens<'a> {
         Ok(value)
     }
 
-    pub(super) fn name(&mut self) -> Result<&'a str> {
+    /// An identifier.
+    pub fn name(&mut self) -> Result<&'a str> {
         self.word("a name", |word| is_name(word).then_some(word))
     }
 
-    pub(super) fn int(&mut self) -> Result<i64> {
+    /// A decimal integer.
+    pub fn int(&mut self) -> Result<i64> {
         self.word("int", |word| word.parse().ok())
     }
 
     /// A string in either kind of quotes, with C's common escapes.
-    pub(super) fn string(&mut self) -> Result<Vec<u8>> {
+    pub fn string(&mut self) -> Result<Vec<u8>> {
         let text = self.0.trim_start();
         let (bytes, mut at, mut value) = (text.as_bytes(), 1, Vec::new());
         let malformed = || self.unexpected("a string in quotes");
@@ -78,7 +83,7 @@ impl<'a> Tokens<'a> {
     }
 
     /// Items with commas between them, up to and including `close`.
-    pub(super) fn list<T>(&mut self, close: &str, mut item: impl FnMut(&mut Self) -> Result<T>) -> Result<Vec<T>> {
+    pub fn list<T>(&mut self, close: &str, mut item: impl FnMut(&mut Self) -> Result<T>) -> Result<Vec<T>> {
         let mut items = Vec::new();
         while !self.eat(close) {
             items.push(item(self)?);
@@ -94,6 +99,7 @@ fn digits(text: Option<&str>, radix: u32) -> Option<u8> {
     u8::from_str_radix(text?, radix).ok()
 }
 
-pub(super) fn is_name(word: &str) -> bool {
+/// Whether `word` is an identifier.
+pub fn is_name(word: &str) -> bool {
     word.starts_with(|c: char| c.is_ascii_alphabetic()) && word.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
 }
