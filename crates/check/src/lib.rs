@@ -6,9 +6,9 @@
 //! # Ok::<(), opdock_host::Error>(())
 //! ```
 
-#![forbid(unsafe_code)]
-
 pub mod filesystem;
+pub mod gradient;
+mod numbers;
 mod report;
 
 pub use crate::report::{Case, Outcome, Report};
