@@ -94,6 +94,8 @@ typedef uint32_t OpdockCapabilities;
 #define OPDOCK_CAPABILITIES_IMPLICIT_PARENTS 2
 // A rename happens in one step.
 #define OPDOCK_CAPABILITIES_ATOMIC_RENAME 4
+// What is stored is gone when the process ends.
+#define OPDOCK_CAPABILITIES_TRANSIENT 8
 // Files can be written in the mode `REPLACE`.
 #define OPDOCK_CAPABILITIES_REPLACE 256
 // Files can be written in the mode `CREATE_NEW`.
@@ -297,6 +299,9 @@ typedef struct OpdockFilesystemTable {
     OpdockCode (*walk)(void *state, const char *path, struct OpdockStringStream *out, struct OpdockErrorSink *error);
     // Streams the whole paths that match a pattern, in any order.
     OpdockCode (*glob)(void *state, const char *pattern, struct OpdockStringStream *out, struct OpdockErrorSink *error);
+    // Streams one URI, that of the file in which `path` is stored, such as an archive. Neither need exist yet. If null,
+    // or if the stream is empty, there is no such file.
+    OpdockCode (*container)(void *state, const char *path, struct OpdockStringStream *out, struct OpdockErrorSink *error);
 } OpdockFilesystemTable;
 
 // A filesystem.

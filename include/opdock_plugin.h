@@ -242,17 +242,28 @@ static inline OpdockCode opdock_output(OpdockCall *call, size_t index, const siz
     return call->host->output(call, index, dims, rank, OPDOCK_NO_REUSE, out, call->error);
 }
 
+// Private to the next two.
+static inline OpdockCode opdock_output_modelled(OpdockCall *call, size_t index, size_t input, uint64_t reuse,
+                                                const OpdockTensor **out) {
+    if (input >= call->input_count) {
+        opdock_fail(call->error, OPDOCK_INTERNAL, "the kernel asked for the dims of input %zu, but the call has %zu",
+                    input, call->input_count);
+        // As a constant, so that the compiler sees that a caller never reads `*out` after this.
+        return OPDOCK_INTERNAL;
+    }
+    const OpdockTensor *model = call->inputs[input];
+    return call->host->output(call, index, model->dims, model->rank, reuse, out, call->error);
+}
+
 // Produces output `index` with the dims of input `input`, in memory of its own.
 static inline OpdockCode opdock_output_like(OpdockCall *call, size_t index, size_t input, const OpdockTensor **out) {
-    return opdock_output(call, index, call->inputs[input]->dims, call->inputs[input]->rank, out);
+    return opdock_output_modelled(call, index, input, OPDOCK_NO_REUSE, out);
 }
 
 // Produces output `index` with the dims of input `input`, and in its memory if nobody else needs it. So the kernel
 // reads each element before it writes the one at the same position.
 static inline OpdockCode opdock_output_reusing(OpdockCall *call, size_t index, size_t input, const OpdockTensor **out) {
-    const OpdockTensor *model = call->inputs[input];
-    uint64_t offer = input < 64 ? (uint64_t)1 << input : OPDOCK_NO_REUSE;
-    return call->host->output(call, index, model->dims, model->rank, offer, out, call->error);
+    return opdock_output_modelled(call, index, input, input < 64 ? (uint64_t)1 << input : OPDOCK_NO_REUSE, out);
 }
 
 // The bytes of a C string, without its terminator: for `set_string` and `append`.

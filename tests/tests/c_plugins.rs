@@ -92,6 +92,14 @@ fn a_getter_of_the_wrong_kind_or_name_fails_with_the_whole_message() {
 }
 
 #[test]
+fn an_output_modelled_on_an_input_that_is_not_there_fails() {
+    let host = host_with([c_plugin("builders", &[])]);
+    for op in ["OverreachLike", "OverreachReusing"] {
+        assert_fails(host.call(op, &[&Tensor::scalar(1.0f32)], &[]), Code::INTERNAL, &["input 1, but the call has 1"]);
+    }
+}
+
+#[test]
 fn constraints_and_priority_choose_among_kernels() {
     let host = host_with([c_plugin("builders", &[])]);
     let choose = |a, b| {

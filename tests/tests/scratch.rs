@@ -13,7 +13,7 @@ fn the_root_stays_and_no_path_leaves_it() {
     assert_eq!(files.read("scratch://f").unwrap(), b"x");
     assert_fails(files.stat("scratch://d/../../f"), Code::INVALID_ARGUMENT, &["outside"]);
     files.delete_file("scratch://f").unwrap();
-    files.delete_dir("scratch://d/.").unwrap();
+    files.delete_dir("scratch://./d").unwrap();
     assert_fails(files.delete_dir("scratch:///"), Code::FAILED_PRECONDITION, &["root"]);
     assert_fails(files.create_dir("scratch://."), Code::ALREADY_EXISTS, &[]);
 }

@@ -187,7 +187,7 @@ fn a_path_that_names_no_member_says_why() {
     assert_fails(write("a.db/f"), Code::INVALID_ARGUMENT, &["'!/'"]);
     assert_fails(write("a.db!/../f"), Code::INVALID_ARGUMENT, &["outside the archive"]);
     assert_fails(write("a.db!/"), Code::FAILED_PRECONDITION, &["directory"]);
-    assert_fails(write(".!/f"), Code::FAILED_PRECONDITION, &["not a regular file"]);
+    assert_fails(write(".!/f"), Code::INVALID_ARGUMENT, &["not a regular file"]);
     assert_fails(write(&format!("a.db!/{}", "d/".repeat(3000))), Code::INVALID_ARGUMENT, &["4096 bytes"]);
     assert_fails(fixture.files().delete_tree(fixture.uri("a.db!/")), Code::FAILED_PRECONDITION, &["root"]);
     assert_eq!(fixture.tree(), json!({"f": "x"}));

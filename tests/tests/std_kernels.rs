@@ -24,6 +24,10 @@ fn floats(dims: &[usize]) -> Tensor {
     Tensor::from_vec(dims, (0..dims.iter().product()).map(|i: usize| 1.0 + (i % 7) as f32).collect()).unwrap()
 }
 
+fn flags(dims: &[usize]) -> Tensor {
+    Tensor::from_vec(dims, (0..dims.iter().product()).map(|i: usize| i.is_multiple_of(3)).collect()).unwrap()
+}
+
 fn ints(values: &[i64]) -> Tensor {
     Tensor::from_slice(&[values.len()], values).unwrap()
 }
@@ -159,7 +163,12 @@ fn an_elementwise_op_reuses_an_input_only_if_nobody_else_holds_it() {
             let binary =
                 |op| [(call(op, [x(), row()]), 0), (call(op, [floats(&[]), x()]), 1), (call(op, [x(), x()]), 0)];
             let unary = UNARY.map(|op| (call(op, [x()]), 0));
-            unary.into_iter().chain(BINARY.into_iter().flat_map(binary)).chain([(call("BiasAdd", [x(), row()]), 0)])
+            unary.into_iter().chain(BINARY.into_iter().flat_map(binary)).chain([
+                (call("BiasAdd", [x(), row()]), 0),
+                (call("AddN", [x(), x(), x()]), 0),
+                (call("SelectV2", [flags(&dims), x(), row()]), 1),
+                (call("SelectV2", [flags(&dims[1..]), floats(&[]), x()]), 2),
+            ])
         };
         for ((alone, index), (shared, _)) in calls().zip(calls()) {
             let (op, address, expected) = (alone.op, alone.inputs[index].as_ptr(), alone.run(&host).unwrap());
@@ -171,6 +180,27 @@ fn an_elementwise_op_reuses_an_input_only_if_nobody_else_holds_it() {
             assert_eq!(shared.donate(&host), expected[0], "{op} of {dims:?}");
             assert_eq!(holder, floats(holder.dims()), "{op} of {dims:?}");
         }
+    }
+}
+
+#[test]
+fn the_last_input_is_reused_if_the_others_are_held() {
+    let host = host();
+    for len in [3, 200, 90_001] {
+        let (held, choice) = (floats(&[len]), flags(&[len]));
+        let assert_gives = |op, others: &[&Tensor], expected: fn(usize, f32, f32) -> f32| {
+            let last = Tensor::from_vec(&[len], (0..len).map(|i| i as f32).collect()).unwrap();
+            let address = last.as_ptr();
+            let result = call(op, others.iter().copied().cloned().chain([last]).collect::<Vec<_>>()).donate(&host);
+            let values = held.as_slice().unwrap().iter().enumerate().map(|(i, held)| expected(i, *held, i as f32));
+            assert_eq!(result.as_ptr(), address, "{op} of {len}");
+            assert_eq!(result.as_slice::<f32>().unwrap(), values.collect::<Vec<_>>(), "{op} of {len}");
+        };
+        assert_gives("AddV2", &[&held], |_, held, last| held + last);
+        assert_gives("Sub", &[&held], |_, held, last| held - last);
+        assert_gives("AddN", &[&held, &held], |_, held, last| held + held + last);
+        assert_gives("SelectV2", &[&choice, &held], |i, held, last| if i.is_multiple_of(3) { held } else { last });
+        assert_eq!(held, floats(&[len]));
     }
 }
 

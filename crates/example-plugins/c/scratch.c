@@ -292,6 +292,12 @@ static OpdockCode scratch_delete_dir(void *state, const char *path, OpdockErrorS
     return unlock(state, OPDOCK_OK);
 }
 
+static OpdockCode scratch_capabilities(void *state, const char *path, OpdockCapabilities *out, OpdockErrorSink *error) {
+    (void)state, (void)path, (void)error;
+    *out = OPDOCK_CAPABILITIES_DIRECTORIES | OPDOCK_CAPABILITIES_REPLACE | OPDOCK_CAPABILITIES_TRANSIENT;
+    return OPDOCK_OK;
+}
+
 // A loop, since a deep tree would overflow the stack of a recursion.
 static void scratch_destroy(void *state) {
     Scratch *scratch = state;
@@ -305,6 +311,7 @@ static OpdockCode scratch_create(void *data, OpdockStrings options, OpdockFilesy
     static const OpdockFilesystemTable table = {
         .struct_size = sizeof table,
         .destroy = scratch_destroy,
+        .capabilities = scratch_capabilities,
         .stat = scratch_stat,
         .list = scratch_list,
         .open_reader = scratch_open_reader,

@@ -13,6 +13,7 @@ use std::{mem, ptr, slice};
 
 pub use crate::fs::export::{export_filesystem, export_listing};
 pub use crate::fs::import::import_filesystem;
+pub use crate::fs::uri::{is_scheme, scheme_of};
 pub use crate::plugin::{destroy_instance, initialize};
 use crate::{Code, Error, Result, abi};
 

@@ -108,7 +108,7 @@ impl TensorView {
     /// The memory of the elements. Fails for strings and resources, and off the CPU.
     #[inline]
     pub fn as_bytes(&self) -> Result<&[u8]> {
-        ensure!(self.dtype().is_plain(), "a {} tensor cannot be read as bytes", self.dtype());
+        ensure!(self.dtype().is_plain(), "a tensor of {} cannot be read as bytes", self.dtype());
         self.expect(self.dtype())?;
         // SAFETY: the elements are in host memory and have no padding.
         Ok(unsafe { array(self.0.data.cast(), self.0.len * self.dtype().size()) })
@@ -146,7 +146,7 @@ impl TensorView {
         if self.dtype() == dtype {
             Error::failed_precondition(format!("a tensor on {} cannot be read from the CPU", self.device()))
         } else {
-            Error::invalid_argument(format!("expected a {dtype} tensor, but it is {}", self.dtype()))
+            Error::invalid_argument(format!("expected a tensor of {dtype}, but it is of {}", self.dtype()))
         }
     }
 }

@@ -77,6 +77,23 @@ static OpdockCode add_misread(OpdockRegistrar *registrar) {
     return opdock_add_kernel(registrar, &kernel);
 }
 
+// Takes the dims of the input after the last, in the way that `data` says.
+static OpdockCode overreach(void *data, OpdockCall *call) {
+    const OpdockTensor *output;
+    return (data ? opdock_output_reusing : opdock_output_like)(call, 0, call->input_count, &output);
+}
+
+static OpdockCode add_overreach(OpdockRegistrar *registrar, const char *name, void *data) {
+    OpdockOpBuilder op = opdock_op(name);
+    opdock_op_input(&op, "x: float");
+    opdock_op_output(&op, "y: float");
+    OPDOCK_TRY(opdock_add_op(registrar, &op));
+    OpdockKernelBuilder kernel = opdock_kernel(name, OPDOCK_DEVICE_CPU);
+    opdock_kernel_data(&kernel, data);
+    opdock_kernel_compute(&kernel, overreach);
+    return opdock_add_kernel(registrar, &kernel);
+}
+
 static OpdockCode add_choose(OpdockRegistrar *registrar) {
     OpdockOpBuilder op = opdock_op("Choose");
     opdock_op_input(&op, "a: A");
@@ -118,6 +135,8 @@ static OpdockCode init(OpdockRegistrar *registrar, void **instance) {
 #endif
     OPDOCK_TRY(add_describe(registrar));
     OPDOCK_TRY(add_misread(registrar));
+    OPDOCK_TRY(add_overreach(registrar, "OverreachLike", NULL));
+    OPDOCK_TRY(add_overreach(registrar, "OverreachReusing", "reusing"));
     return add_choose(registrar);
 }
 

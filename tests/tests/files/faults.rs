@@ -38,9 +38,9 @@ fn dropping_a_writer_warns_and_closing_or_aborting_does_not() {
     let open = |name| host.files().open_writer(name, WriteMode::REPLACE).unwrap();
     open("faulty://closed").close().unwrap();
     open("faulty://aborted").abort();
-    drop(open("faulty://dropped"));
+    drop(open("faulty://user:secret@dropped"));
     let warning =
-        "the writer of 'faulty://dropped' was dropped without being closed: what was written to it is discarded";
+        "the writer of 'faulty://***@dropped' was dropped without being closed: what was written to it is discarded";
     assert_eq!(*log.lock().unwrap(), [warning]);
 }
 

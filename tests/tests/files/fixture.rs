@@ -20,7 +20,10 @@ impl Fixture {
     }
 
     pub fn with_faults(entries: &[&str], options: &[(&str, &str)]) -> Fixture {
-        let folder = tempfile::tempdir().unwrap();
+        Fixture::inside(tempfile::tempdir().unwrap(), entries, options)
+    }
+
+    pub fn inside(folder: TempDir, entries: &[&str], options: &[(&str, &str)]) -> Fixture {
         let [root, log] = ["root", "log"].map(|name| folder.path().join(name).display().to_string());
         fs::create_dir(&root).unwrap();
         let builder = Host::builder().option("faulty", "root", &root).option("faulty", "log", &log);

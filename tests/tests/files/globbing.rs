@@ -134,3 +134,12 @@ proptest! {
         prop_assert_eq!(found, Vec::from_iter(expected));
     }
 }
+
+#[test]
+fn a_file_that_is_no_archive_is_an_error_and_not_an_empty_match() {
+    let fixture = Fixture::new(&["a.db=this is only text"]);
+    for pattern in ["*", "**", "f"] {
+        let matches = fixture.files().glob(fixture.archived(pattern));
+        assert_fails(matches, Code::INVALID_ARGUMENT, &["not an SQLite archive"]);
+    }
+}

@@ -4,6 +4,7 @@
 
 mod bucket;
 mod conformance;
+mod devices;
 mod faults;
 mod fixture;
 mod globbing;

@@ -175,16 +175,46 @@ fn a_source_that_changes_or_appears_during_a_move_stays() {
 
 #[test]
 fn an_archive_moved_into_itself_keeps_its_members() {
-    let fixture = Fixture::new(&[]);
-    fixture.files().write(fixture.archived("f"), "kept").unwrap();
-    for (from, to) in [("a.db", "self"), ("", "all")] {
-        assert_fails(
-            fixture.files().rename(fixture.path(from), fixture.archived(to)),
-            Code::ABORTED,
-            &["nothing was deleted"],
-        );
-        assert_eq!(fixture.files().read(fixture.archived("f")).unwrap(), b"kept");
+    let fixture = Fixture::new(&["d/x=1", "link>a.db"]);
+    let files = fixture.files();
+    files.write(fixture.archived("f"), "kept").unwrap();
+    let (before, unmade) = (fixture.tree(), format!("sqlar://{}!/", fixture.path("d/e/new.db").display()));
+    for (from, to) in [
+        ("a.db", &fixture.archived("self")),
+        ("link", &fixture.archived("self")),
+        ("", &fixture.archived("all")),
+        ("d", &unmade),
+    ] {
+        assert_fails(files.rename(fixture.path(from), to), Code::FAILED_PRECONDITION, &["would move too"]);
+        assert_eq!(fixture.tree(), before);
     }
+    files.copy(fixture.path("a.db"), fixture.archived("backup")).unwrap();
+    assert_eq!(files.read(fixture.archived("f")).unwrap(), b"kept");
+}
+
+#[test]
+fn a_member_never_replaces_its_archive() {
+    let fixture = Fixture::new(&["link>a.db"]);
+    let files = fixture.files();
+    ["a", "a.db", "z"].iter().for_each(|name| files.write(fixture.archived(name), name).unwrap());
+    let (before, member) = (fixture.tree(), fixture.archived("a"));
+    let mut refusals = vec![fixture.host.transfer().copy_tree(fixture.archived(""), fixture.path(""))];
+    for to in ["a.db", "./a.db", "link"].map(|name| fixture.path(name)) {
+        refusals.extend([files.copy(&member, &to), files.rename(&member, &to)]);
+    }
+    for refusal in refusals {
+        assert_fails(refusal, Code::FAILED_PRECONDITION, &["the file in which it is stored"]);
+    }
+    assert_eq!(fixture.tree(), before);
+}
+
+#[test]
+fn a_failed_transfer_names_both_ends_in_one_phrase() {
+    let fixture = Fixture::new(&["f=1"]);
+    let (from, to) = (fixture.path("f"), fixture.path("missing/f"));
+    let ends = format!("'{}' to '{}': ", from.display(), to.display());
+    assert_fails(fixture.files().rename(&from, &to), Code::NOT_FOUND, &[&format!("cannot move {ends}")]);
+    assert_fails(fixture.files().copy(&from, &to), Code::NOT_FOUND, &[&format!("cannot copy {ends}")]);
 }
 
 #[test]
@@ -209,6 +239,7 @@ fn a_recursive_delete_follows_no_link_and_spares_the_root() {
         }
         for name in ["keep/.", "keep/.."] {
             assert_fails(fixture.files().delete_tree(format!("{root}{name}")), Code::INVALID_ARGUMENT, &["'..'"]);
+            assert_fails(fixture.files().delete_dir(format!("{root}{name}")), Code::INVALID_ARGUMENT, &["'..'"]);
         }
         assert_fails(fixture.files().delete_tree("faulty:///"), Code::INVALID_ARGUMENT, &["root"]);
         assert_eq!(fixture.tree(), ["keep/f=1"]);

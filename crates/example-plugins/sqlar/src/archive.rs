@@ -49,7 +49,7 @@ impl Archive {
         let about_file = |error: io::Error| Error::from(error).context("cannot open the archive");
         match file.metadata() {
             Ok(found) if found.is_file() => {}
-            Ok(_) => return Err(Error::failed_precondition("the archive is not a regular file")),
+            Ok(_) => return Err(Error::invalid_argument("the archive is not a regular file")),
             Err(error) if error.kind() == io::ErrorKind::NotFound && access == Access::Create => {
                 file.parent().map_or(Ok(()), std::fs::create_dir_all).map_err(about_file)?;
                 flags |= OpenFlags::SQLITE_OPEN_CREATE;
@@ -86,7 +86,7 @@ impl Archive {
             // An empty database is also what one sees while another writer creates the archive.
             (true, _) => Err(Error::not_found("the archive is an empty file")),
             _ if is_ours.contains(&true) => self.execute("SELECT name, mode, mtime, sz, data FROM sqlar LIMIT 0", []),
-            _ => Err(Error::failed_precondition("the database is not an archive: it has no table 'sqlar'")),
+            _ => Err(Error::invalid_argument("the database is not an archive: it has no table 'sqlar'")),
         }
     }
 
@@ -191,16 +191,17 @@ fn from_unix_time(seconds: i64) -> Option<SystemTime> {
     if seconds < 0 { SystemTime::UNIX_EPOCH.checked_sub(span) } else { SystemTime::UNIX_EPOCH.checked_add(span) }
 }
 
+/// A file that is no archive is never `FAILED_PRECONDITION`, which a glob takes to mean that nothing is there.
 fn explain(error: rusqlite::Error) -> Error {
     let (code, cause) = match error.sqlite_error_code() {
-        Some(ErrorCode::NotADatabase) => (Code::FAILED_PRECONDITION, "this is not an SQLite archive"),
+        Some(ErrorCode::NotADatabase) => (Code::INVALID_ARGUMENT, "this is not an SQLite archive"),
         Some(ErrorCode::DatabaseCorrupt) => (Code::DATA_LOSS, "the archive is corrupt"),
         Some(ErrorCode::DatabaseBusy) => (Code::UNAVAILABLE, "another program has held the archive for a minute"),
         Some(ErrorCode::ReadOnly) => (Code::PERMISSION_DENIED, "the archive or its folder is read-only"),
         Some(ErrorCode::CannotOpen) => (Code::PERMISSION_DENIED, "cannot open the archive"),
         Some(ErrorCode::DiskFull | ErrorCode::OutOfMemory) => (Code::RESOURCE_EXHAUSTED, "there is no room"),
         Some(ErrorCode::SystemIoFailure) => (Code::UNKNOWN, "cannot read or write the archive"),
-        _ => (Code::FAILED_PRECONDITION, "the database does not work as an archive"),
+        _ => (Code::INVALID_ARGUMENT, "the database does not work as an archive"),
     };
     match error {
         rusqlite::Error::SqlInputError { msg, .. } => Error::new(code, msg).context(cause),

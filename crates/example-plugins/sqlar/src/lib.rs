@@ -18,7 +18,7 @@ mod tree;
 mod writer;
 
 use opdock_plugin_api::fs::{
-    Capabilities, FileKind, Filesystem, FsPath, Listing, Metadata, ReadableFile, WritableFile, WriteMode,
+    Capabilities, FileKind, Filesystem, FsPath, FsPathBuf, Listing, Metadata, ReadableFile, WritableFile, WriteMode,
 };
 use opdock_plugin_api::{Error, Plugin, Result, export_plugin};
 
@@ -127,5 +127,9 @@ impl Filesystem for Sqlar {
             Ok(node.kind().is_some() && node.path == Node::find(archive, &second.member, LastLink::Follow)?.path)
         };
         Ok(first.same_archive(&second) && first.visit_if_exists(compare)?.unwrap_or(false))
+    }
+
+    fn container(&self, path: &FsPath) -> Result<Option<FsPathBuf>> {
+        Ok(Some(Location::parse(path)?.archive.into_os_string().into()))
     }
 }

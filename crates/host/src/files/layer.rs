@@ -5,10 +5,11 @@ use std::sync::{Arc, Weak};
 use arc_swap::ArcSwap;
 
 use super::open_files::{Origin, TrackedListing, TrackedReader, TrackedWriter};
-use super::uri::{Uri, without_end_slashes, without_secrets};
+use super::uri::{Uri, shown, without_end_slashes};
 use super::{ABSENT, Scheme, Transfer, glob, tolerate, tree};
 use crate::fs::{
-    Capabilities, Entry, Filesystem, FsPath, Listing, Metadata, ReadableFile, WritableFile, WriteMode, Writer,
+    Capabilities, Entry, Filesystem, FsPath, FsPathBuf, Listing, Metadata, ReadableFile, WritableFile, WriteMode,
+    Writer,
 };
 use crate::registry::Registry;
 use crate::{Code, Error, Result};
@@ -42,6 +43,22 @@ impl Place<'_> {
         self.run(|filesystem, path| tolerate(operation(filesystem, path), &[Code::UNIMPLEMENTED]))
     }
 
+    /// [`offer`](Self::offer) for an operation from this path to another, which only their common filesystem can have.
+    pub(super) fn offer_towards(
+        &self,
+        target: &Place,
+        operation: impl FnOnce(&dyn Filesystem) -> Result<()>,
+    ) -> Result<Option<()>> {
+        if !self.shares_scheme(target) {
+            return Ok(None);
+        }
+        let outcome = self.scheme.filesystem().and_then(|own| tolerate(operation(own), &[Code::UNIMPLEMENTED]));
+        outcome.map_err(|error| {
+            let (from, to) = (shown(self.uri), shown(target.uri));
+            self.scheme.blame(error).context(format_args!("cannot {} '{from}' to '{to}'", self.verb))
+        })
+    }
+
     pub(super) fn shares_scheme(&self, other: &Place) -> bool {
         Arc::ptr_eq(&self.scheme, &other.scheme)
     }
@@ -64,7 +81,7 @@ impl FileLayer {
             };
             Ok(Place { scheme: registry.scheme(&scheme)?.clone(), uri, path, verb })
         };
-        find().map_err(|error: Error| error.context(format_args!("cannot {verb} '{}'", without_secrets(uri))))
+        find().map_err(|error: Error| error.context(format_args!("cannot {verb} '{}'", shown(uri))))
     }
 }
 
@@ -113,7 +130,10 @@ impl Filesystem for FileLayer {
     }
 
     fn delete_dir(&self, uri: &FsPath) -> Result<()> {
-        self.place("delete the directory", uri)?.run(|filesystem, path| filesystem.delete_dir(path))
+        self.place("delete the directory", uri)?.run(|filesystem, path| {
+            tree::check_named(path)?;
+            filesystem.delete_dir(path)
+        })
     }
 
     fn copy(&self, from: &FsPath, to: &FsPath) -> Result<()> {
@@ -148,6 +168,9 @@ impl Filesystem for FileLayer {
         let place = self.place("delete", uri)?;
         place.run(|_, path| tree::check_deletable(path))?;
         let uri = without_end_slashes(uri);
+        if uri != place.uri && tolerate(self.stat(uri), ABSENT)?.is_some_and(|found| !found.is_dir()) {
+            return Err(place.origin().blame(Error::failed_precondition("it is not a directory")));
+        }
         let own = self.place("delete", uri)?.offer(|filesystem, path| filesystem.delete_tree(path))?;
         own.map_or_else(|| tree::delete_tree(self, uri), Ok)
     }
@@ -169,5 +192,9 @@ impl Filesystem for FileLayer {
         let to_uri =
             move |entry: Entry| Entry::new([prefix.as_bytes(), entry.name.as_bytes()].concat(), entry.metadata);
         Ok(Box::new(TrackedListing::wrap(paths, place.origin()).map(move |entry| entry.map(&to_uri))))
+    }
+
+    fn container(&self, uri: &FsPath) -> Result<Option<FsPathBuf>> {
+        Ok(self.place("access", uri)?.offer(|filesystem, path| filesystem.container(path))?.flatten())
     }
 }

@@ -115,7 +115,8 @@ impl Tree {
 
 impl Filesystem for Memory {
     fn capabilities(&self, _: &FsPath) -> Result<Capabilities> {
-        Ok(Capabilities::DIRECTORIES | Capabilities::ATOMIC_RENAME | Capabilities::ALL_WRITE_MODES)
+        use Capabilities as Can;
+        Ok(Can::DIRECTORIES | Can::ATOMIC_RENAME | Can::TRANSIENT | Can::ALL_WRITE_MODES)
     }
 
     fn stat(&self, path: &FsPath) -> Result<Metadata> {

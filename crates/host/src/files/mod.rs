@@ -1,5 +1,6 @@
 //! The file layer: it sends each URI to its scheme's filesystem, derives what that lacks, and names the URI in errors.
 
+mod clock;
 mod glob;
 mod layer;
 mod local;
@@ -17,7 +18,6 @@ use opdock_plugin_api::Plugin;
 pub(crate) use self::layer::FileLayer;
 pub(crate) use self::scheme::Scheme;
 pub use self::transfer::Transfer;
-pub(crate) use self::uri::is_scheme;
 use crate::{Code, Result};
 
 /// The built-in schemes, which are a plugin like any other.

@@ -3,13 +3,15 @@
 use std::collections::HashSet;
 
 use super::tree::check_depth;
-use super::uri::{Uri, parent, without_secrets as shown};
+use super::uri::{Uri, parent, shown};
 use super::{ABSENT, FileLayer, local, tolerate};
 use crate::fs::{Entry, FileKind, Filesystem, FsPath, FsPathBuf, Metadata};
 use crate::{Error, Result};
 
 /// How many links to directories may lie behind other such links. A few levels of them multiply without end.
 const MAX_NESTED_LINKS: usize = 10_000;
+/// How many files may be stored one in another. Filesystems that claim more are taken to be going in circles.
+const MAX_CONTAINERS: usize = 32;
 
 /// One thing to copy.
 pub(super) struct Step {
@@ -42,9 +44,18 @@ pub(super) fn plan(layer: &FileLayer, from: &FsPath, to: &FsPath, metadata: Meta
     if metadata.is_dir() && is_inside(layer, to, from) {
         return Err(into_itself());
     }
-    let (mut steps, mut nested_links) = (Vec::new(), 0);
+    let (mut steps, mut nested_links, containers) = (Vec::new(), 0, containers(layer, from)?);
     let mut pending = vec![(Step { from: from.into(), to: to.into(), metadata, role: Role::Own }, 0, true)];
     while let Some((step, depth, may_exist)) = pending.pop() {
+        for container in &containers {
+            if layer.same_file(container, &step.to)? {
+                return Err(Error::failed_precondition(format!(
+                    "cannot put '{}' at '{}': that is the file in which it is stored",
+                    shown(&step.from),
+                    shown(&step.to)
+                )));
+            }
+        }
         if step.metadata.is_dir() {
             check_depth(depth, from)?;
             if layer.same_file(from, &step.to)? {
@@ -75,6 +86,19 @@ pub(super) fn plan(layer: &FileLayer, from: &FsPath, to: &FsPath, metadata: Meta
         steps.push(step);
     }
     Ok(steps)
+}
+
+/// The file in which `uri` is stored, the file in which that is stored, and so on.
+pub(super) fn containers(layer: &FileLayer, uri: &FsPath) -> Result<Vec<FsPathBuf>> {
+    let mut chain = Vec::<FsPathBuf>::new();
+    while let Some(container) = layer.container(chain.last().map_or(uri, |last| last))? {
+        if chain.len() == MAX_CONTAINERS {
+            let message = format!("'{}' is stored in more than {MAX_CONTAINERS} files, one in another", shown(uri));
+            return Err(Error::resource_exhausted(message));
+        }
+        chain.push(container);
+    }
+    Ok(chain)
 }
 
 /// The names of the links in a directory, if it exists. Only local ones can be traced, so only they are looked for.

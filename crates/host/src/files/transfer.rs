@@ -1,17 +1,13 @@
 //! Copying and moving, within a scheme or across two, so that no failure loses data.
 
-use std::time::Duration;
-
-use super::plan::{Role, Step, is_inside, plan};
+use super::plan::{Role, Step, containers, is_inside, plan};
 use super::tree::{check_deletable, delete_emptied, has_directories};
-use super::uri::{without_end_slashes, without_secrets as shown};
-use super::{ABSENT, FileLayer, local, tolerate};
+use super::uri::{shown, without_end_slashes};
+use super::{ABSENT, FileLayer, clock, local, tolerate};
 use crate::fs::{FileKind, Filesystem, FsPath, FsPathBuf, WriteMode};
 use crate::{Code, Error, Result};
 
 const CHUNK: usize = 1 << 20;
-/// The clock that stamps local files advances at least this often.
-const CLOCK_TICK: Duration = Duration::from_millis(20);
 
 /// Copies and moves files and trees, from [`Host::transfer`](crate::Host::transfer).
 ///
@@ -64,7 +60,7 @@ impl<'a> Transfer<'a> {
     ///
     /// Where the filesystem cannot do that itself, everything is copied first. Only then are the sources deleted, and
     /// only if none has changed meanwhile.
-    pub fn rename(self, from: impl AsRef<FsPath>, to: impl AsRef<FsPath>) -> Result<()> {
+    pub fn rename(mut self, from: impl AsRef<FsPath>, to: impl AsRef<FsPath>) -> Result<()> {
         let (from, to, layer) = (from.as_ref(), to.as_ref(), self.layer.clone());
         let (source, target) = (layer.place("move", from)?, layer.place("move to", to)?);
         let refuse = |cause: &str| {
@@ -77,10 +73,19 @@ impl<'a> Transfer<'a> {
             layer.stat(from)?;
             return Err(refuse("the target is inside the source"));
         }
-        let own = |filesystem: &dyn Filesystem, path: &FsPath| {
-            filesystem.rename(path, target.path).map_err(|error| error.context(format_args!("to '{}'", shown(to))))
+        for container in containers(&layer, to)? {
+            if layer.same_file(&container, from)? || is_inside(&layer, &container, from) {
+                layer.stat(from)?;
+                return Err(refuse(&format!("the target is stored in '{}', which would move too", shown(&container))));
+            }
+        }
+        let own = |filesystem: &dyn Filesystem| match filesystem.rename(source.path, target.path) {
+            Err(error) if error.code() == Code::UNIMPLEMENTED && source.scheme.is_local() => {
+                local::move_across_devices(source.path, target.path, &mut self.progress)
+            }
+            outcome => outcome,
         };
-        if source.shares_scheme(&target) && source.offer(own)?.is_some() {
+        if source.offer_towards(&target, own)?.is_some() {
             return Ok(());
         }
 
@@ -96,12 +101,13 @@ impl<'a> Transfer<'a> {
             _ => {}
         }
         let steps = plan(&layer, from, to, metadata)?;
+        let files = || steps.iter().filter(|step| !step.metadata.is_dir());
         if !source.shares_scheme(&target) {
-            let_the_clock_advance(&steps);
+            clock::wait_past(files().filter_map(|step| step.metadata.modified));
         }
         Transfer { may_replace: !metadata.is_dir(), ..self }.run(&steps)?;
-        for step in steps.iter().filter(|step| !step.metadata.is_dir()) {
-            // This also catches a target that lies in the source by way of another scheme, such as an archive.
+        for step in files() {
+            // This also catches a target that lies in the source by way of another scheme.
             if layer.stat(&step.from)? != step.metadata {
                 let message = format!(
                     "cannot move '{}' to '{}': '{}' changed while it was copied, so nothing was deleted",
@@ -153,16 +159,15 @@ impl<'a> Transfer<'a> {
             self.advance(size);
             return Ok(());
         }
-        let own = |filesystem: &dyn Filesystem, path: &FsPath| {
+        let own = |filesystem: &dyn Filesystem| {
             // The slot has no way to report progress.
-            let copied = if source.scheme.is_local() {
-                local::copy(path, target.path, |bytes| self.advance(bytes))
+            if source.scheme.is_local() {
+                local::copy(source.path, target.path, |bytes| self.advance(bytes))
             } else {
-                filesystem.copy(path, target.path).map(|()| self.advance(size))
-            };
-            copied.map_err(|error| error.context(format_args!("to '{}'", shown(to))))
+                filesystem.copy(source.path, target.path).map(|()| self.advance(size))
+            }
         };
-        if source.shares_scheme(&target) && source.offer(own)?.is_some() {
+        if source.offer_towards(&target, own)?.is_some() {
             return Ok(());
         }
         self.stream(from, to)
@@ -199,14 +204,6 @@ impl<'a> Transfer<'a> {
     fn advance(&mut self, bytes: u64) {
         self.done = self.done.saturating_add(bytes);
         (self.progress)(self.done, self.total.max(self.done));
-    }
-}
-
-/// Waits until a change to any source would give it a new time. Within one tick of the clock, it would not.
-fn let_the_clock_advance(steps: &[Step]) {
-    let newest = steps.iter().filter(|step| !step.metadata.is_dir()).filter_map(|step| step.metadata.modified).max();
-    if let Some(age) = newest.and_then(|time| time.elapsed().ok()) {
-        std::thread::sleep(CLOCK_TICK.saturating_sub(age));
     }
 }
 

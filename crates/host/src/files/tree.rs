@@ -2,7 +2,7 @@
 
 use opdock_plugin_api::ensure;
 
-use super::uri::{parent, without_secrets as shown};
+use super::uri::{parent, shown};
 use super::{FileLayer, tolerate};
 use crate::fs::{Capabilities, Entry, Filesystem, FsPath, FsPathBuf, Listing};
 use crate::{Code, Error, Result};
@@ -41,8 +41,13 @@ pub(super) fn create_dirs(layer: &FileLayer, uri: &FsPath) -> Result<()> {
 
 /// Refuses the paths whose deletion is all but certainly a mistake.
 pub(super) fn check_deletable(path: &FsPath) -> Result<()> {
+    ensure!(path.as_bytes().iter().any(|byte| *byte != b'/'), "it is the root of its filesystem");
+    check_named(path)
+}
+
+/// Refuses a path that reaches a directory without naming it.
+pub(super) fn check_named(path: &FsPath) -> Result<()> {
     let last = path.as_bytes().rsplit(|byte| *byte == b'/').find(|name| !name.is_empty());
-    ensure!(last.is_some(), "it is the root of its filesystem");
     ensure!(!matches!(last, Some(b"." | b"..")), "it ends in '.' or '..'; name the directory itself");
     Ok(())
 }

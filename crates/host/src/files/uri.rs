@@ -1,14 +1,10 @@
 //! The parts of a URI. Nothing in one is ever decoded.
 
+use opdock_plugin_api::boundary::scheme_of;
 use opdock_plugin_api::ensure;
 
 use crate::Result;
 use crate::fs::FsPath;
-
-pub(crate) fn is_scheme(name: &[u8]) -> bool {
-    name.first().is_some_and(u8::is_ascii_alphabetic)
-        && name.iter().all(|c| c.is_ascii_alphanumeric() || b"+-.".contains(c))
-}
 
 pub(super) struct Uri<'a> {
     /// In lower case.
@@ -21,12 +17,9 @@ pub(super) struct Uri<'a> {
 
 impl Uri<'_> {
     pub(super) fn parse(uri: &FsPath) -> Result<Uri<'_>> {
-        let bytes = uri.as_bytes();
-        let colon = bytes.iter().position(|byte| *byte == b':');
-        let scheme =
-            colon.filter(|&at| bytes[at..].starts_with(b"://") && is_scheme(&bytes[..at])).map(|at| &bytes[..at]);
+        let (bytes, scheme) = (uri.as_bytes(), scheme_of(uri));
         let mut start = scheme.map_or(0, |scheme| scheme.len() + "://".len());
-        let scheme = String::from_utf8_lossy(scheme.unwrap_or(b"file")).to_ascii_lowercase();
+        let scheme = scheme.unwrap_or("file").to_ascii_lowercase();
         if scheme == "file" && start > 0 && bytes[start..].starts_with(b"localhost/") {
             start += "localhost".len();
         }
@@ -35,27 +28,9 @@ impl Uri<'_> {
     }
 }
 
-/// A URI for a message: without the password before its host, and without the query of a web address, which may be
-/// signed. A web address's user name goes too, since tokens are put there.
-pub(super) fn without_secrets(uri: &FsPath) -> String {
-    let Some(Uri { scheme, prefix, path }) = Uri::parse(uri).ok().filter(|uri| uri.scheme != "file") else {
-        return uri.to_string();
-    };
-    let (is_web, mut path) = (matches!(&*scheme, "http" | "https"), path.to_string());
-    if let Some(mark) = path.find('?').filter(|_| is_web) {
-        path.replace_range(mark + 1.., "***");
-    }
-    // Secret keys are pasted with their slashes, so after `name:` anything up to an `@` is hidden, unless it is a port.
-    let authority = path.split('/').next().unwrap_or_default();
-    let has_password = authority.rsplit_once(':').is_some_and(|(_, rest)| rest.parse::<u16>().is_err());
-    let end = match authority.rfind('@') {
-        Some(end) => Some(end).filter(|end| is_web || authority[..*end].contains(':')),
-        None => path.find('@').filter(|_| has_password),
-    };
-    if let Some(end) = end {
-        path.replace_range(..end, "***");
-    }
-    format!("{prefix}{path}")
+/// A URI as a message has it.
+pub(super) fn shown(uri: &FsPath) -> String {
+    uri.without_secrets()
 }
 
 /// The URI without its last component, if that leaves one.

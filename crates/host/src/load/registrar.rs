@@ -7,12 +7,12 @@ use std::path::PathBuf;
 use std::ptr;
 use std::sync::Arc;
 
-use opdock_plugin_api::boundary::{Collector, array, catch, guard, read_table, text, texts};
+use opdock_plugin_api::boundary::{Collector, array, catch, guard, is_scheme, read_table, text, texts};
 use opdock_plugin_api::{abi, ensure};
 
 use super::services::HostTable;
 use super::{Instance, KernelCallbacks, LibraryId, SchemeCallback, ShapeCallback};
-use crate::files::{Scheme, is_scheme};
+use crate::files::Scheme;
 use crate::host::Shared;
 use crate::registry::{Kernel, KernelInfo, Op, PluginInfo, Registry};
 use crate::schema::Declaration;

@@ -38,6 +38,8 @@ impl Capabilities {
     pub const IMPLICIT_PARENTS: Capabilities = Capabilities(2);
     /// A rename happens in one step.
     pub const ATOMIC_RENAME: Capabilities = Capabilities(4);
+    /// What is stored is gone when the process ends.
+    pub const TRANSIENT: Capabilities = Capabilities(8);
     /// Files can be written in the mode `REPLACE`.
     pub const REPLACE: Capabilities = Capabilities(0x100);
     /// Files can be written in the mode `CREATE_NEW`.
@@ -216,6 +218,16 @@ pub struct FilesystemTable {
         unsafe extern "C" fn(
             state: *mut c_void,
             pattern: *const c_char,
+            out: *mut StringStream,
+            error: *mut ErrorSink,
+        ) -> Code,
+    >,
+    /// Streams one URI, that of the file in which `path` is stored, such as an archive. Neither need exist yet. If null,
+    /// or if the stream is empty, there is no such file.
+    pub container: Option<
+        unsafe extern "C" fn(
+            state: *mut c_void,
+            path: *const c_char,
             out: *mut StringStream,
             error: *mut ErrorSink,
         ) -> Code,

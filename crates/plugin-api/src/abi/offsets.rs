@@ -45,9 +45,9 @@ pin! {
     SchemeDef 32: struct_size 0, scheme 8, data 16, create 24;
     Metadata 24: size 0, modified_ns 8, kind 16, reserved 20;
     Filesystem 16: table 0, state 8;
-    FilesystemTable 136: struct_size 0, destroy 8, capabilities 16, stat 24, list 32, open_reader 40, open_writer 48,
+    FilesystemTable 144: struct_size 0, destroy 8, capabilities 16, stat 24, list 32, open_reader 40, open_writer 48,
         create_dir 56, delete_file 64, delete_dir 72, copy 80, rename 88, same_file 96, create_dirs 104,
-        delete_tree 112, walk 120, glob 128;
+        delete_tree 112, walk 120, glob 128, container 136;
     ReadableFile 16: table 0, state 8;
     ReadableFileTable 40: struct_size 0, destroy 8, read 16, size 24, map 32;
     WritableFile 16: table 0, state 8;

@@ -4,7 +4,9 @@
 
 use std::ffi::{CString, c_char, c_void};
 
-use super::{Capabilities, Filesystem, FsPath, Listing, ReadableFile, WritableFile, WriteMode};
+use super::{
+    Capabilities, Entry, FileKind, Filesystem, FsPath, Listing, Metadata, ReadableFile, WritableFile, WriteMode,
+};
 use crate::abi::{self, ErrorSink};
 use crate::boundary::{array, c_bytes, c_string, destroy, guard, guard_into, into_state};
 use crate::{Code, Error, Result};
@@ -88,6 +90,10 @@ slots! { as_filesystem:
     delete_tree(fs, path: Path) = fs.delete_tree(at(path));
     walk(fs, path: Path) -> abi::StringStream = fs.walk(at(path)).map(export_listing);
     glob(fs, pattern: Path) -> abi::StringStream = fs.glob(at(pattern)).map(export_listing);
+    container(fs, path: Path) -> abi::StringStream = {
+        let entry = fs.container(at(path))?.map(|uri| Ok(Entry::new(uri, Metadata::new(FileKind::FILE))));
+        Ok(export_listing(Box::new(entry.into_iter())))
+    };
 }
 
 static FILESYSTEM: abi::FilesystemTable = abi::FilesystemTable {
@@ -108,6 +114,7 @@ static FILESYSTEM: abi::FilesystemTable = abi::FilesystemTable {
     delete_tree: Some(delete_tree),
     walk: Some(walk),
     glob: Some(glob),
+    container: Some(container),
 };
 
 slots! { as_reader:

@@ -6,7 +6,9 @@ use std::any::Any;
 use std::ffi::{CString, c_char, c_void};
 use std::sync::Arc;
 
-use super::{Capabilities, Entry, Filesystem, FsPath, Listing, Metadata, ReadableFile, WritableFile, WriteMode};
+use super::{
+    Capabilities, Entry, Filesystem, FsPath, FsPathBuf, Listing, Metadata, ReadableFile, WritableFile, WriteMode,
+};
 use crate::abi::{self, ErrorSink};
 use crate::boundary::{Plain, array, c_bytes, c_string, fetch, invoke, read_table, slot};
 use crate::{Code, Error, Result};
@@ -198,6 +200,11 @@ impl Filesystem for ForeignFilesystem {
 
     fn glob(&self, pattern: &FsPath) -> Result<Listing> {
         self.stream(slot(self.0.table.glob, "glob")?, pattern)
+    }
+
+    fn container(&self, path: &FsPath) -> Result<Option<FsPathBuf>> {
+        let Some(container) = self.0.table.container else { return Ok(None) };
+        Ok(self.stream(container, path)?.next().transpose()?.map(|entry| entry.name))
     }
 }
 

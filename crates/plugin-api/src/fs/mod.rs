@@ -8,6 +8,7 @@ mod options;
 mod path;
 mod reader;
 mod traits;
+pub(crate) mod uri;
 mod writer;
 
 pub use self::files::Files;

@@ -1,6 +1,6 @@
 //! What a filesystem plugin implements.
 
-use super::{Capabilities, Entry, FsPath, Metadata, WriteMode};
+use super::{Capabilities, Entry, FsPath, FsPathBuf, Metadata, WriteMode};
 use crate::Result;
 use crate::boundary::unsupported;
 
@@ -83,6 +83,12 @@ pub trait Filesystem: Send + Sync + 'static {
     /// The whole paths that match a pattern, in any order.
     fn glob(&self, pattern: &FsPath) -> Result<Listing> {
         Err(unsupported("glob"))
+    }
+
+    /// The URI of the file in which `path` is stored, such as an archive. Neither need exist yet. With this, the host
+    /// refuses a copy or a move that would destroy that file.
+    fn container(&self, path: &FsPath) -> Result<Option<FsPathBuf>> {
+        Ok(None)
     }
 }
 

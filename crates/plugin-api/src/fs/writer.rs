@@ -133,7 +133,7 @@ impl Drop for Writer {
             Some(Ok(())) => "it may be incomplete".into(),
             Some(Err(error)) => error.to_string(),
         };
-        warn(&format!("the writer of '{}' was dropped without being closed: {outcome}", self.uri));
+        warn(&format!("the writer of '{}' was dropped without being closed: {outcome}", self.uri.without_secrets()));
     }
 }
 

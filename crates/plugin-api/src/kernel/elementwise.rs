@@ -1,4 +1,4 @@
-//! Outputs that are a function of the elements of one or two inputs.
+//! Outputs that are a function of the elements of the inputs.
 
 #![allow(unsafe_code)]
 
@@ -8,10 +8,9 @@ use std::slice;
 
 use super::workers::Shared;
 use super::{Input, Output, Sink, Workers};
-use crate::{Element, Layout, Result, broadcast_dims, simd};
+use crate::{Element, Layout, Result, broadcast_dims, ensure, simd};
 
-/// How many elements are computed at a time when an operand has to be gathered first. They stay in the nearest cache.
-const BLOCK: usize = 1024;
+const BLOCK: usize = Workers::BLOCK;
 
 /// The only code that is compiled anew for each function. The loops that feed it are shared.
 type Loop<'f, A, B, T> = &'f (dyn Fn(&[A], &[B], &mut [MaybeUninit<T>]) + Sync);
@@ -65,13 +64,48 @@ impl<T: Element> Output<'_, T> {
     fn zip_with_loop<A: Element, B: Element>(self, a: Input<A>, b: Input<B>, body: Loop<A, B, T>) -> Result<()> {
         let dims = broadcast_dims(a.dims(), b.dims())?;
         let target = self.allocate(&dims, self.reusable(&a) | self.reusable(&b))?;
-        let first =
-            Operand::new(a.values, (a.len() != target.len()).then(|| Layout::broadcast(a.dims(), &dims)), target);
-        let second =
-            Operand::new(b.values, (b.len() != target.len()).then(|| Layout::broadcast(b.dims(), &dims)), target);
+        let (first, second) = (Operand::broadcast(&a, &dims, target), Operand::broadcast(&b, &dims, target));
         // SAFETY: each operand broadcasts to the target, and is the same memory or does not overlap it. Both inputs are
         // consumed, so nothing else borrows them.
         unsafe { run(self.any.frame.workers(), &first, &second, target, body) }?;
+        self.any.frame.finish_output();
+        Ok(())
+    }
+
+    /// [`zip`](Self::zip) for any number of inputs, which broadcast to `dims`.
+    ///
+    /// `fill` gets a range of at most [`Workers::BLOCK`] positions and the elements of each input there, and writes the
+    /// output's from front to back.
+    pub fn zip_blocks(
+        self,
+        dims: &[usize],
+        inputs: Vec<Input<T>>,
+        fill: impl Fn(Range<usize>, &[&[T]], &mut Sink<T>) + Sync,
+    ) -> Result<()> {
+        for own in inputs.iter().map(Input::dims) {
+            ensure!(*broadcast_dims(dims, own)? == *dims, "the shape {own:?} does not broadcast to {dims:?}");
+        }
+        let target = self.allocate(dims, inputs.iter().fold(0, |offer, input| offer | self.reusable(input)))?;
+        let operands: Vec<_> = inputs.iter().map(|input| Operand::broadcast(input, dims, target)).collect();
+        let (len, target) = (target.len(), Shared(target.cast::<MaybeUninit<T>>()));
+        self.any.frame.workers().parallel_for(len, Workers::GRAIN, |part| {
+            let room = |operand: &Operand<T>| if operand.is_direct() { 0 } else { part.len().min(BLOCK) };
+            let mut buffers: Vec<_> = operands.iter().map(|operand| Box::new_uninit_slice(room(operand))).collect();
+            part.clone().step_by(BLOCK).try_for_each(|start| {
+                let block = start..part.end.min(start + BLOCK);
+                // SAFETY: the inputs are consumed, and the blocks are disjoint. An operand that is the target is copied
+                // before the target is borrowed.
+                let (values, slots) = unsafe {
+                    let each = operands.iter().zip(&mut buffers);
+                    let values: Vec<_> = each.map(|(operand, buffer)| operand.block(block.clone(), buffer)).collect();
+                    (values, slice::from_raw_parts_mut(target.get().add(start), block.len()))
+                };
+                Sink::run(slots, |sink| {
+                    fill(block, &values, sink);
+                    Ok(())
+                })
+            })
+        })?;
         self.any.frame.finish_output();
         Ok(())
     }
@@ -106,8 +140,8 @@ trait Source<T>: Sync {
     fn is_direct(&self) -> bool;
 
     /// # Safety
-    /// Nothing is writing to these positions of the output. Unless this is direct, there are at most `BLOCK`.
-    unsafe fn block<'b>(&'b self, positions: Range<usize>, buffer: &'b mut [MaybeUninit<T>; BLOCK]) -> &'b [T];
+    /// Nothing is writing to these positions of the output. Unless this is direct, they fit in `buffer`.
+    unsafe fn block<'b>(&'b self, positions: Range<usize>, buffer: &'b mut [MaybeUninit<T>]) -> &'b [T];
 }
 
 struct Operand<T> {
@@ -129,12 +163,19 @@ impl<T> Operand<T> {
     }
 }
 
+impl<T: Element> Operand<T> {
+    /// For an input that broadcasts to `dims`, which are the target's.
+    fn broadcast<O>(input: &Input<T>, dims: &[usize], target: *mut [O]) -> Operand<T> {
+        Operand::new(input.values, (input.len() != target.len()).then(|| Layout::broadcast(input.dims(), dims)), target)
+    }
+}
+
 impl<T: Element> Source<T> for Operand<T> {
     fn is_direct(&self) -> bool {
         self.layout.is_none() && !self.is_target
     }
 
-    unsafe fn block<'b>(&'b self, positions: Range<usize>, buffer: &'b mut [MaybeUninit<T>; BLOCK]) -> &'b [T] {
+    unsafe fn block<'b>(&'b self, positions: Range<usize>, buffer: &'b mut [MaybeUninit<T>]) -> &'b [T] {
         let Some(layout) = &self.layout else {
             // SAFETY: the operand has these positions, and the caller says that nothing is writing to them.
             let values = unsafe { slice::from_raw_parts(self.values.get().add(positions.start), positions.len()) };
@@ -164,7 +205,7 @@ impl Source<()> for Nothing {
         true
     }
 
-    unsafe fn block<'b>(&'b self, _: Range<usize>, _: &'b mut [MaybeUninit<()>; BLOCK]) -> &'b [()] {
+    unsafe fn block<'b>(&'b self, _: Range<usize>, _: &'b mut [MaybeUninit<()>]) -> &'b [()] {
         &[]
     }
 }

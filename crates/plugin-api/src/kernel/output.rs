@@ -88,7 +88,7 @@ fn expect(tensor: &abi::Tensor, dtype: DType) -> Result<()> {
     #[cold]
     fn mismatch(tensor: &abi::Tensor, dtype: DType) -> Error {
         Error::internal(format!(
-            "the kernel wrote {dtype} from the CPU to a {} output on {}",
+            "the kernel wrote {dtype} from the CPU to an output of {} on {}",
             tensor.dtype, tensor.device
         ))
     }

@@ -27,6 +27,8 @@ type Task<'t> = &'t (dyn Fn(Range<usize>) -> Result<()> + Sync);
 impl<'a> Workers<'a> {
     /// About how many elements of simple arithmetic it takes to repay the waking of a thread.
     pub const GRAIN: usize = 1 << 16;
+    /// How many elements are computed at a time when an operand has to be gathered first. They stay in the nearest cache.
+    pub const BLOCK: usize = 1024;
 
     /// # Safety
     /// `call` is a call of this host that runs for all of `'a`.

@@ -1,6 +1,7 @@
 //! Elementwise ops of two inputs, which broadcast, and their relatives `BiasAdd` and `AddN`.
 
 use opdock_plugin_api::broadcast_dims;
+use opdock_plugin_api::kernel::Workers;
 use opdock_plugin_api::prelude::*;
 
 use super::{Convert, Number};
@@ -143,25 +144,19 @@ fn add_n(inputs: Vec<AnyInput>, sum: AnyOutput) -> Result<()> {
     match <[_; 2]>::try_from(inputs) {
         Ok([x, y]) => add(x, y, sum),
         Err(inputs) if inputs.len() == 1 => sum.share(&inputs[0], inputs[0].dims()),
-        Err(inputs) => by_type!(inputs[0].dtype(), T in numbers => add_many::<T>(&inputs, sum.typed())),
+        Err(inputs) => by_type!(inputs[0].dtype(), T in numbers => add_many::<T>(inputs, sum.typed())),
     }
 }
 
-fn add_many<T: Number>(inputs: &[AnyInput], sum: Output<T>) -> Result<()> {
-    const BLOCK: usize = 512;
-    let terms = inputs.iter().map(|input| input.as_slice::<T>()).collect::<Result<Vec<_>>>()?;
-    sum.write_rows(inputs[0].dims(), 1, |part, sum| {
-        let mut totals = [T::Sum::default(); BLOCK];
-        for block in part.clone().step_by(BLOCK).map(|start| start..part.end.min(start + BLOCK)) {
-            totals.iter_mut().zip(&terms[0][block.clone()]).for_each(|(total, value)| *total = value.convert());
-            for term in &terms[1..] {
-                totals
-                    .iter_mut()
-                    .zip(&term[block.clone()])
-                    .for_each(|(total, value)| *total = total.add(value.convert()));
-            }
-            sum.extend(totals[..block.len()].iter().map(|total| total.convert()));
+fn add_many<T: Number>(inputs: Vec<AnyInput>, sum: Output<T>) -> Result<()> {
+    let dims = inputs[0].dims().to_vec();
+    let terms = inputs.into_iter().map(AnyInput::typed).collect::<Result<_>>()?;
+    sum.zip_blocks(&dims, terms, |block, terms, sum| {
+        let totals = &mut [T::Sum::default(); Workers::BLOCK][..block.len()];
+        totals.iter_mut().zip(terms[0]).for_each(|(total, value)| *total = value.convert());
+        for term in &terms[1..] {
+            totals.iter_mut().zip(*term).for_each(|(total, value)| *total = total.add(value.convert()));
         }
-        Ok(())
+        sum.extend(totals.iter().map(|total| total.convert()));
     })
 }

@@ -1,12 +1,10 @@
 //! `SelectV2`, the elementwise choice between two tensors.
 
+use opdock_plugin_api::kernel::Workers;
 use opdock_plugin_api::prelude::*;
 use opdock_plugin_api::{Layout, broadcast_dims};
 
 use crate::declare::{ANY, cpu_for, one, op};
-
-/// How many elements of each operand are gathered at a time.
-const BLOCK: usize = 512;
 
 pub(super) fn register(plugin: &mut Plugin) -> Result<()> {
     let doc = "Takes t where condition is true and e elsewhere. All three broadcast.";
@@ -20,21 +18,12 @@ pub(super) fn register(plugin: &mut Plugin) -> Result<()> {
 }
 
 fn select<T: Element>(condition: Input<bool>, t: Input<T>, e: Input<T>, output: Output<T>) -> Result<()> {
-    let branches = broadcast_dims(t.dims(), e.dims())?;
-    let dims = broadcast_dims(condition.dims(), &branches)?;
-    let [chooser, first, second] = [condition.dims(), t.dims(), e.dims()].map(|own| Layout::broadcast(own, &dims));
-    let (condition, t, e) = (&condition[..], &t[..], &e[..]);
-    output.write_rows(&dims, 1, |part, output| {
-        let (mut flags, mut others) = ([false; BLOCK], [T::default(); BLOCK]);
-        for block in part.clone().step_by(BLOCK).map(|start| start..part.end.min(start + BLOCK)) {
-            chooser.copy_to(condition, block.start, &mut flags[..block.len()]);
-            second.copy_to(e, block.start, &mut others[..block.len()]);
-            let results = output.repeat(T::default(), block.len());
-            first.copy_to(t, block.start, results);
-            for ((result, flag), other) in results.iter_mut().zip(&flags).zip(&others) {
-                *result = if *flag { *result } else { *other };
-            }
-        }
-        Ok(())
+    let dims = broadcast_dims(condition.dims(), &broadcast_dims(t.dims(), e.dims())?)?.into_owned();
+    let (chooser, condition) = (Layout::broadcast(condition.dims(), &dims), &condition[..]);
+    output.zip_blocks(&dims, vec![t, e], |block, branches, output| {
+        let flags = &mut [false; Workers::BLOCK][..block.len()];
+        chooser.copy_to(condition, block.start, flags);
+        let pairs = branches[0].iter().zip(branches[1]);
+        output.extend(flags.iter().zip(pairs).map(|(&flag, (&t, &e))| if flag { t } else { e }));
     })
 }

@@ -1,13 +1,15 @@
 //! `file://`, and names without a scheme: the operating system's files.
 
+mod across;
 mod reader;
 mod system;
 mod writer;
 
 use std::fs;
-use std::io::{ErrorKind, Read};
+use std::io::{self, ErrorKind, Read};
 use std::path::Path;
 
+pub(super) use self::across::move_across_devices;
 use self::reader::LocalReader;
 use self::system::{native, same_inode};
 use self::writer::LocalWriter;
@@ -34,18 +36,23 @@ pub(super) fn real_path(path: &FsPath) -> Option<FsPathBuf> {
 }
 
 /// Copies a regular file inside the kernel, and reports each piece. A new file gets the permissions of its source.
-pub(super) fn copy(from: &FsPath, to: &FsPath, mut progress: impl FnMut(u64)) -> Result<()> {
-    const PIECE: u64 = 16 << 20;
+pub(super) fn copy(from: &FsPath, to: &FsPath, progress: impl FnMut(u64)) -> Result<()> {
     let from = native(from)?;
     if !fs::metadata(from)?.is_file() {
         return Err(Error::unimplemented("it is not a regular file"));
     }
     let source = fs::File::open(from)?;
     let mut writer = LocalWriter::open(native(to)?, WriteMode::REPLACE, Some(source.metadata()?.permissions()))?;
-    while let count @ 1.. = std::io::copy(&mut (&source).take(PIECE), writer.file())? {
+    pour(&source, writer.file(), progress)?;
+    Box::new(writer).close()
+}
+
+fn pour(source: &fs::File, target: &mut fs::File, mut progress: impl FnMut(u64)) -> io::Result<()> {
+    const PIECE: u64 = 16 << 20;
+    while let count @ 1.. = io::copy(&mut source.take(PIECE), target)? {
         progress(count);
     }
-    Box::new(writer).close()
+    Ok(())
 }
 
 impl Filesystem for Local {

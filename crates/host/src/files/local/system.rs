@@ -18,7 +18,9 @@ mod unix {
     use std::ffi::{CString, OsStr};
     use std::os::fd::IntoRawFd;
     use std::os::unix::ffi::OsStrExt;
-    use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt, PermissionsExt, fchown};
+    use std::os::unix::fs::{
+        DirBuilderExt, FileExt, MetadataExt, OpenOptionsExt, PermissionsExt, fchown, lchown, symlink,
+    };
 
     use super::*;
 
@@ -31,8 +33,27 @@ mod unix {
     }
 
     pub fn same_inode(first: &Path, second: &Path) -> io::Result<bool> {
-        let (first, second) = (fs::metadata(first)?, fs::metadata(second)?);
-        Ok((first.dev(), first.ino()) == (second.dev(), second.ino()))
+        Ok(inode(&fs::metadata(first)?) == inode(&fs::metadata(second)?))
+    }
+
+    /// What the names of one file have in common.
+    pub fn inode(found: &fs::Metadata) -> Option<(u64, u64)> {
+        Some((found.dev(), found.ino()))
+    }
+
+    pub fn create_private_dir(path: &Path) -> io::Result<()> {
+        fs::DirBuilder::new().mode(0o700).create(path)
+    }
+
+    /// Lets the owner of a directory delete what is in it.
+    pub fn unlock_dir(path: &Path, found: &fs::Metadata) -> io::Result<()> {
+        fs::set_permissions(path, Permissions::from_mode(found.mode() | 0o700))
+    }
+
+    pub fn copy_link(from: &Path, to: &Path, old: &fs::Metadata) -> io::Result<()> {
+        symlink(fs::read_link(from)?, to)?;
+        let _ = lchown(to, Some(old.uid()), Some(old.gid()));
+        Ok(())
     }
 
     pub fn read_at(file: &File, offset: u64, buffer: &mut [u8]) -> io::Result<usize> {
@@ -110,6 +131,23 @@ mod windows {
 
     pub fn same_inode(first: &Path, second: &Path) -> io::Result<bool> {
         Ok(first.canonicalize()? == second.canonicalize()?)
+    }
+
+    pub fn inode(_: &fs::Metadata) -> Option<(u64, u64)> {
+        None
+    }
+
+    pub fn create_private_dir(path: &Path) -> io::Result<()> {
+        fs::create_dir(path)
+    }
+
+    pub fn unlock_dir(_: &Path, _: &fs::Metadata) -> io::Result<()> {
+        Ok(())
+    }
+
+    pub fn copy_link(from: &Path, to: &Path, _: &fs::Metadata) -> io::Result<()> {
+        use std::os::windows::fs::{symlink_dir, symlink_file};
+        if from.is_dir() { symlink_dir(fs::read_link(from)?, to) } else { symlink_file(fs::read_link(from)?, to) }
     }
 
     pub fn read_at(file: &File, offset: u64, buffer: &mut [u8]) -> io::Result<usize> {

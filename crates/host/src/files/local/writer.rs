@@ -30,13 +30,13 @@ struct Staged {
     may_replace: bool,
 }
 
-fn temporary_name() -> tempfile::Builder<'static, 'static> {
+pub(super) fn temporary_name() -> tempfile::Builder<'static, 'static> {
     let mut builder = tempfile::Builder::new();
     builder.prefix(".opdock-").suffix(".tmp");
     builder
 }
 
-fn directory_of(path: &Path) -> &Path {
+pub(super) fn directory_of(path: &Path) -> &Path {
     path.parent().unwrap_or(path)
 }
 
