@@ -126,6 +126,12 @@ fn an_init_that_fails_leaves_nothing_of_what_it_registered() {
 }
 
 #[test]
+fn a_kernel_for_a_name_that_no_op_can_have_is_refused() {
+    let plugin = claims("Alpha", &["-DKERNEL=\"rms_norm\""]);
+    assert_unloadable(&plugin, Code::INVALID_ARGUMENT, &["'rms_norm'", "CamelCase"]);
+}
+
+#[test]
 fn a_refused_definition_fails_the_load_even_if_init_carries_on() {
     let plugin = claims("Alpha", &["-DOP=\"not a name\"", "-DCARRY_ON"]);
     assert_unloadable(&plugin, Code::INVALID_ARGUMENT, &["not a name"]);

@@ -3,6 +3,7 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
+use clap::error::ContextValue;
 use clap::{Args, FromArgMatches, Subcommand};
 
 use crate::commands::Command;
@@ -63,7 +64,7 @@ pub(crate) fn parse(args: impl Iterator<Item = OsString>) -> Result<(Globals, Co
         .arg_required_else_help(true)
         .after_help(EXAMPLES);
     let (mut root, args) = (with_globals(root), args.collect::<Vec<_>>());
-    let mut matches = root.try_get_matches_from_mut(shield_negative_numbers(args.iter().cloned()))?;
+    let mut matches = root.try_get_matches_from_mut(shield_negative_numbers(args.iter().cloned())).map_err(unshield)?;
     if matches.subcommand_name() == Some("fs") {
         // It takes no numbers, and a shielded `-1` would be the name of a file.
         matches = root.try_get_matches_from_mut(args)?;
@@ -98,4 +99,13 @@ fn shield_negative_numbers(args: impl Iterator<Item = OsString>) -> impl Iterato
             _ => arg,
         }
     })
+}
+
+/// Takes that space out of the arguments that an error quotes.
+fn unshield(mut error: clap::Error) -> clap::Error {
+    let quoted: Vec<_> = error.context().map(|(kind, value)| (kind, value.to_string())).collect();
+    for (kind, text) in quoted.into_iter().filter(|(_, text)| text.starts_with(" -")) {
+        error.insert(kind, ContextValue::String(text.trim_start().into()));
+    }
+    error
 }

@@ -1,4 +1,4 @@
-//! Finds the names that a misspelt one probably means.
+//! Parts of messages: the names that a misspelt one probably means, lists and counts.
 
 /// `"; did you mean A or B?"`, or nothing if no candidate is near.
 pub(crate) fn did_you_mean<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) -> String {
@@ -19,4 +19,9 @@ pub(crate) fn did_you_mean<'a>(name: &str, candidates: impl IntoIterator<Item = 
 pub(crate) fn list(items: impl IntoIterator<Item: ToString>) -> String {
     let items: Vec<_> = items.into_iter().map(|item| item.to_string()).collect();
     if items.is_empty() { "none".into() } else { items.join(", ") }
+}
+
+/// `1 item`, `2 items`.
+pub(crate) fn counted(count: i64, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }

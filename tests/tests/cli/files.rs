@@ -55,6 +55,7 @@ fn ls_stat_and_glob_describe_a_tree_in_order() {
         assert!(
             matches!(long.split_whitespace().collect::<Vec<_>>()[..], ["10", time, "inner"] if time.ends_with('Z'))
         );
+        assert!(fs("ls -l @").contains("Z  d/\n"));
         assert_eq!(fs("glob @/? @/**/in* @/none*"), "@/a\n@/d\n@/z\n@/d/inner\n");
         assert!(fs("stat @/a").starts_with("@/a: file, 10 bytes, modified 2"));
         for (name, expected) in [("a", json!([10, false])), ("d", json!([0, true]))] {

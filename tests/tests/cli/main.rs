@@ -8,7 +8,7 @@ mod transfers;
 use std::ffi::OsStr;
 use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
-use std::process::Stdio;
+use std::process::{Command, Stdio};
 
 use opdock_tests::{c_plugin, example_c, example_kernels, succeed};
 use serde_json::json;
@@ -47,6 +47,17 @@ fn an_option_for_an_unknown_scheme_gets_a_warning() {
 }
 
 #[test]
+fn a_named_folder_without_a_library_gets_a_warning() {
+    let shell = Shell::with([]);
+    shell.given(&[("sources/lib.rs", "")]);
+    shell.install(example_c(), "built/a.so");
+    let warnings = |command: &mut Command| String::from_utf8(succeed(command).stderr).unwrap();
+    let warning = format!("warning[opdock]: there is no library (*.so) in '{}'\n", shell.path("sources").display());
+    assert_eq!(warnings(&mut shell.command("--plugin built --plugin built --plugin sources ops")), warning);
+    assert_eq!(warnings(shell.command("ops").env("OPDOCK_PLUGIN_PATH", "sources")), "");
+}
+
+#[test]
 fn plugins_shows_what_loaded_and_why_the_rest_did_not() {
     let shell = Shell::with([]);
     shell.install(example_c(), "folder/good.so");
@@ -69,6 +80,7 @@ fn ops_says_which_kernel_wins() {
     kernels.sort();
     assert_eq!(kernels, [r#"[["double"],0,"wins"]"#, r#"[["float"],0,"overridden"]"#, r#"[["float"],7,"wins"]"#]);
     assert_eq!(shell.output("run Affine 1 --attr scale=5"), "y: float[]\n1.0\n");
+    assert!(shell.output("ops Affine").contains("priority 7") && shell.output("ops Const").contains("  built-in  "));
     shell.fails("ops Afine", 1, &["error[NOT_FOUND]", "Affine"]);
 }
 
@@ -84,6 +96,13 @@ fn a_literal_takes_the_type_that_the_call_implies() {
         ("Passthrough -1e-3", "y: float[]\n-0.001"),
         ("Passthrough -inf", "y: float[]\n-inf"),
         ("Passthrough [nan,inf,2,]", "y: float[3]\n[nan, inf, 2.0]"),
+        ("Passthrough [16777217.0,0.5]", "y: double[2]\n[16777217.0, 0.5]"),
+        ("Passthrough [16777216.0,0.1]", "y: float[2]\n[16777216.0, 0.1]"),
+        ("Affine 16777217", "y: double[]\n16777217.0"),
+        ("Const --attr value=[1,2]", "output: int32[2]\n[1, 2]"),
+        ("Const --attr value=-1 --attr dtype=double", "output: double[]\n-1.0"),
+        ("Const --attr value=half.npy", "output: half[1]\n[1.0]"),
+        ("Const --attr value={dtype:DT_INT8,int_val:3}", "output: int8[]\n3"),
         ("Passthrough 1e300", "y: double[]\n1e300"),
         ("Passthrough true", "y: bool[]\ntrue"),
         (r#"Passthrough ["a=b.npy","\n]"]"#, "y: string[2]\n[\"a=b.npy\", \"\\n]\"]"),
@@ -135,6 +154,16 @@ fn a_bad_call_names_its_cause_and_loses_no_value() {
         ("Affine 1 --output z=a.npy", "no output 'z'"),
         ("Affine 1 --output a.npy --output b.npy", "no result is left"),
         ("PassthroughPair 1 2 --output a.npy --output ./a.npy", "two results"),
+        ("PassthroughPair 1 2 --output y.npz#second --output y.npz", "two results would go to y.npz#second"),
+        ("PassthroughPair 1 2 --output y.npz#a --output /proc/self/cwd/y.npz#a", "two results"),
+        ("Const --attr value=[1,", "Const: attr 'value': expected"),
+        ("ReadFile notes.txt", r#"write '"notes.txt"'"#),
+        ("SplitWords 12", r#"write '"12"'"#),
+        ("ReadVariableOp 1 --attr dtype=float", "a program that embeds the host"),
+        ("ConcatV2 [1] 0", "input 'values' of op ConcatV2 takes at least 2 tensors, but got 1"),
+        ("AddN", "input 'inputs' of op AddN takes at least 1 tensor, but got 0"),
+        ("Assert true", "input 'data' of op Assert takes at least 1 tensor, but got 0"),
+        ("ConcatV2 [1] [2] --attr axis=0", "'axis' is an input of op ConcatV2, not an attr"),
     ] {
         shell.fails(&format!("run {call}"), 1, &["error[INVALID_ARGUMENT]: ", cause]);
     }
@@ -180,6 +209,7 @@ fn bad_usage_exits_with_2_and_help_with_0() {
     {
         shell.fails(line, 2, &["--help"]);
     }
+    shell.fails("fs cat --offset -1 f", 2, &["'-1'"]);
     assert!(shell.output("run --help").contains("--plugin <PATH>"));
 }
 

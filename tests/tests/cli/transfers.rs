@@ -2,7 +2,7 @@
 
 use std::os::unix::fs::symlink;
 
-use opdock_tests::{example_sqlar, rust_plugin};
+use opdock_tests::{example_c, example_sqlar, rust_plugin};
 
 use crate::shell::Shell;
 
@@ -89,6 +89,27 @@ fn one_source_never_overwrites_another() {
         pair.fails("mv </other/x </d/x </d", &["error[ALREADY_EXISTS]"]);
         assert_eq!(pair.fs("cat </d/x </other/x"), "xother");
     }
+}
+
+#[test]
+fn one_source_never_overwrites_another_through_a_link() {
+    for (link, leads_to, line) in [("e/a", "../b", "cp a b e"), ("e/a", "b", "cp b a e"), ("l", "e/a", "cp a l e")] {
+        let shell = Shell::with([]);
+        shell.given(&[("a", "a"), ("b", "b"), (if link == "l" { "e/a" } else { "e/other" }, "b")]);
+        symlink(leads_to, shell.path(link)).unwrap();
+        shell.fails(&format!("fs {line}"), 1, &["error[ALREADY_EXISTS]", "'a' is left out"]);
+        assert_eq!(shell.output("fs cat a b e/a"), "abb", "{line}");
+    }
+}
+
+#[test]
+fn mv_refuses_a_filesystem_that_ends_with_the_command() {
+    let shell = Shell::with([example_c()]);
+    shell.given(&[("f", "kept")]);
+    for target in ["mem://f", "mem://", "scratch://f"] {
+        shell.fails(&format!("fs mv f {target}"), 1, &["error[FAILED_PRECONDITION]", "when this command ends"]);
+    }
+    assert_eq!(shell.output("fs cat f"), "kept");
 }
 
 #[test]

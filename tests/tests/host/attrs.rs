@@ -82,5 +82,9 @@ fn a_user_need_not_quote_a_string_or_bracket_a_list() {
     assert_eq!(parse("IntList", "1,-2"), Ok([1, -2].into()));
     assert_eq!(parse("Type", "float32"), Ok(DType::F32.into()));
     assert_eq!(parse("Shape", "[?, 3]"), Ok(Shape::new([None, Some(3)]).into()));
-    assert_fails(parse("Int", "1.5"), Code::INVALID_ARGUMENT, &["EchoInt", "'value'", "'1.5' is no int"]);
+    assert_fails(
+        parse("Int", "1.5"),
+        Code::INVALID_ARGUMENT,
+        &["EchoInt", "'value' of op EchoInt: expected int, but got '1.5'"],
+    );
 }

@@ -30,7 +30,7 @@ fn the_lengths_and_types_of_lists_follow_from_the_inputs() {
     assert_fails(
         host.call("Totals", &[&a, &start], &[]),
         Code::INVALID_ARGUMENT,
-        &["'N'", "less than the minimum of 2"],
+        &["input 'items' of op Totals takes at least 2 tensors"],
     );
     assert_fails(host.call("Totals", &[&a, &b, &start], &[("N", 3.into())]), Code::INVALID_ARGUMENT, &["3 were given"]);
 

@@ -57,7 +57,7 @@ fn a_name_leads_to_one_variable_in_each_context() {
     assert_fails(
         host.call("Assign", &[&handle, &floats(&[])], &[]),
         Code::INVALID_ARGUMENT,
-        &["int32 variable", "float"],
+        &["variable of int32", "float"],
     );
     host.call("Clear", &[&handle], &[]).unwrap();
     assert_fails(host.call("Clear", &[&handle], &[]), Code::NOT_FOUND, &["resource 'v'"]);

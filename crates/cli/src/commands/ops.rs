@@ -3,10 +3,10 @@
 use std::io::{self, Write};
 
 use opdock_host::schema::{Gradient, GradientInput};
-use opdock_host::{AttrValue, DType, Host, KernelInfo, LogLevel, OpSchema};
+use opdock_host::{AttrValue, DType, Host, KernelInfo, OpSchema};
 use serde_json::{Value, json};
 
-use crate::console::{self, Outcome, table};
+use crate::console::{Outcome, table};
 
 #[derive(clap::Args)]
 pub(crate) struct Ops {
@@ -34,9 +34,6 @@ impl Ops {
 fn list(out: &mut dyn Write, host: &Host) -> io::Result<()> {
     let row = |schema: &OpSchema| [schema.name.clone(), schema.doc.lines().next().unwrap_or_default().into()];
     let rows: Vec<_> = host.ops().iter().map(|schema| row(schema)).collect();
-    if rows.is_empty() {
-        console::log(LogLevel::INFO, "opdock", "there are no ops; name plugins with --plugin or OPDOCK_PLUGIN_PATH");
-    }
     table(out, "", &rows)
 }
 
@@ -55,7 +52,8 @@ fn describe(out: &mut dyn Write, schema: &OpSchema, kernels: &[KernelInfo]) -> i
     writeln!(out, "\nkernels:{}", if kernels.is_empty() { " none" } else { "" })?;
     let row = |(index, kernel): (usize, &KernelInfo)| {
         let status = status(schema, kernel, &kernels[..index]);
-        [kernel.to_string(), format!("priority {}", kernel.priority), kernel.plugin.clone(), status.into()]
+        let rank = if kernel.is_built_in { "built-in".into() } else { format!("priority {}", kernel.priority) };
+        [kernel.to_string(), rank, kernel.plugin.clone(), status.into()]
     };
     table(out, "  ", &kernels.iter().enumerate().map(row).collect::<Vec<_>>())
 }
@@ -112,6 +110,7 @@ fn op_json(schema: &OpSchema, kernels: &[KernelInfo]) -> Value {
             "device": kernel.device.to_string(),
             "constraints": kernel.constraints.iter().map(|(attr, types)| (attr, texts(types))).collect::<Value>(),
             "priority": kernel.priority,
+            "built_in": kernel.is_built_in,
             "status": status(schema, kernel, &kernels[..index]),
         })
     };

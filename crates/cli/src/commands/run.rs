@@ -25,7 +25,8 @@ impl Run {
         let call = self.call.prepare(host)?;
         let labels = call.output_labels();
         // A mistake in --output shows before the op runs, which may take long or have effects.
-        let targets = assign(&self.outputs, &labels)?;
+        let targets = assign(host.files(), &self.outputs, &labels)?;
+        check_overlap(host.files(), &targets, &labels)?;
         let Call { op, inputs } = call;
         let results: Vec<_> = op.call_owned(inputs)?.into_iter().collect();
         write(host.files(), &targets, &labels, &results)?;
@@ -47,7 +48,7 @@ struct Target<'a> {
 
 /// A named `--output` takes that result, and the others take the remaining results in order. If the last of those is a
 /// whole archive, it takes all that are left.
-fn assign<'a>(outputs: &'a [OsString], labels: &[String]) -> Result<Vec<Target<'a>>> {
+fn assign<'a>(files: &Files, outputs: &'a [OsString], labels: &[String]) -> Result<Vec<Target<'a>>> {
     let (named, unnamed): (Vec<_>, Vec<_>) = outputs.iter().map(|arg| split_name(arg)).partition(|arg| arg.0.is_some());
     let mut free: Vec<_> = (0..labels.len()).collect();
     let mut targets: Vec<Target> = Vec::new();
@@ -65,17 +66,48 @@ fn assign<'a>(outputs: &'a [OsString], labels: &[String]) -> Result<Vec<Target<'
             return Err(Error::invalid_argument(format!("{problem}; its results are [{}]", labels.join(", "))));
         }
         free.retain(|index| !results.contains(index));
-        match targets.iter_mut().find(|target| target.uri.components().eq(uri.components())) {
-            Some(target) if is_archive => target.results.extend(results),
-            other => {
-                ensure!(other.is_none(), "two results would go to {uri}, which holds one");
-                targets.push(Target { uri, is_archive, results });
-            }
+        match targets.iter_mut().find(|target| is_archive && target.is_archive && is_one_file(files, target.uri, uri)) {
+            Some(target) => target.results.extend(results),
+            None => targets.push(Target { uri, is_archive, results }),
         }
     }
     // Replacing a whole archive would drop a member that was written before.
     targets.sort_by_key(|target| !target.is_archive);
     Ok(targets)
+}
+
+/// Refuses targets of which one would overwrite the result in another.
+fn check_overlap(files: &Files, targets: &[Target], labels: &[String]) -> Result<()> {
+    // Whole archives come first, and no two of them are one file.
+    for (position, target) in targets.iter().enumerate().filter(|(_, target)| !target.is_archive) {
+        let (file, member) = formats::split(target.uri)?;
+        for earlier in &targets[..position] {
+            let (other_file, other_member) = formats::split(earlier.uri)?;
+            let mut names = earlier.results.iter().map(|index| Some(labels[*index].as_str()));
+            let is_taken = if earlier.is_archive { names.any(|name| name == member) } else { other_member == member };
+            ensure!(
+                !(is_taken && is_one_file(files, file, other_file)),
+                "two results would go to {}, which holds one",
+                target.uri
+            );
+        }
+    }
+    Ok(())
+}
+
+/// Whether two URIs name one file, which need not exist yet.
+fn is_one_file(files: &Files, first: &FsPath, second: &FsPath) -> bool {
+    fn split(uri: &FsPath) -> (&[u8], &[u8]) {
+        let bytes = uri.as_bytes();
+        bytes.iter().rposition(|byte| *byte == b'/').map_or((b"./", bytes), |slash| bytes.split_at(slash + 1))
+    }
+    let is_same = |first: &FsPath, second: &FsPath| {
+        let is_absolute = |uri: &FsPath| uri.as_bytes().starts_with(b"/");
+        (is_absolute(first) == is_absolute(second) && first.components().eq(second.components()))
+            || files.same_file(first, second).unwrap_or(false)
+    };
+    let ((folder, name), (other_folder, other_name)) = (split(first), split(second));
+    is_same(first, second) || (name == other_name && is_same(FsPath::new(folder), FsPath::new(other_folder)))
 }
 
 fn write(files: &Files, targets: &[Target], labels: &[String], results: &[Tensor]) -> Result<()> {

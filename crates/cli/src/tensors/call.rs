@@ -2,12 +2,15 @@
 
 use std::ffi::OsString;
 
-use opdock_host::schema::ArgType;
-use opdock_host::{AttrValue, Error, Host, PreparedOp, Result, Tensor};
+use opdock_host::schema::{ArgType, AttrKind};
+use opdock_host::{AttrValue, DType, Error, Host, OpSchema, PreparedOp, Result, Tensor};
 use opdock_plugin_api::ensure;
 
 use super::binding::bind;
 use super::inference::Inputs;
+
+/// The attr that has the element type of a tensor attr, if the op has one.
+const DTYPE: &str = "dtype";
 
 #[derive(clap::Args)]
 pub(crate) struct CallArgs {
@@ -31,12 +34,22 @@ pub(crate) struct Call {
 impl CallArgs {
     pub(crate) fn prepare(&self, host: &Host) -> Result<Call> {
         let schema = host.op(&self.op)?;
-        let attrs = self.attrs.iter().map(|(name, text)| Ok((name.as_str(), schema.parse_attr(name, text)?)));
+        // A tensor in braces is a text proto, as a schema writes it.
+        let (tensors, others): (Vec<_>, Vec<_>) = self.attrs.iter().partition(|(name, text)| {
+            let is_tensor = schema.attr(name).is_some_and(|attr| attr.kind == AttrKind::TENSOR && !attr.is_list);
+            is_tensor && !text.trim_start().starts_with('{')
+        });
+        let attrs = others.iter().map(|(name, text)| Ok((name.as_str(), schema.parse_attr(name, text)?)));
         let mut attrs = attrs.collect::<Result<Vec<_>>>()?;
         let in_op = |error: Error| error.context(&schema.name);
         let bound = bind(&schema, &self.inputs).map_err(in_op)?;
-        let inputs =
-            Inputs::read(host, &schema, &bound).and_then(|inputs| inputs.into_tensors(&attrs)).map_err(in_op)?;
+        let inputs = Inputs::read(host, &schema, &bound).map_err(in_op)?;
+        for (name, text) in tensors {
+            let in_attr = |error: Error| in_op(error.context(format_args!("attr '{name}'")));
+            attrs.push((name, inputs.tensor_attr(host, text, DTYPE, &attrs).map_err(in_attr)?.into()));
+        }
+        attrs.extend(implied_dtype(&schema, &attrs).map(|dtype| (DTYPE, dtype.into())));
+        let inputs = inputs.into_tensors(&attrs).map_err(in_op)?;
 
         // The host gets the inputs as one list, so these say where each list input ends.
         let mut rest = &inputs[..];
@@ -74,6 +87,17 @@ impl Call {
         }
         labels
     }
+}
+
+/// The type of the first tensor among the attrs, if the op has a `dtype` that nothing else settles.
+fn implied_dtype(schema: &OpSchema, attrs: &[(&str, AttrValue)]) -> Option<DType> {
+    let is_open = schema.attr(DTYPE).is_some_and(|attr| attr.kind == AttrKind::TYPE && !attr.is_list)
+        && attrs.iter().all(|(name, _)| *name != DTYPE)
+        && schema.inputs.iter().all(|input| input.dtype != ArgType::Attr(DTYPE.into()));
+    attrs.iter().find_map(|(_, value)| match value {
+        AttrValue::Tensor(tensor) if is_open => Some(tensor.dtype()),
+        _ => None,
+    })
 }
 
 fn split_attr(text: &str) -> Result<(String, String), &'static str> {

@@ -2,7 +2,7 @@
 
 use opdock_host::fs::FsPath;
 use opdock_host::schema::{ArgSchema, ArgType};
-use opdock_host::{AttrValue, DType, Device, Error, Host, KernelInfo, OpSchema, Result, Tensor, formats};
+use opdock_host::{AttrValue, Code, DType, Device, Error, Host, KernelInfo, OpSchema, Result, Tensor, formats};
 
 use super::literal::{Kind, Literal};
 
@@ -37,7 +37,11 @@ impl<'a> Inputs<'a> {
                     ArgType::ListAttr(name) => Some((name.as_str(), Some(position))),
                     _ => None,
                 };
-                inputs.push(Input { arg, variable, source: read(host, value).map_err(|error| in_input(arg, error))? });
+                inputs.push(Input {
+                    arg,
+                    variable,
+                    source: read_input(host, arg, value).map_err(|error| in_input(arg, error))?,
+                });
             }
         }
         Ok(Inputs { schema, kernels: host.kernels(&schema.name), inputs })
@@ -49,7 +53,7 @@ impl<'a> Inputs<'a> {
             let input = &self.inputs[index];
             let dtype = match (&input.arg.dtype, input.variable) {
                 (ArgType::Fixed(dtype), _) => *dtype,
-                (_, variable) => variable.map_or(DType::F32, |variable| self.infer(variable, attrs)),
+                (_, variable) => variable.map_or(DType::F32, |variable| self.infer(variable, attrs, Vec::new())),
             };
             tensors.push(match &input.source {
                 Source::File(tensor) => tensor.clone(),
@@ -61,12 +65,31 @@ impl<'a> Inputs<'a> {
         Ok(tensors)
     }
 
-    fn infer(&self, variable: Variable, attrs: &[(&str, AttrValue)]) -> DType {
+    /// Reads the value of a tensor attr as an input's. A literal's type is that of the attr `variable`.
+    pub(super) fn tensor_attr(
+        &self,
+        host: &Host,
+        text: &str,
+        variable: &str,
+        attrs: &[(&str, AttrValue)],
+    ) -> Result<Tensor> {
+        match read(host, FsPath::new(text))? {
+            Source::File(tensor) => Ok(tensor),
+            Source::Literal(literal) => literal.to_tensor(self.infer((variable, None), attrs, vec![&literal])),
+        }
+    }
+
+    /// The type for the literals among the inputs that have this variable, and for `literals` besides.
+    fn infer<'s>(
+        &'s self,
+        variable: Variable,
+        attrs: &[(&str, AttrValue)],
+        mut literals: Vec<&'s Literal<'s>>,
+    ) -> DType {
         let (name, position) = variable;
         if let Some(given) = attrs.iter().find(|attr| attr.0 == name).and_then(|attr| type_in(&attr.1, position)) {
             return given;
         }
-        let mut literals = Vec::new();
         for input in self.inputs.iter().filter(|input| input.variable == Some(variable)) {
             match &input.source {
                 Source::File(tensor) => return tensor.dtype(),
@@ -76,7 +99,9 @@ impl<'a> Inputs<'a> {
         let natural = natural_types(literals.iter().map(|literal| literal.kind()).max().unwrap_or(Kind::Empty));
         let default = self.schema.attr(name).and_then(|attr| type_in(attr.default.as_ref()?, position));
         let usable: Vec<_> = default.iter().chain(&natural).filter(|dtype| self.has_kernel(name, **dtype)).collect();
-        let fitting = usable.iter().find(|dtype| literals.iter().all(|literal| literal.to_tensor(***dtype).is_ok()));
+        let wants_double = usable.contains(&&DType::F64) && literals.iter().any(|literal| literal.outgrows_float());
+        let fits = |dtype| literals.iter().all(|literal| literal.to_tensor(dtype).is_ok());
+        let fitting = usable.iter().find(|dtype| !(wants_double && ***dtype == DType::F32) && fits(***dtype));
         // If nothing fits, the first choice gives the most telling error.
         fitting.or(usable.first()).map_or(natural[0], |dtype| **dtype)
     }
@@ -88,6 +113,26 @@ impl<'a> Inputs<'a> {
             kernel.device == Device::CPU && constraints.all(|(name, types)| name != attr || types.contains(&dtype))
         };
         (allowed.is_empty() || allowed.contains(&AttrValue::Type(dtype))) && self.kernels.iter().any(handles)
+    }
+}
+
+fn read_input<'a>(host: &Host, arg: &ArgSchema, value: &'a FsPath) -> Result<Source<'a>> {
+    match arg.dtype {
+        ArgType::Fixed(DType::RESOURCE) => Err(Error::invalid_argument(
+            "it is a resource, which no literal or file can stand for; call this op from a program that embeds the host",
+        )),
+        // The shell has most likely taken the quotes off a string, which may look like anything.
+        ArgType::Fixed(DType::STRING) if !matches!(value.as_bytes().trim_ascii_start(), [b'"' | b'[', ..]) => {
+            let (code, cause) = match read(host, value) {
+                Ok(Source::File(tensor)) if tensor.dtype() == DType::STRING => return Ok(Source::File(tensor)),
+                Ok(Source::File(tensor)) => (Code::INVALID_ARGUMENT, format!("the file holds {}", tensor.dtype())),
+                Err(error) if formats::is_archive(value).is_ok() => (error.code(), error.to_string()),
+                _ => (Code::INVALID_ARGUMENT, "a string needs double quotes that the shell leaves on".into()),
+            };
+            let quoted = serde_json::Value::from(value.without_secrets().trim_start());
+            Err(Error::new(code, format!("{cause}; to give this text, write '{quoted}'")))
+        }
+        _ => read(host, value),
     }
 }
 

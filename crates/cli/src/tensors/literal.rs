@@ -47,6 +47,11 @@ impl<'a> Literal<'a> {
         self.items.iter().map(kind).max().unwrap_or(Kind::Empty)
     }
 
+    /// Whether it has a whole number, such as `16777217.0`, that a `float` would round.
+    pub(super) fn outgrows_float(&self) -> bool {
+        self.items.iter().any(|item| matches!(item, Item::Number(number) if number.outgrows_float()))
+    }
+
     pub(super) fn to_tensor(&self, dtype: DType) -> Result<Tensor> {
         for_types!(T in [i8, i16, i32, i64, u8, u16, u32, u64] {
             if dtype == T::DTYPE {
@@ -70,7 +75,7 @@ impl<'a> Literal<'a> {
                 let texts = self.convert(dtype, |item| if let Item::Text(text) = item { Some(text) } else { None });
                 Tensor::from_strings(&self.dims, texts?)
             }
-            _ => Err(Error::invalid_argument(format!("a literal cannot be a {dtype}"))),
+            _ => Err(Error::invalid_argument(format!("a literal cannot be of the type {dtype}"))),
         }
     }
 

@@ -19,6 +19,11 @@ impl<'a> Number<'a> {
         self.text.trim_start_matches(['-', '+']).bytes().all(|byte| byte.is_ascii_digit())
     }
 
+    /// Whether it is a whole number that a `float` would round.
+    pub(super) fn outgrows_float(self) -> bool {
+        self.exact().is_some_and(|whole| whole as f32 as i128 != whole)
+    }
+
     pub(super) fn to_integer<T: Element + TryFrom<i128>>(self) -> Result<T> {
         let problem =
             if self.value.abs() >= 1e30 { "is out of range for" } else { "is not a whole number, so it is no" };

@@ -108,7 +108,7 @@ impl Resource {
         let mut contents = self.lock();
         if !matches!(*contents, Contents::Empty) {
             let dtype = self.variable(&mut contents)?.dtype();
-            ensure!(dtype == value.dtype(), "{self} is a {dtype} variable, but the value is {}", value.dtype());
+            ensure!(dtype == value.dtype(), "{self} is a variable of {dtype}, but the value is {}", value.dtype());
         }
         *contents = Contents::Variable(value);
         Ok(())
@@ -126,7 +126,9 @@ impl fmt::Display for Contents {
         match self {
             Contents::Empty => f.write_str("nothing"),
             Contents::Variable(_) => f.write_str("a variable"),
-            Contents::Object(object) => write!(f, "a {} of plugin '{}'", object.type_name, object.plugin.info.name),
+            Contents::Object(object) => {
+                write!(f, "an object of type {} of plugin '{}'", object.type_name, object.plugin.info.name)
+            }
         }
     }
 }

@@ -133,7 +133,7 @@ pub(crate) unsafe extern "C" fn update(
                 let value = resource.variable(contents)?;
                 ensure!(
                     value.dtype().is_plain(),
-                    "{resource} is a {} variable, which cannot be updated in place",
+                    "{resource} is a variable of {}, which cannot be updated in place",
                     value.dtype()
                 );
                 if !value.is_exclusive() {

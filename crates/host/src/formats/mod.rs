@@ -101,6 +101,11 @@ pub fn is_archive(uri: impl AsRef<FsPath>) -> Result<bool> {
     Ok(Location::parse(uri.as_ref())?.is_archive())
 }
 
+/// The file that a URI names, and the `NAME` of `FILE#NAME`. Fails if it is not the name of a tensor file.
+pub fn split(uri: &FsPath) -> Result<(&FsPath, Option<&str>)> {
+    Location::parse(uri).map(|location| (location.file, location.name))
+}
+
 fn open_archive(reader: Reader, format: Format) -> Result<Box<dyn Archive>> {
     Ok(if format == Format::Npz { Box::new(Npz::open(reader)?) } else { Box::new(Safetensors::open(reader)?) })
 }

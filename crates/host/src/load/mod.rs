@@ -43,15 +43,27 @@ impl Host {
 
     /// Loads a shared library, or all of those in a folder and below it, in order of name.
     ///
-    /// A library in a folder that does not load is a warning, and stays in [`failures`](Self::failures).
+    /// A library in a folder that does not load is a warning, and stays in [`failures`](Self::failures). A folder
+    /// without any is a warning too.
     ///
     /// # Safety
     /// As for [`load`](Self::load), for each library.
     pub unsafe fn load_path(&self, path: impl AsRef<Path>) -> Result<()> {
         let path = absolute(path.as_ref())?;
+        // SAFETY: the same contract.
+        if unsafe { self.load_all(&path) }? == 0 {
+            let warning = format!("there is no library (*.{DLL_EXTENSION}) in '{}'", path.display());
+            self.shared.logger.log(LogLevel::WARNING, "opdock", &warning);
+        }
+        Ok(())
+    }
+
+    /// Gives the number of libraries that it tried.
+    unsafe fn load_all(&self, path: &Path) -> Result<usize> {
+        let (path, mut tried) = (absolute(path)?, 0);
         if !path.is_dir() {
             // SAFETY: the same contract.
-            return unsafe { self.load(path) }.map(drop);
+            return unsafe { self.load(path) }.map(|_| 1);
         }
         let scan = WalkDir::new(&path).follow_links(true).max_depth(SCAN_DEPTH).sort_by_file_name().into_iter();
         for entry in
@@ -72,11 +84,12 @@ impl Host {
                     (file, Err(error))
                 }
             };
+            tried += 1;
             if let Err(error) = outcome {
                 self.remember_failure(file, error)?;
             }
         }
-        Ok(())
+        Ok(tried)
     }
 
     /// Loads each file and folder in `OPDOCK_PLUGIN_PATH`, which is written like `PATH`. An empty entry means nothing,
@@ -88,9 +101,9 @@ impl Host {
         let paths = std::env::var_os("OPDOCK_PLUGIN_PATH").unwrap_or_default();
         for path in std::env::split_paths(&paths).filter(|path| !path.as_os_str().is_empty()) {
             // SAFETY: the same contract.
-            match unsafe { self.load_path(&path) }.map_err(|error| error.context("OPDOCK_PLUGIN_PATH")) {
+            match unsafe { self.load_all(&path) }.map_err(|error| error.context("OPDOCK_PLUGIN_PATH")) {
                 Err(error) if !is_library(&path) && !path.exists() => self.remember_failure(absolute(&path)?, error)?,
-                outcome => outcome?,
+                outcome => _ = outcome?,
             }
         }
         Ok(())

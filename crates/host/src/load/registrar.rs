@@ -15,7 +15,7 @@ use super::{Instance, KernelCallbacks, LibraryId, SchemeCallback, ShapeCallback}
 use crate::files::Scheme;
 use crate::host::Shared;
 use crate::registry::{Kernel, KernelInfo, Op, PluginInfo, Registry};
-use crate::schema::Declaration;
+use crate::schema::{Declaration, check_op_name};
 use crate::{Code, Error, OpSchema, Result};
 
 /// A plugin that has not been initialised yet.
@@ -150,6 +150,7 @@ unsafe extern "C" fn add_kernel(
             let def = read_table(def);
             let op = text(def.op).into_owned();
             ensure!(!op.is_empty(), "a kernel names no op");
+            check_op_name(&op).map_err(|error| error.context(format_args!("a kernel's op '{op}'")))?;
             let no_compute = || Error::invalid_argument(format!("a kernel for {op} has no compute function"));
             let compute = def.compute.ok_or_else(no_compute)?;
             let mut constraints = Vec::<(String, Vec<_>)>::new();

@@ -19,7 +19,11 @@ pub(super) fn parse(attr: &AttrSchema, text: &str) -> Result<AttrValue> {
     match parsed {
         Err(_) if is_text && !attr.is_list => Ok(text.into()),
         Err(_) if attr.is_list && !text.trim_start().starts_with('[') => parse(attr, &format!("[{text}]")),
-        parsed => parsed.map_err(|error| error.context(format_args!("'{text}' is no {}", attr.type_name()))),
+        // Only in a value of several parts does the parser's own message not say it all.
+        Err(error) if attr.is_list || matches!(attr.kind, AttrKind::SHAPE | AttrKind::TENSOR) => {
+            Err(error.context(format_args!("'{text}' is no {}", attr.type_name())))
+        }
+        parsed => parsed,
     }
 }
 
@@ -75,7 +79,7 @@ fn tensor(tokens: &mut Tokens) -> Result<Tensor> {
         }
     });
     // A text proto has these two as their bits.
-    ensure!(element == DType::F16 || element == DType::BF16, "a {element} tensor cannot be written as text");
+    ensure!(element == DType::F16 || element == DType::BF16, "a tensor of {element} cannot be written as text");
     let bits = words.map(|word| {
         word.parse().map_err(|_| Error::invalid_argument(format!("{word} is not the bits of a {element}")))
     });

@@ -19,10 +19,10 @@ use std::fmt;
 pub use opdock_plugin_api::abi::AttrKind;
 use opdock_plugin_api::ensure;
 
-pub(crate) use self::parse::Declaration;
+pub(crate) use self::parse::{Declaration, check_op_name};
 pub(crate) use self::resolve::Signature;
 pub use self::value::AttrValue;
-use crate::suggest::{did_you_mean, list};
+use crate::suggest::{counted, did_you_mean, list};
 use crate::{DType, Error, Result};
 
 /// The declaration of an op. It prints as `Affine(x: T) -> (y: T)`.
@@ -141,6 +141,9 @@ impl OpSchema {
 
     fn find_attr(&self, name: &str) -> Result<usize> {
         self.attr_index(name).ok_or_else(|| {
+            if self.inputs.iter().any(|input| input.name == name) {
+                return Error::invalid_argument(format!("'{name}' is an input of op {}, not an attr", self.name));
+            }
             let names = || self.attrs.iter().map(|attr| attr.name.as_str());
             let hint = did_you_mean(name, names());
             Error::invalid_argument(format!("op {} has no attr '{name}' (it has: {}){hint}", self.name, list(names())))
@@ -186,7 +189,12 @@ impl AttrSchema {
         }
         let minimum = self.minimum.unwrap_or(i64::MIN);
         if self.is_list {
-            ensure!(items.len() as i64 >= minimum, "expected at least {minimum} items, but got {}", items.len());
+            ensure!(
+                items.len() as i64 >= minimum,
+                "expected at least {}, but got {}",
+                counted(minimum, "item"),
+                items.len()
+            );
             return Ok(AttrValue::List(items));
         }
         ensure!(!matches!(value, AttrValue::Int(n) if n < minimum), "{value} is less than the minimum of {minimum}");

@@ -30,8 +30,7 @@ impl Declaration {
     }
 
     fn parse_specs(&self, plugin: &str) -> Result<OpSchema> {
-        let name = self.name.strip_prefix('_').unwrap_or(&self.name);
-        ensure!(is_name(name) && name.starts_with(char::is_uppercase), "its name has to be in CamelCase, like RmsNorm");
+        check_op_name(&self.name)?;
         let count = self.inputs.len() + self.outputs.len() + self.attrs.len();
         ensure!(count <= MAX_SPECS, "it has more than {MAX_SPECS} inputs, outputs and attrs");
 
@@ -67,7 +66,11 @@ impl Declaration {
             return Ok(if is_differentiable { Gradient::Undeclared } else { Gradient::NotDifferentiable });
         };
         ensure!(is_differentiable, "the op also says that it is not differentiable");
-        ensure!(!self.gradient_outputs.is_empty(), "it differentiates no input");
+        ensure!(
+            !self.gradient_outputs.is_empty(),
+            "it declares no outputs; for each output of {name}, name the input of {} whose gradient that is",
+            self.name
+        );
         let index = |args: &[ArgSchema], name: &str| args.iter().position(|arg| arg.name == name);
         let gradient_inputs = each("input", &self.gradient_inputs, |tokens| {
             let name = tokens.name()?;
@@ -87,6 +90,12 @@ impl Declaration {
         })?;
         Ok(Gradient::Op { name, inputs: gradient_inputs, outputs: gradient_outputs })
     }
+}
+
+pub(crate) fn check_op_name(name: &str) -> Result<()> {
+    let name = name.strip_prefix('_').unwrap_or(name);
+    ensure!(is_name(name) && name.starts_with(char::is_uppercase), "its name has to be in CamelCase, like RmsNorm");
+    Ok(())
 }
 
 fn each<T>(what: &str, specs: &[String], mut parse: impl FnMut(&mut Tokens) -> Result<T>) -> Result<Vec<T>> {

@@ -3,7 +3,7 @@
 use opdock_plugin_api::ensure;
 
 use super::{ArgSchema, ArgType, AttrValue, OpSchema};
-use crate::suggest::list;
+use crate::suggest::{counted, list};
 use crate::{DType, Error, Result};
 
 /// The most tensors in one list.
@@ -29,10 +29,20 @@ impl OpSchema {
         for (name, value) in given {
             let index = self.find_attr(name)?;
             ensure!(resolver.values[index].is_none(), "attr '{name}' of op {} is given twice", self.name);
+            if let Some(arg) = self.inputs.iter().find(|arg| arg.length_attr() == Some(name)) {
+                match value {
+                    AttrValue::Int(len @ 0..) if arg.number_attr.is_some() => self.check_length(arg, *len)?,
+                    AttrValue::List(types) if arg.number_attr.is_none() => {
+                        self.check_length(arg, types.len() as i64)?
+                    }
+                    _ => {}
+                }
+            }
             resolver.set(index, value.clone()).map_err(|error| self.in_attr(name, error))?;
         }
         let mut rest = input_types;
         for (arg, len) in self.inputs.iter().zip(resolver.input_lengths(input_types.len())?) {
+            self.check_length(arg, len as i64)?;
             let types = rest.split_off(..len).unwrap_or_default();
             resolver
                 .infer(arg, types)
@@ -47,6 +57,20 @@ impl OpSchema {
         let types = |args: &[ArgSchema]| args.iter().map(|arg| resolver.types(arg)).collect::<Result<Vec<_>>>();
         let (inputs, outputs) = (types(&self.inputs)?, types(&self.outputs)?);
         Ok(Signature { attrs: resolver.values.into_iter().flatten().collect(), inputs, outputs })
+    }
+
+    /// The minimum is an attr's, but a caller thinks of the input whose length that attr is.
+    fn check_length(&self, arg: &ArgSchema, len: i64) -> Result<()> {
+        let minimum = arg.length_attr().and_then(|attr| self.attr(attr)?.minimum).unwrap_or(0);
+        ensure!(
+            len >= minimum,
+            "input '{}' of op {} takes at least {}, but got {len}; the inputs are ({})",
+            arg.name,
+            self.name,
+            counted(minimum, "tensor"),
+            list(&self.inputs)
+        );
+        Ok(())
     }
 
     fn in_attr(&self, name: &str, error: Error) -> Error {

@@ -103,7 +103,7 @@ fn size_with_elements(dims: &[usize], bytes: usize) -> usize {
 
 #[cold]
 fn out_of_memory(dtype: DType, dims: &[usize]) -> Error {
-    Error::resource_exhausted(format!("out of memory for a {dtype} tensor of shape {dims:?}"))
+    Error::resource_exhausted(format!("out of memory for a tensor of {dtype} with the shape {dims:?}"))
 }
 
 static TABLE: abi::TensorTable =
@@ -221,7 +221,7 @@ impl Tensor {
     pub(crate) unsafe fn set_string(&self, index: usize, value: &[u8]) -> Result<()> {
         /// Strings are packed into chunks of up to this size, which never move.
         const CHUNK: usize = 64 << 10;
-        ensure!(self.dtype() == DType::STRING, "cannot put a string into a {} tensor", self.dtype());
+        ensure!(self.dtype() == DType::STRING, "cannot put a string into a tensor of {}", self.dtype());
         ensure!(
             index < self.len(),
             "the shape {:?} has room for {} strings, but there are more",

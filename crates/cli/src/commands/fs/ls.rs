@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 
 use opdock_host::Result;
-use opdock_host::fs::{Entry, FileKind, Files, FsPath, Metadata};
+use opdock_host::fs::{Capabilities, Entry, FileKind, Files, FsPath, Metadata};
 
 use super::output::{Output, modified};
 use crate::console::Outcome;
@@ -47,10 +47,17 @@ impl Ls {
     }
 
     fn entries(&self, files: &Files, uri: &FsPath) -> Result<Vec<Entry>> {
+        // A directory that is only a prefix has no time to ask for.
+        let has_directories = self.long && files.capabilities(uri)?.contains(Capabilities::DIRECTORIES);
+        let lacks_details = |metadata: Metadata| match metadata.kind {
+            FileKind::FILE => self.long && metadata.size.is_none(),
+            FileKind::DIRECTORY => has_directories && metadata.modified.is_none(),
+            _ => false,
+        };
         let complete = |entry: Result<Entry>| {
             let mut entry = entry?;
             // A listing carries only what costs the filesystem nothing. An entry may be gone by now.
-            if self.long && entry.metadata.kind == FileKind::FILE && entry.metadata.size.is_none() {
+            if lacks_details(entry.metadata) {
                 entry.metadata = files.stat_if_exists(uri.join(&entry.name))?.unwrap_or(entry.metadata);
             }
             Ok(entry)

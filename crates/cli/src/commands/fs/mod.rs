@@ -3,6 +3,7 @@
 mod cat;
 mod ls;
 mod output;
+mod owners;
 mod placement;
 mod progress;
 mod put;

@@ -62,7 +62,7 @@ fn a_gradient_refers_to_the_arguments_of_its_op() {
             outputs: vec!["y: float".into()],
             gradient_op: Some("OpGrad".into()),
             gradient_inputs: inputs.iter().map(|name| name.to_string()).collect(),
-            gradient_outputs: vec![output.into()],
+            gradient_outputs: output.split_whitespace().map(Into::into).collect(),
             ..Declaration::default()
         };
         declaration.parse("test").map(|schema| schema.gradient)
@@ -75,6 +75,7 @@ fn a_gradient_refers_to_the_arguments_of_its_op() {
     assert!(parse(&["grad(a)"], "a").unwrap_err().message().contains("expected the name of an output"));
     assert!(parse(&["c"], "a").unwrap_err().message().contains("no such input or output"));
     assert!(parse(&["a"], "y").unwrap_err().message().contains("expected the name of an input"));
+    assert!(parse(&["a"], "").unwrap_err().message().contains("for each output of OpGrad, name the input of Op"));
 }
 
 fn values(kind: AttrKind) -> BoxedStrategy<AttrValue> {
