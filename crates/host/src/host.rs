@@ -151,6 +151,11 @@ impl Host {
         Ok(self.shared.registry.load().op(name)?.schema.clone())
     }
 
+    /// Whether there is an op of this name.
+    pub fn has_op(&self, name: &str) -> bool {
+        self.shared.registry.load().has_op(name)
+    }
+
     /// The schemas of all ops, by name.
     pub fn ops(&self) -> Vec<Arc<OpSchema>> {
         self.shared.registry.load().schemas()

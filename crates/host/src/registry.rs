@@ -156,6 +156,10 @@ impl Registry {
         })
     }
 
+    pub(crate) fn has_op(&self, name: &str) -> bool {
+        self.ops.contains_key(name)
+    }
+
     pub(crate) fn schemas(&self) -> Vec<Arc<OpSchema>> {
         let mut schemas: Vec<_> = self.ops.values().map(|op| op.schema.clone()).collect();
         schemas.sort_unstable_by(|a, b| a.name.cmp(&b.name));

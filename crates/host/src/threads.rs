@@ -5,13 +5,14 @@
 use std::cell::Cell;
 use std::ffi::c_void;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
 use opdock_plugin_api::boundary::catch;
 use rayon_core::{ThreadPoolBuilder, Yield};
 
+use crate::Host;
 use crate::fork::PerProcess;
 
 /// The most threads that a host uses.
@@ -45,6 +46,14 @@ pub(crate) struct Pool {
     helpers: PerProcess<OnceLock<Option<rayon_core::ThreadPool>>>,
     /// How many threads are in `parallel_for`. Each of them takes the place of a helper.
     callers: PerProcess<AtomicUsize>,
+    board: PerProcess<Mutex<Board>>,
+}
+
+/// Where a helper that runs a kernel of its own offers the work to the threads that wait in [`Host::help_until`].
+#[derive(Default)]
+struct Board {
+    job: Option<Arc<Job>>,
+    waiting: Vec<Thread>,
 }
 
 type Task = unsafe extern "C" fn(*mut c_void, usize, usize);
@@ -103,7 +112,8 @@ fn linger() {
 impl Pool {
     pub(crate) fn new(threads: Option<usize>) -> Pool {
         let threads = threads.unwrap_or_else(|| thread::available_parallelism().map_or(1, usize::from));
-        Pool { threads: threads.clamp(1, MAX_THREADS), helpers: PerProcess::default(), callers: PerProcess::default() }
+        let (helpers, callers, board) = Default::default();
+        Pool { threads: threads.clamp(1, MAX_THREADS), helpers, callers, board }
     }
 
     #[inline]
@@ -145,6 +155,11 @@ impl Pool {
                 Ok(())
             });
         } else if let Some(helpers) = self.helpers() {
+            if helpers.current_thread_index().is_some() {
+                let mut board = self.board();
+                board.job = Some(job.clone());
+                board.waiting.iter().for_each(Thread::unpark);
+            }
             for _ in 0..wanted.min((self.threads - 1).saturating_sub(others)) {
                 let job = job.clone();
                 helpers.spawn(move || {
@@ -161,9 +176,51 @@ impl Pool {
         callers.fetch_sub(1, Ordering::Relaxed);
     }
 
+    fn board(&self) -> MutexGuard<'_, Board> {
+        self.board.get().lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     fn helpers(&self) -> Option<&rayon_core::ThreadPool> {
         let start =
             || ThreadPoolBuilder::new().num_threads(self.threads - 1).thread_name(|i| format!("opdock-{i}")).build();
         self.helpers.get().get_or_init(|| start().ok()).as_ref()
+    }
+}
+
+impl Host {
+    /// The most threads that one call uses, the caller's included.
+    pub fn threads(&self) -> usize {
+        self.shared.pool.threads
+    }
+
+    /// Offers `work` to the threads that help kernels. They may be busy for long, and a host with one thread has none and
+    /// drops it. So it suits work that the caller would otherwise do itself. A panic in it ends the process.
+    pub fn spawn(&self, work: impl FnOnce() + Send + 'static) {
+        if let Some(helpers) = (self.threads() > 1).then(|| self.shared.pool.helpers()).flatten() {
+            helpers.spawn(|| {
+                work();
+                linger();
+            });
+        }
+    }
+
+    /// Waits for [spawned](Self::spawn) work, and meanwhile helps the kernels that it calls. Whoever makes `is_done` true
+    /// unparks this thread.
+    pub fn help_until(&self, is_done: impl Fn() -> bool) {
+        let (pool, this) = (&self.shared.pool, thread::current());
+        pool.board().waiting.push(this.clone());
+        let mut idle_since = Instant::now();
+        while !is_done() {
+            let job = pool.board().job.take();
+            match job {
+                Some(job) => {
+                    job.work();
+                    idle_since = Instant::now();
+                }
+                None if idle_since.elapsed() < LINGER => thread::yield_now(),
+                None => thread::park(),
+            }
+        }
+        pool.board().waiting.retain(|other| other.id() != this.id());
     }
 }

@@ -6,6 +6,7 @@ use std::ffi::c_void;
 use std::ptr::NonNull;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Instant;
 
 use super::resource::ResourceTable;
 use crate::tensor::{Access, Header, Owner};
@@ -46,18 +47,32 @@ impl Drop for Allocation {
 
 /// Asks calls to stop. A call that has not started fails with `CANCELLED`, and a running kernel can see the request.
 #[derive(Clone, Debug, Default)]
-pub struct Cancellation(Arc<AtomicBool>);
+pub struct Cancellation(Arc<Token>);
+
+#[derive(Debug, Default)]
+struct Token {
+    is_cancelled: AtomicBool,
+    parent: Option<Cancellation>,
+    deadline: Option<Instant>,
+}
 
 impl Cancellation {
     /// Cancels every call whose context has this token or a clone of it, now and later.
     pub fn cancel(&self) {
-        self.0.store(true, Ordering::Relaxed);
+        self.0.is_cancelled.store(true, Ordering::Relaxed);
     }
 
-    /// Whether [`cancel`](Self::cancel) has been called.
-    #[inline]
+    /// A token that is cancelled with this one, or on its own, or when `deadline` has passed.
+    #[must_use]
+    pub fn child(&self, deadline: Option<Instant>) -> Cancellation {
+        Cancellation(Arc::new(Token { is_cancelled: false.into(), parent: Some(self.clone()), deadline }))
+    }
+
+    /// Whether [`cancel`](Self::cancel) has been called, here or on a parent, or a deadline has passed.
     pub fn is_cancelled(&self) -> bool {
-        self.0.load(Ordering::Relaxed)
+        std::iter::successors(Some(&*self.0), |token| Some(&*token.parent.as_ref()?.0)).any(|token| {
+            token.is_cancelled.load(Ordering::Relaxed) || token.deadline.is_some_and(|end| Instant::now() >= end)
+        })
     }
 }
 
@@ -105,6 +120,11 @@ impl Context {
     /// Lets `cancellation` stop the calls.
     pub fn with_cancellation(self, cancellation: Cancellation) -> Context {
         Context { cancellation: Some(cancellation), ..self }
+    }
+
+    /// What can stop the calls.
+    pub fn cancellation(&self) -> Option<&Cancellation> {
+        self.cancellation.as_ref()
     }
 
     #[inline]

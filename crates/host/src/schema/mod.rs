@@ -123,6 +123,17 @@ pub enum GradientInput {
 }
 
 impl OpSchema {
+    /// Parses the schema of an op that no plugin declares.
+    pub fn parse(name: &str, inputs: &[&str], outputs: &[&str], attrs: &[&str]) -> Result<OpSchema> {
+        let [inputs, outputs, attrs] = [inputs, outputs, attrs].map(|specs| specs.iter().map(|&s| s.into()).collect());
+        Declaration { name: name.into(), inputs, outputs, attrs, ..Declaration::default() }.parse("")
+    }
+
+    /// The value of each attribute in a call with inputs of these types: given, inferred or the default.
+    pub fn resolve_attrs(&self, input_types: &[DType], given: &[(&str, AttrValue)]) -> Result<Vec<AttrValue>> {
+        self.resolve(input_types, given).map(|signature| signature.attrs)
+    }
+
     /// The attribute of this name.
     pub fn attr(&self, name: &str) -> Option<&AttrSchema> {
         self.attrs.iter().find(|attr| attr.name == name)

@@ -1,0 +1,174 @@
+//! Nodes, and the small values that stand for a node or for one of its outputs.
+
+use std::fmt;
+use std::sync::Arc;
+
+use opdock_host::{AttrValue, Error, OpSchema, Shape, Tensor, TensorSpec};
+
+use super::Operator;
+use crate::Function;
+
+/// Stands for a node. Any other graph refuses it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct NodeId {
+    pub(super) graph: u32,
+    pub(super) index: u32,
+}
+
+impl NodeId {
+    /// How many nodes the graph had before this one.
+    pub fn index(self) -> usize {
+        self.index as usize
+    }
+
+    /// One of the node's outputs, with lists flattened.
+    pub fn output(self, index: usize) -> Output {
+        Output { node: self, index }
+    }
+}
+
+/// A tensor in a graph.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Output {
+    /// The node that gives it.
+    pub node: NodeId,
+    /// Which of the node's outputs it is, with lists flattened.
+    pub index: usize,
+}
+
+/// A node as it was when the graph gave it out. It is cheap to clone, and does not follow later changes.
+#[derive(Clone)]
+pub struct Node(pub(super) Arc<NodeData>);
+
+#[derive(Clone)]
+pub(super) struct NodeData {
+    pub(super) id: NodeId,
+    pub(super) name: Arc<str>,
+    pub(super) operator: Operator,
+    pub(super) inputs: Vec<Output>,
+    pub(super) controls: Vec<NodeId>,
+    /// In the order of the schema.
+    pub(super) attrs: Vec<AttrValue>,
+    pub(super) annotations: Vec<(String, AttrValue)>,
+    pub(super) device: String,
+    /// What the user has said of the outputs' shapes, by index. It outlasts a new inference.
+    pub(super) declared: Vec<(usize, Shape)>,
+    pub(super) specs: Vec<TensorSpec>,
+}
+
+impl Node {
+    /// What stands for it in its graph.
+    pub fn id(&self) -> NodeId {
+        self.0.id
+    }
+
+    /// Its name, which no other node of the graph has.
+    pub fn name(&self) -> &str {
+        &self.0.name
+    }
+
+    /// The name of its op, or of the function that it calls like an op.
+    pub fn op(&self) -> &str {
+        self.0.operator.name()
+    }
+
+    /// The schema of its op. A function that is called like an op has none.
+    pub fn schema(&self) -> Option<&Arc<OpSchema>> {
+        self.0.operator.schema()
+    }
+
+    /// The function that it calls, like an op or through `PartitionedCall` or `StatefulPartitionedCall`.
+    pub fn function(&self) -> Option<&Function> {
+        if let Operator::Call(function, _) = &self.0.operator { Some(function) } else { None }
+    }
+
+    /// Whether its op, or any op in the function that it calls, has effects or changing results.
+    pub fn is_stateful(&self) -> bool {
+        self.function().map_or_else(|| self.schema().is_some_and(|schema| schema.is_stateful), Function::is_stateful)
+    }
+
+    /// Its inputs, with lists flattened.
+    pub fn inputs(&self) -> &[Output] {
+        &self.0.inputs
+    }
+
+    /// The nodes that run before it although it takes nothing from them.
+    pub fn control_inputs(&self) -> &[NodeId] {
+        &self.0.controls
+    }
+
+    /// One of its outputs, with lists flattened.
+    pub fn output(&self, index: usize) -> Output {
+        self.0.id.output(index)
+    }
+
+    /// All of its outputs.
+    pub fn outputs(&self) -> impl ExactSizeIterator<Item = Output> + use<> {
+        let id = self.0.id;
+        (0..self.0.specs.len()).map(move |index| id.output(index))
+    }
+
+    /// The type and shape of each output, and its value if that is known already.
+    pub fn specs(&self) -> &[TensorSpec] {
+        &self.0.specs
+    }
+
+    /// Every attribute in the op's schema, those that were inferred or left to their defaults included.
+    pub fn attrs(&self) -> impl Iterator<Item = (&str, &AttrValue)> {
+        let declared = self.schema().map(|schema| &schema.attrs[..]).unwrap_or_default();
+        declared.iter().map(|attr| attr.name.as_str()).zip(&self.0.attrs)
+    }
+
+    /// The attributes whose names start with an underscore. No kernel sees them.
+    pub fn annotations(&self) -> impl Iterator<Item = (&str, &AttrValue)> {
+        self.0.annotations.iter().map(|(name, value)| (name.as_str(), value))
+    }
+
+    /// The attribute or annotation of this name.
+    pub fn attr(&self, name: &str) -> Option<&AttrValue> {
+        self.attrs().chain(self.annotations()).find(|attr| attr.0 == name).map(|attr| attr.1)
+    }
+
+    /// The device that was requested for it. May be empty.
+    pub fn device(&self) -> &str {
+        &self.0.device
+    }
+
+    pub(crate) fn operator(&self) -> &Operator {
+        &self.0.operator
+    }
+
+    pub(crate) fn attr_values(&self) -> &[AttrValue] {
+        &self.0.attrs
+    }
+
+    /// The attributes in the form that the host takes.
+    pub(crate) fn host_attrs(&self) -> Vec<(&str, AttrValue)> {
+        self.attrs().map(|(name, value)| (name, value.clone())).collect()
+    }
+
+    /// The tensor of a `Const`.
+    pub(crate) fn constant(&self) -> Option<&Tensor> {
+        match (self.op() == "Const").then(|| self.attr("value"))? {
+            Some(AttrValue::Tensor(value)) => Some(value),
+            _ => None,
+        }
+    }
+
+    /// The nodes that it waits for: first those of its inputs, and then its control inputs.
+    pub(crate) fn predecessor(&self, position: usize) -> Option<NodeId> {
+        let NodeData { inputs, controls, .. } = &*self.0;
+        inputs.get(position).map(|input| input.node).or_else(|| controls.get(position - inputs.len()).copied())
+    }
+
+    #[cold]
+    pub(crate) fn blame(&self, error: Error) -> Error {
+        error.context(format_args!("node '{}'", self.name()))
+    }
+}
+
+impl fmt::Debug for Node {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} ({})", self.name(), self.op())
+    }
+}

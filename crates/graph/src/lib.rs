@@ -1,0 +1,30 @@
+//! Graphs, functions and sessions over whichever ops a host has.
+//!
+//! ```
+//! use opdock_graph::{Graph, Session};
+//! use opdock_host::{DType, Host, Shape, Tensor};
+//!
+//! let host = Host::new();
+//! host.link("opdock_std", opdock_std_kernels::register)?;
+//!
+//! let graph = Graph::new(&host);
+//! let x = graph.placeholder("x", DType::F32, Shape::unknown())?;
+//! let y = graph.op("Mul").inputs([x, x]).output()?;
+//!
+//! let results = Session::new(&graph).run([(x, Tensor::scalar(3.0_f32))], &[y])?;
+//! assert_eq!(results[0].scalar::<f32>()?, 9.0);
+//! # Ok::<(), opdock_host::Error>(())
+//! ```
+
+#![forbid(unsafe_code)]
+
+mod function;
+mod graph;
+mod plan;
+mod session;
+mod sync;
+
+pub use crate::function::{Function, FunctionBuilder, Library};
+pub use crate::graph::{Graph, Node, NodeBuilder, NodeId, Output};
+pub use crate::plan::NodeTime;
+pub use crate::session::{RunMetadata, RunOptions, Session};

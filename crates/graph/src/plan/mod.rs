@@ -1,0 +1,202 @@
+//! Plans: the part of a graph that one set of feeds and fetches needs, compiled into prepared ops.
+
+mod compile;
+mod parallel;
+mod profile;
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use opdock_host::{Cancellation, Code, Context, Error, Host, PreparedOp, Result, Tensor, TensorSpec};
+use smallvec::SmallVec;
+
+pub(crate) use self::compile::{Request, StatefulKernels};
+use self::profile::{Branches, Span};
+use crate::graph::check_fit;
+use crate::{Function, Node};
+
+/// When a node ran.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct NodeTime {
+    /// The node.
+    pub node: Node,
+    /// When it started, from the start of the run.
+    pub start: Duration,
+    /// How long it took.
+    pub duration: Duration,
+}
+
+pub(crate) struct Plan {
+    host: Host,
+    /// The name and the spec of each feed. They are the first values.
+    feeds: Vec<(String, TensorSpec)>,
+    /// Each comes after those that it waits for.
+    steps: Vec<Step>,
+    /// The inputs of all steps.
+    operands: Vec<Operand>,
+    fetches: Vec<Operand>,
+    constants: Vec<Tensor>,
+    /// For each value of a run, how many operands it is.
+    uses: Vec<u32>,
+    /// `None` if no two steps can run at the same time.
+    branches: Option<Branches>,
+}
+
+struct Step {
+    action: Action,
+    operands: Range<usize>,
+    /// The values that it gives.
+    results: Range<usize>,
+    node: Node,
+}
+
+enum Action {
+    Kernel(PreparedOp),
+    Call(Function),
+    /// Gives its inputs.
+    Forward,
+}
+
+#[derive(Clone, Copy)]
+enum Operand {
+    Constant(u32),
+    Value(u32),
+    /// A value that no later operand is, when the steps run in order.
+    LastUse(u32),
+}
+
+/// The tensors of a run. Each is there from the step that gives it to the last that uses it.
+type Values = SmallVec<[Option<Tensor>; 8]>;
+
+const IN_ORDER: &str = "a step runs after those that give its inputs";
+
+impl Plan {
+    /// Checks the values for the feeds. There is one for each.
+    pub(crate) fn check_feeds(&self, values: &[Tensor]) -> Result<()> {
+        let mut misfits = self.feeds.iter().zip(values).filter(|((_, spec), value)| !accepts(spec, value));
+        misfits.try_for_each(|((name, spec), value)| {
+            check_fit(spec, value.dtype(), &value.dims().into())
+                .map_err(|error| error.context(format_args!("the feed for '{name}'")))
+        })
+    }
+
+    /// Runs the plan on feeds that fit, and gives the fetches.
+    pub(crate) fn run(
+        self: &Arc<Plan>,
+        context: &Context,
+        feeds: impl IntoIterator<Item = Tensor>,
+        times: Option<&mut Vec<NodeTime>>,
+    ) -> Result<Vec<Tensor>> {
+        let mut values = Values::with_capacity(self.uses.len());
+        values.extend(feeds.into_iter().map(Some));
+        let feed_len = || values.iter().flatten().map(|feed| feed.len()).sum();
+        let branches = self.branches.as_ref().map(|branches| (branches, feed_len()));
+        values.resize_with(self.uses.len(), || None);
+
+        let spans = match branches {
+            Some((branches, feed_len)) if branches.may_have_parallel_work(feed_len) => {
+                let spans = parallel::run(self, context, &mut values)?;
+                branches.record(&spans, feed_len);
+                spans
+            }
+            _ if times.is_some() => self.run_in_order_timed(context, &mut values)?,
+            Some((branches, _)) => {
+                let start = Instant::now();
+                self.run_in_order(context, &mut values, || {})?;
+                branches.note_run_in_order(start.elapsed());
+                Vec::new()
+            }
+            None => self.run_in_order(context, &mut values, || {}).map(|()| Vec::new())?,
+        };
+        if let Some(times) = times {
+            let time = |(step, span): (&Step, Span)| NodeTime {
+                node: step.node.clone(),
+                start: span.start,
+                duration: span.end - span.start,
+            };
+            times.extend(self.steps.iter().zip(spans).map(time));
+            times.sort_by_key(|time| time.start);
+        }
+        Ok(self.fetches.iter().map(|fetch| self.operand(*fetch, &mut values)).collect())
+    }
+
+    #[inline(always)]
+    fn run_in_order(&self, context: &Context, values: &mut [Option<Tensor>], mut after: impl FnMut()) -> Result<()> {
+        for step in &self.steps {
+            let inputs = self.operands[step.operands.clone()].iter().map(|operand| self.operand(*operand, values));
+            let results = step.run(context, inputs)?;
+            self.keep(step, results, values);
+            after();
+        }
+        Ok(())
+    }
+
+    fn run_in_order_timed(&self, context: &Context, values: &mut [Option<Tensor>]) -> Result<Vec<Span>> {
+        let (start, mut spans) = (Instant::now(), Vec::<Span>::with_capacity(self.steps.len()));
+        self.run_in_order(context, values, || {
+            spans.push(spans.last().map_or(Duration::ZERO, |last| last.end)..start.elapsed());
+        })?;
+        Ok(spans)
+    }
+
+    #[inline(always)]
+    fn operand(&self, operand: Operand, values: &mut [Option<Tensor>]) -> Tensor {
+        match operand {
+            Operand::Constant(index) => self.constants[index as usize].clone(),
+            Operand::Value(value) => values[value as usize].clone().expect(IN_ORDER),
+            Operand::LastUse(value) => values[value as usize].take().expect(IN_ORDER),
+        }
+    }
+
+    /// Stores those results of a step that have a use.
+    #[inline(always)]
+    fn keep(&self, step: &Step, results: Results, values: &mut [Option<Tensor>]) {
+        let mut keep = |value: usize, result| values[value] = Some(result).filter(|_| self.uses[value] > 0);
+        match results {
+            Results::One(result) => keep(step.results.start, result),
+            Results::Many(results) => step.results.clone().zip(results).for_each(|(value, result)| keep(value, result)),
+        }
+    }
+}
+
+enum Results {
+    One(Tensor),
+    Many(Vec<Tensor>),
+}
+
+impl Step {
+    #[inline(always)]
+    fn run(&self, context: &Context, inputs: impl Iterator<Item = Tensor>) -> Result<Results> {
+        let results = match &self.action {
+            Action::Kernel(op) if self.results.len() == 1 => {
+                op.call_owned_in(context, inputs).and_then(|outputs| outputs.one()).map(Results::One)
+            }
+            _ => self.run_any(context, inputs.collect()).map(Results::Many),
+        };
+        results.map_err(|error| self.node.blame(error))
+    }
+
+    #[inline(never)]
+    fn run_any(&self, context: &Context, inputs: SmallVec<[Tensor; 4]>) -> Result<Vec<Tensor>> {
+        match &self.action {
+            Action::Kernel(op) => Ok(op.call_owned_in(context, inputs)?.into_iter().collect()),
+            _ if context.cancellation().is_some_and(Cancellation::is_cancelled) => {
+                Err(Error::new(Code::CANCELLED, "the run was cancelled"))
+            }
+            Action::Call(function) => function.call(context, inputs),
+            Action::Forward => Ok(inputs.into_vec()),
+        }
+    }
+}
+
+/// [`check_fit`] for a value, without allocating.
+#[inline]
+pub(crate) fn accepts(spec: &TensorSpec, value: &Tensor) -> bool {
+    let fits = |dims: &[Option<usize>]| {
+        dims.len() == value.rank()
+            && dims.iter().zip(value.dims()).all(|(dim, size)| dim.is_none_or(|dim| dim == *size))
+    };
+    spec.dtype == value.dtype() && spec.shape.dims().is_none_or(fits)
+}

@@ -1,0 +1,175 @@
+//! Sessions: they run a graph, and keep its plans and its resources between runs.
+
+use std::fmt;
+use std::hash::BuildHasher;
+use std::sync::{Arc, Mutex, RwLock};
+use std::time::{Duration, Instant};
+
+use foldhash::HashMap;
+use opdock_host::{Cancellation, Code, Context, Error, Result, Tensor};
+use smallvec::SmallVec;
+
+use crate::plan::{Plan, Request, StatefulKernels};
+use crate::{Graph, NodeId, NodeTime, Output, sync};
+
+/// The most plans that a session keeps. With one more, it forgets them all.
+const MAX_PLANS: usize = 1024;
+
+/// Runs a graph, from any number of threads at once. It sees nodes that are added, and edges that are changed, later.
+pub struct Session {
+    graph: Graph,
+    context: Context,
+    plans: RwLock<Plans>,
+    /// Held while a plan is compiled.
+    kernels: Mutex<StatefulKernels>,
+}
+
+/// By the hash of their request, so that finding one allocates nothing.
+#[derive(Default)]
+struct Plans(HashMap<u64, Entry>);
+
+struct Entry {
+    revision: u64,
+    feeds: Vec<Output>,
+    fetches: Vec<Output>,
+    targets: Vec<NodeId>,
+    plan: Arc<Plan>,
+}
+
+/// How a run differs from the usual.
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct RunOptions {
+    timeout: Option<Duration>,
+    cancellation: Option<Cancellation>,
+    records_times: bool,
+}
+
+impl RunOptions {
+    /// No time-out, no cancellation but that of the session's context, and no metadata.
+    pub fn new() -> RunOptions {
+        RunOptions::default()
+    }
+
+    /// Fails the run with `DEADLINE_EXCEEDED` after this long. A kernel that is running is asked to stop, and waited for.
+    pub fn timeout(self, timeout: Duration) -> RunOptions {
+        RunOptions { timeout: Some(timeout), ..self }
+    }
+
+    /// Lets `cancellation` stop the run, in place of that of the session's context.
+    pub fn cancellation(self, cancellation: Cancellation) -> RunOptions {
+        RunOptions { cancellation: Some(cancellation), ..self }
+    }
+
+    /// Fills in [`RunMetadata::node_times`].
+    pub fn node_times(self) -> RunOptions {
+        RunOptions { records_times: true, ..self }
+    }
+}
+
+/// What a run reports besides its results.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct RunMetadata {
+    /// The nodes that ran, in the order in which they started. Constants and feeds do not run.
+    pub node_times: Vec<NodeTime>,
+}
+
+impl Session {
+    /// A session with resources of its own.
+    pub fn new(graph: &Graph) -> Session {
+        Session::with_context(graph, Context::new())
+    }
+
+    /// A session whose ops run in `context`, and so share its variables.
+    pub fn with_context(graph: &Graph, context: Context) -> Session {
+        let kernels = Mutex::new(StatefulKernels::of_session());
+        Session { graph: graph.clone(), context, plans: RwLock::default(), kernels }
+    }
+
+    /// The graph that it runs.
+    pub fn graph(&self) -> &Graph {
+        &self.graph
+    }
+
+    /// Computes `fetches`, and runs only the nodes that they need.
+    ///
+    /// Any tensor can be fed, with a value of its type and shape. An op may write over a value that nobody else holds.
+    pub fn run(&self, feeds: impl IntoIterator<Item = (Output, Tensor)>, fetches: &[Output]) -> Result<Vec<Tensor>> {
+        let (feeds, values): (SmallVec<[_; 4]>, _) = feeds.into_iter().unzip();
+        self.execute(&Request { feeds: &feeds, fetches, targets: &[] }, values, &self.context, None)
+    }
+
+    /// [`run`](Self::run) with options, and with `targets`: nodes that run for their effects.
+    pub fn run_with(
+        &self,
+        feeds: impl IntoIterator<Item = (Output, Tensor)>,
+        fetches: &[Output],
+        targets: &[NodeId],
+        options: &RunOptions,
+    ) -> Result<(Vec<Tensor>, RunMetadata)> {
+        let (feeds, values): (SmallVec<[_; 4]>, _) = feeds.into_iter().unzip();
+        let deadline = options.timeout.and_then(|timeout| Instant::now().checked_add(timeout));
+        let own_context = (deadline.is_some() || options.cancellation.is_some()).then(|| {
+            let outer = options.cancellation.as_ref().or(self.context.cancellation()).cloned().unwrap_or_default();
+            self.context.clone().with_cancellation(outer.child(deadline))
+        });
+        let mut metadata = RunMetadata::default();
+        let times = options.records_times.then_some(&mut metadata.node_times);
+        let request = Request { feeds: &feeds, fetches, targets };
+        let outcome = self.execute(&request, values, own_context.as_ref().unwrap_or(&self.context), times);
+
+        let exceeded = options.timeout.filter(|_| deadline.is_some_and(|deadline| Instant::now() >= deadline));
+        let too_late = |timeout, detail: String| {
+            Err(Error::new(Code::DEADLINE_EXCEEDED, format!("the run took more than {timeout:?}{detail}")))
+        };
+        match (outcome, exceeded) {
+            (Ok(_), Some(timeout)) => too_late(timeout, String::new()),
+            (Err(error), Some(timeout)) if error.code() == Code::CANCELLED => too_late(timeout, format!(": {error}")),
+            (outcome, _) => Ok((outcome?, metadata)),
+        }
+    }
+
+    fn execute(
+        &self,
+        request: &Request,
+        values: SmallVec<[Tensor; 4]>,
+        context: &Context,
+        times: Option<&mut Vec<NodeTime>>,
+    ) -> Result<Vec<Tensor>> {
+        let plan = self.known_plan(request).map_or_else(|| self.compile(request), Ok)?;
+        plan.check_feeds(&values)?;
+        plan.run(context, values, times)
+    }
+
+    fn known_plan(&self, request: &Request) -> Option<Arc<Plan>> {
+        let plans = &sync::read(&self.plans).0;
+        let Entry { revision, feeds, fetches, targets, plan } = plans.get(&plans.hasher().hash_one(request))?;
+        let is_same = feeds == request.feeds && fetches == request.fetches && targets == request.targets;
+        (is_same && *revision == self.graph.revision()).then(|| plan.clone())
+    }
+
+    #[cold]
+    fn compile(&self, request: &Request) -> Result<Arc<Plan>> {
+        let mut kernels = sync::lock(&self.kernels);
+        // Another thread may have compiled it while this one waited.
+        if let Some(plan) = self.known_plan(request) {
+            return Ok(plan);
+        }
+        let store = self.graph.read();
+        let plan = Arc::new(Plan::compile(&store, request, &mut kernels)?);
+        let (feeds, fetches, targets) = (request.feeds.into(), request.fetches.into(), request.targets.into());
+        let entry = Entry { revision: self.graph.revision(), feeds, fetches, targets, plan: plan.clone() };
+        let plans = &mut sync::write(&self.plans).0;
+        let has_room = plans.len() < MAX_PLANS;
+        plans.retain(|_, other| has_room && other.revision == entry.revision);
+        plans.insert(plans.hasher().hash_one(request), entry);
+        Ok(plan)
+    }
+}
+
+impl fmt::Debug for Session {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Session").field("graph", &self.graph).finish_non_exhaustive()
+    }
+}

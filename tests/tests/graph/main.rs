@@ -1,0 +1,38 @@
+//! Graphs, sessions, functions and gradients, over the standard ops and real plugins.
+
+mod building;
+mod functions;
+mod scheduling;
+mod sessions;
+
+use opdock_graph::{Graph, Output};
+use opdock_host::{DType, Host, Shape, Tensor};
+use opdock_tests::{example_kernels, load};
+
+/// A host with two threads, the standard ops and the example kernels.
+fn host() -> Host {
+    let host = Host::builder().threads(2).build();
+    host.link("opdock_std", opdock_std_kernels::register).unwrap();
+    load(&host, example_kernels()).unwrap();
+    host
+}
+
+fn floats(values: &[f32]) -> Tensor {
+    Tensor::from_slice(&[values.len()], values).unwrap()
+}
+
+/// The elements of each result.
+fn values(results: Vec<Tensor>) -> Vec<Vec<f32>> {
+    results.iter().map(|result| result.as_slice().unwrap().to_vec()).collect()
+}
+
+/// A placeholder for floats of any shape.
+fn input(graph: &Graph, name: &str) -> Output {
+    graph.placeholder(name, DType::F32, Shape::unknown()).unwrap()
+}
+
+/// A node with one output and no attributes.
+#[track_caller]
+fn apply(graph: &Graph, op: &str, inputs: &[Output]) -> Output {
+    graph.add(op, inputs, &[]).unwrap().output(0)
+}
