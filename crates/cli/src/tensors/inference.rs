@@ -98,10 +98,12 @@ impl<'a> Inputs<'a> {
         }
         let natural = natural_types(literals.iter().map(|literal| literal.kind()).max().unwrap_or(Kind::Empty));
         let default = self.schema.attr(name).and_then(|attr| type_in(attr.default.as_ref()?, position));
-        let usable: Vec<_> = default.iter().chain(&natural).filter(|dtype| self.has_kernel(name, **dtype)).collect();
-        let wants_double = usable.contains(&&DType::F64) && literals.iter().any(|literal| literal.outgrows_float());
-        let fits = |dtype| literals.iter().all(|literal| literal.to_tensor(dtype).is_ok());
-        let fitting = usable.iter().find(|dtype| !(wants_double && ***dtype == DType::F32) && fits(***dtype));
+        let mut usable: Vec<_> =
+            default.iter().chain(&natural).filter(|dtype| self.has_kernel(name, **dtype)).collect();
+        if usable.contains(&&DType::F64) && literals.iter().any(|literal| literal.outgrows_float()) {
+            usable.retain(|dtype| **dtype != DType::F32);
+        }
+        let fitting = usable.iter().find(|dtype| literals.iter().all(|literal| literal.to_tensor(***dtype).is_ok()));
         // If nothing fits, the first choice gives the most telling error.
         fitting.or(usable.first()).map_or(natural[0], |dtype| **dtype)
     }
@@ -129,7 +131,8 @@ fn read_input<'a>(host: &Host, arg: &ArgSchema, value: &'a FsPath) -> Result<Sou
                 Err(error) if formats::is_archive(value).is_ok() => (error.code(), error.to_string()),
                 _ => (Code::INVALID_ARGUMENT, "a string needs double quotes that the shell leaves on".into()),
             };
-            let quoted = serde_json::Value::from(value.without_secrets().trim_start());
+            let quoted = serde_json::Value::from(value.without_secrets().trim_start()).to_string();
+            let quoted = quoted.replace('\'', r"'\''");
             Err(Error::new(code, format!("{cause}; to give this text, write '{quoted}'")))
         }
         _ => read(host, value),

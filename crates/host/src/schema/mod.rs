@@ -156,7 +156,10 @@ impl OpSchema {
                 return Error::invalid_argument(format!("'{name}' is an input of op {}, not an attr", self.name));
             }
             let names = || self.attrs.iter().map(|attr| attr.name.as_str());
-            let hint = did_you_mean(name, names());
+            let mut hint = did_you_mean(name, names());
+            if hint.is_empty() && !self.inputs.is_empty() {
+                hint = format!("; its inputs are ({})", list(&self.inputs));
+            }
             Error::invalid_argument(format!("op {} has no attr '{name}' (it has: {}){hint}", self.name, list(names())))
         })
     }
