@@ -75,8 +75,10 @@ pub fn sum_pairs<A: Copy, B: Copy, S: Real>(a: &[A], b: &[B], term: impl Fn(A, B
             }
         }
         let mut sum = fold_lanes(&lanes);
-        for (a, b) in a_rest.iter().zip(b_rest) {
-            sum += term(*a, *b);
+        if !a_rest.is_empty() {
+            let mut rest = [S::default(); LANES];
+            rest.iter_mut().zip(a_rest.iter().zip(b_rest)).for_each(|(lane, (a, b))| *lane = term(*a, *b));
+            sum += fold_lanes(&rest);
         }
         for _ in 0..index.trailing_ones() {
             depth -= 1;
