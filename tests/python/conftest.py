@@ -8,8 +8,8 @@ import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
 
-# test_cloud.py runs these in a network namespace.
-collect_ignore = ["cloud"]
+# test_cloud.py runs the first in a network namespace, and `cargo xtask test --torch` the second where PyTorch is.
+collect_ignore = ["cloud", "pytorch"]
 
 
 @pytest.fixture(scope="session")
@@ -61,3 +61,16 @@ def example_sqlar(dist):
 @pytest.fixture(scope="session")
 def example_c(dist):
     return dist / "plugins" / "libopdock_example_c.so"
+
+
+@pytest.fixture(scope="session")
+def built_plugin(dist):
+    """Finds an example of tests/plugins/rust by its name. `cargo test` and `cargo xtask develop` build them."""
+
+    def find(name):
+        library = dist.parent / "debug" / "examples" / f"lib{name}.so"
+        if not library.is_file():
+            pytest.fail(f"there is no {library}: run `cargo build --workspace --examples`", pytrace=False)
+        return library
+
+    return find

@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use crate::command::run;
-use crate::venv::Venv;
+use crate::venv::{TORCH_FLAG, Venv};
 use crate::{conda, dist, paths};
 
 /// Runs the suites that follow `bench` on the command line, or all.
@@ -11,7 +11,13 @@ pub(crate) fn run_suites() -> Result<()> {
     let (venv, dist) = (Venv::install("bench", "benches/requirements.txt")?, dist::build()?);
     dist::build_release("--bin opdock-bench --bin minilm")?;
     let ours = paths::target().join("release/opdock-bench");
+    dist.install_wheel(&venv)?;
     let mut python = venv.python();
+    if let Some(torch) = Venv::for_torch()? {
+        dist.install_wheel(&torch)?;
+        python.env("OPDOCK_TORCH_PYTHON", torch.interpreter());
+    }
     python.env("PATH", conda::path_with(&[conda::MINIO])?);
-    run(python.arg("benches/run.py").arg(&dist.folder).arg(ours).args(std::env::args_os().skip(2)))
+    let suites = std::env::args_os().skip(2).filter(|arg| arg != TORCH_FLAG);
+    run(python.arg("benches/run.py").arg(&dist.folder).arg(ours).args(suites))
 }

@@ -24,5 +24,12 @@ pub(crate) fn test() -> Result<()> {
     let dist = dist::build()?;
     dist::build_release("--bin op_driver --bin minilm")?;
     demo::show(&dist)?;
-    run(venv.module("pytest").env("OPDOCK_DIST", &dist.folder).env("PATH", path))
+    dist.install_wheel(&venv)?;
+    run(venv.module("pytest").env("OPDOCK_DIST", &dist.folder).env("PATH", path))?;
+    let Some(torch) = Venv::for_torch()? else {
+        println!("The tests of PyTorch did not run; `cargo xtask test --torch` runs them too.");
+        return Ok(());
+    };
+    dist.install_wheel(&torch)?;
+    run(torch.module("pytest tests/python/pytorch").env("OPDOCK_DIST", &dist.folder))
 }

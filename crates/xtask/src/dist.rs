@@ -1,4 +1,4 @@
-//! Lays out a release build: the command line, the headers and the plugins.
+//! Lays out a release build: the command line, the headers, the plugins and the wheel.
 
 use std::env::consts::{DLL_PREFIX, DLL_SUFFIX, EXE_SUFFIX};
 use std::path::{Path, PathBuf};
@@ -8,8 +8,10 @@ use anyhow::{Context, Result};
 
 use crate::command::{self, cargo, run};
 use crate::paths;
+use crate::venv::Venv;
 
 const RUST_PLUGINS: [&str; 3] = ["opdock-cloud", "opdock-example-kernels", "opdock-example-sqlar"];
+const PYTHON_MODULE: &str = "opdock-python";
 
 /// A finished layout.
 pub(crate) struct Dist {
@@ -25,17 +27,42 @@ impl Dist {
     pub(crate) fn plugin(&self, name: &str) -> PathBuf {
         self.folder.join("plugins").join(library_name(name))
     }
+
+    /// Installs the wheel in an environment that has NumPy, in place of any earlier build of it.
+    pub(crate) fn install_wheel(&self, venv: &Venv) -> Result<()> {
+        let mut pip = venv.module("pip install --quiet --disable-pip-version-check --force-reinstall --no-deps");
+        run(pip.args(files_in(self.folder.join("wheels"), "whl")?))
+    }
 }
 
 pub(crate) fn build() -> Result<Dist> {
-    let (dist, release) = (Dist { folder: paths::target().join("dist") }, paths::target().join("release"));
+    let release = paths::target().join("release");
     build_release("--lib --bin opdock")?;
-    install(&release.join(format!("opdock{EXE_SUFFIX}")), &dist.opdock())?;
+    let dist = lay_out(&release, "dist")?;
+    let mut pack = Venv::install("wheel", "crates/python/requirements.txt")?.python();
+    pack.arg("crates/xtask/src/pack_wheel.py").arg(release.join(library_name(PYTHON_MODULE)));
+    run(pack.arg(dist.folder.join("wheels"))).map(|()| dist)
+}
+
+/// Lays out a debug build, and puts the native module beside the package's sources in place of a wheel.
+pub(crate) fn develop() -> Result<()> {
+    let debug = paths::target().join("debug");
+    run(&mut cargo("build --workspace --lib --bin opdock --examples"))?;
+    let dist = lay_out(&debug, "develop")?;
+    let sources = paths::root().join("crates/python");
+    install(&debug.join(library_name(PYTHON_MODULE)), &sources.join("opdock/_native.abi3.so"))?;
+    println!("\nFor pytest:\n\nexport PYTHONPATH={} OPDOCK_DIST={}", sources.display(), dist.folder.display());
+    Ok(())
+}
+
+fn lay_out(built: &Path, name: &str) -> Result<Dist> {
+    let dist = Dist { folder: paths::target().join(name) };
+    install(&built.join(format!("opdock{EXE_SUFFIX}")), &dist.opdock())?;
     for name in RUST_PLUGINS {
-        install(&release.join(library_name(name)), &dist.plugin(name))?;
+        install(&built.join(library_name(name)), &dist.plugin(name))?;
     }
 
-    let library = release.join(library_name("opdock-example-c"));
+    let library = built.join(library_name("opdock-example-c"));
     compile_plugin(&files_in("crates/example-plugins/c", "c")?, &library)?;
     install(&library, &dist.plugin("opdock-example-c"))?;
 
@@ -65,8 +92,9 @@ fn compile_plugin(sources: &[PathBuf], library: &Path) -> Result<()> {
 }
 
 /// The files with this extension in a folder of the repository, sorted.
-fn files_in(folder: &str, extension: &str) -> Result<Vec<PathBuf>> {
-    let entries = paths::root().join(folder).read_dir().with_context(|| format!("cannot list {folder}"))?;
+fn files_in(folder: impl AsRef<Path>, extension: &str) -> Result<Vec<PathBuf>> {
+    let folder = paths::root().join(folder);
+    let entries = folder.read_dir().with_context(|| format!("cannot list {}", folder.display()))?;
     let mut files = entries.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?;
     files.retain(|file| file.extension().is_some_and(|own| own == extension));
     files.sort();

@@ -15,20 +15,27 @@ use std::process::ExitCode;
 type Task = fn() -> anyhow::Result<()>;
 
 const TASKS: &[(&str, Task, &str)] = &[
-    ("bench", bench::run_suites, "measure the speed beside the peers'; name suites to run only those"),
+    (
+        "bench",
+        bench::run_suites,
+        "measure the speed beside the peers'; name suites to run only those; --torch adds PyTorch",
+    ),
     ("demo", demo::run, "build the examples and show them at work"),
+    ("develop", dist::develop, "lay out a debug build in target/develop, for work on the Python package"),
     ("dist", || dist::build().map(drop), "lay out a release build in target/dist"),
     ("header", header::write, "regenerate include/opdock.h"),
     ("lint", checks::lint, "check the format, lints and types of the Rust and the Python"),
-    ("test", checks::test, "run every test, installing what they need under target"),
+    ("test", checks::test, "run every test, installing what they need under target; --torch adds PyTorch"),
 ];
 
 fn main() -> ExitCode {
     let args: Vec<_> = std::env::args_os().skip(1).collect();
-    let is_named = |name: &str| args.first().is_some_and(|arg| arg == name) && (args.len() == 1 || name == "bench");
+    let takes =
+        |name: &str, rest: &[_]| rest.is_empty() || name == "bench" || (name == "test" && rest == [venv::TORCH_FLAG]);
+    let is_named = |name: &str| args.split_first().is_some_and(|(first, rest)| first == name && takes(name, rest));
     let Some((_, task, _)) = TASKS.iter().find(|(name, ..)| is_named(name)) else {
         eprintln!("usage: cargo xtask TASK\n");
-        TASKS.iter().for_each(|(name, _, purpose)| eprintln!("  {name:8}{purpose}"));
+        TASKS.iter().for_each(|(name, _, purpose)| eprintln!("  {name:9}{purpose}"));
         return ExitCode::from(2);
     };
     match task() {

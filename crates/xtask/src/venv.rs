@@ -9,12 +9,20 @@ use anyhow::{Context, Result};
 use crate::command::{self, run};
 use crate::paths;
 
+pub(crate) const TORCH_FLAG: &str = "--torch";
+
 pub(crate) struct Venv(PathBuf);
 
 impl Venv {
     /// The environment of the tests and the linters.
     pub(crate) fn for_tests() -> Result<Venv> {
         Venv::install("test", "tests/python/requirements.txt")
+    }
+
+    /// The environment with PyTorch, if the command line asks for it. It takes 5.5 GB.
+    pub(crate) fn for_torch() -> Result<Option<Venv>> {
+        let is_wanted = env::args_os().any(|arg| arg == TORCH_FLAG);
+        is_wanted.then(|| Venv::install("torch", "tests/python/pytorch/requirements.txt")).transpose()
     }
 
     /// Makes `venvs/NAME` with `$PYTHON` or `python3`, unless it has been made from the same `requirements`.
@@ -45,7 +53,7 @@ impl Venv {
         python
     }
 
-    fn interpreter(&self) -> PathBuf {
+    pub(crate) fn interpreter(&self) -> PathBuf {
         self.0.join("bin/python")
     }
 }

@@ -125,12 +125,13 @@ unsafe extern "C" fn release(tensor: *const abi::Tensor) {
 }
 
 impl Tensor {
-    /// A tensor in host memory.
+    /// A tensor in host memory whose elements are yet to be written, such as the output of a
+    /// [`Caller`](crate::Caller).
     ///
     /// # Safety
-    /// The elements are written before anything reads them.
+    /// `dtype` is one of [`DType::all`], and valid elements are written before anything reads them.
     #[inline]
-    pub(crate) unsafe fn uninit(dtype: DType, dims: &[usize]) -> Result<Tensor> {
+    pub unsafe fn uninit(dtype: DType, dims: &[usize]) -> Result<Tensor> {
         // SAFETY: the block has the elements.
         unsafe { Tensor::build(Header::on_cpu(dtype, dims, ptr::null_mut()), true, None) }
     }

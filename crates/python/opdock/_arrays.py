@@ -1,0 +1,135 @@
+"""Makes tensors of the inputs that are no plain NumPy arrays: DLPack producers, array-likes, lists and scalars."""
+
+import functools
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from opdock import _native
+from opdock._schema import Arg, Op, Values, flatten, map_values
+from opdock.errors import InvalidArgumentError, UnimplementedError, _in_context
+
+# The types to try for Python's numbers, by NumPy's letter for their kind. The first is NumPy's own choice.
+_FLOATS = ["float64", "float32", "float16", "bfloat16", "complex128", "complex64"]
+_INTEGERS = ["int64", "int32", "int16", "int8", "uint64", "uint32", "uint16", "uint8", *_FLOATS]
+_CANDIDATES = {"b": ["bool"], "i": _INTEGERS, "u": ["uint64", *_FLOATS], "f": _FLOATS, "c": _FLOATS[-2:]}
+
+# DLPack's numbers for the CPU, and for host memory that CUDA or ROCm has pinned.
+_HOST_DEVICES = (1, 3, 11)
+
+
+@functools.lru_cache(maxsize=256)
+def type_name(dtype: Any) -> str:
+    """opdock's name for a type of NumPy, Python, TensorFlow, JAX or PyTorch."""
+    if dtype is None:
+        raise TypeError("expected a type, but got None")
+    if type(dtype).__module__ == "torch":
+        return str(dtype).removeprefix("torch.")
+    if type(dtype).__module__.startswith("tensorflow"):
+        return str(dtype.name)
+    own = np.dtype(dtype)
+    return "string" if own.kind in "OSUT" else str(own.name)
+
+
+class _Literal:
+    """Python's numbers or strings, alone or in lists. Unlike an array, they take the type that the op needs."""
+
+    def __init__(self, value: Any) -> None:
+        self.array = np.asarray(value)
+        if self.array.dtype.kind in "SU":
+            # Those kinds drop NULs at the end, and make text of numbers.
+            self.array = np.array(value, dtype=object)
+
+    def candidates(self) -> list[str]:
+        if self.array.size == 0:
+            return [*_FLOATS, *_INTEGERS, "bool", "string"]
+        return _CANDIDATES.get(self.array.dtype.kind) or [type_name(self.array.dtype)]
+
+    def to(self, dtype: str) -> Any:
+        if dtype not in self.candidates() and not (self.array.dtype.kind == "u" and dtype in _INTEGERS):
+            raise InvalidArgumentError(f"it is {type_name(self.array.dtype)}, but has to be {dtype}")
+        array = self.array.astype(object if dtype == "string" else dtype)
+        if array.dtype.kind in "iu" and not np.array_equal(array, self.array):
+            raise InvalidArgumentError(f"it has a value that does not fit {dtype}")
+        return array
+
+
+def _take(value: Any) -> Any:
+    """An array, one of the host's tensors or a `_Literal`."""
+    if isinstance(value, np.ndarray | np.generic):
+        if "numpy.ma" in sys.modules and np.ma.is_masked(value):
+            raise TypeError("an op cannot honour a mask; fill the array first")
+        return np.asarray(value)
+    if isinstance(value, _native.Tensor):
+        return value
+    if hasattr(value, "__dlpack__") and hasattr(value, "__dlpack_device__"):
+        return _from_dlpack(value)
+    if isinstance(value, int | float | complex | str | bytes | list | tuple | range):
+        return _Literal(value)
+    array = np.asarray(value)
+    if array.dtype == object and array.ndim == 0:
+        raise TypeError(f"expected an array, but got {type(value).__name__}")
+    return array
+
+
+def _from_dlpack(value: Any) -> _native.Tensor:
+    kind, index = value.__dlpack_device__()
+    if kind not in _HOST_DEVICES:
+        device = getattr(kind, "name", f"DLPack device type {kind}")
+        raise UnimplementedError(f"it is on {device}:{index}, but from Python ops run on the CPU; copy it there first")
+    if type(value).__module__.startswith("torch"):
+        # PyTorch would export a lazily negated view without its sign.
+        value = value.resolve_conj().resolve_neg()
+    try:
+        return _native.Tensor(value.__dlpack__(max_version=(1, 0)))
+    except TypeError:
+        return _native.Tensor(value.__dlpack__())
+
+
+def to_tensor(value: Any) -> Any:
+    """An array or one of the host's tensors, with the type that NumPy would choose."""
+    taken = _take(value)
+    return taken.array if isinstance(taken, _Literal) else taken
+
+
+def _dtype(tensor: Any) -> str:
+    return tensor.dtype if isinstance(tensor, _native.Tensor) else type_name(tensor.dtype)
+
+
+def convert_inputs(op: Op, values: Values) -> list[Any]:
+    """Makes each input an array or one of the host's tensors, or a list of those."""
+
+    def each(values: Values, change: Any) -> list[Any]:
+        changed = []
+        for arg, value in zip(op.inputs, values, strict=True):
+            try:
+                if arg.is_list and not isinstance(value, list | tuple):
+                    raise TypeError(f"expected a list of tensors, but got {type(value).__name__}")
+                changed += map_values([arg], [value], functools.partial(change, arg))
+            except Exception as error:
+                raise _in_context(error, f"input '{arg.name}' of op {op.name}") from None
+        return changed
+
+    def settle(arg: Arg, value: Any) -> Any:
+        if not isinstance(value, _Literal):
+            return value
+        if arg.type_attr is None:
+            return value.to(arg.dtype) if arg.dtype else value.array
+        peers = [(own, value) for own, value in zip(op.inputs, taken, strict=True) if own.type_attr == arg.type_attr]
+        return value.to(_choose(op, arg.type_attr, flatten(*zip(*peers, strict=True))))
+
+    taken = each(values, lambda _, value: _take(value))
+    return each(taken, settle)
+
+
+def _choose(op: Op, attr: str, values: Sequence[Any]) -> str:
+    """The type of the inputs that share a type attr: that of an array among them, or else the first with a kernel."""
+    for value in values:
+        if not isinstance(value, _Literal):
+            return _dtype(value)
+    allowed = next(own.allowed for own in op.attrs if own.name == attr)
+    fitting = [name for name in values[0].candidates() if all(name in value.candidates() for value in values)]
+    usable = (name for name in fitting if (not allowed or name in allowed) and op.native.has_kernel(attr, name))
+    return str(next(usable, (fitting or values[0].candidates())[0]))

@@ -1,0 +1,115 @@
+"""Makes the ops of a plugin into functions, for any framework."""
+
+import keyword
+import re
+import types
+from collections.abc import Callable, Collection, Sequence
+from typing import TYPE_CHECKING, Any
+
+from opdock._plugins import Plugin
+from opdock._schema import Arg, Attr, Attrs, Op, Values
+from opdock.errors import UnimplementedError
+
+Call = Callable[[Op, Values, Attrs], Values]
+"""Runs an op in a framework. It gets every keyword, as the program gave it or else its default."""
+
+Refusal = Callable[[Op], str | None]
+"""Says why a framework cannot run an op, if it cannot."""
+
+Opener = Callable[[Plugin], "Ops"]
+"""A function at the top of a module that gives the one namespace of a plugin in a framework. Pickles name it."""
+
+
+class Ops:
+    """The ops of one plugin, as functions with names in snake case: `RmsNorm` is `rms_norm`."""
+
+    def __init__(self, plugin: Plugin, opener: Opener, make: Callable[["Ops", Op, str], Callable[..., Any]]) -> None:
+        self.__plugin, self.__opener = plugin, opener
+        self.__names = _function_names(plugin)
+        for name, op in self.__names.items():
+            setattr(self, name, make(self, op, name))
+
+    def __dir__(self) -> list[str]:
+        return list(self.__names)
+
+    def __repr__(self) -> str:
+        return f"<ops of plugin '{self.__plugin.name}': {', '.join(self.__names) or 'none'}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self.__opener, (self.__plugin,)
+
+    # Python's own message for a missing name suggests the closest one.
+    if TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Callable[..., Any]: ...
+
+
+def _function_names(plugin: Plugin) -> dict[str, Op]:
+    names: dict[str, Op] = {}
+    for op in plugin.ops:
+        name = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z0-9])(?=[A-Z][a-z])", "_", op.name).lower()
+        while keyword.iskeyword(name) or name in names:
+            name += "_"
+        names[name] = op
+    return names
+
+
+def docstring(op: Op) -> str:
+    """The op's own text, followed by its schema."""
+    sections: dict[str, Sequence[Arg | Attr]] = {"Inputs": op.inputs, "Outputs": op.outputs, "Attrs": op.attrs}
+    parts = ["\n    ".join([f"{title}:", *(item.spec for item in items)]) for title, items in sections.items() if items]
+    return "\n\n".join([op.doc or f"The op {op.name}.", *parts])
+
+
+def lacks(framework: str, dtypes: Collection[str] = (), attr_kinds: Collection[str] = ()) -> Refusal:
+    """Refuses the ops that always need one of these element types, or a value for an attr of one of these kinds."""
+
+    def refusal(op: Op) -> str | None:
+        allowed = {attr.name: attr.allowed for attr in op.attrs}
+        for arg in op.inputs + op.outputs:
+            own = [arg.dtype] if arg.dtype else allowed.get(arg.type_attr or "", [])
+            if own and all(dtype in dtypes for dtype in own):
+                return f"{framework} cannot run op {op.name}: it has no {own[0]} tensors, and '{arg.name}' is one"
+        for attr in op.keywords:
+            if attr.kind in attr_kinds and not attr.has_default:
+                return f"{framework} cannot run op {op.name}: it has no {attr.kind} attrs, and '{attr.name}' is one"
+        return None
+
+    return refusal
+
+
+def build(plugin: Plugin, opener: Opener, call: Call, refusal: Refusal) -> Ops:
+    """A namespace whose functions give their arguments to `call`. That of a refused op raises when it is used.
+
+    A function gives None, its op's one output, or a tuple of them.
+    """
+
+    def make(namespace: Ops, op: Op, name: str) -> Callable[..., Any]:
+        reason = refusal(op)
+
+        def refuse(*_: object) -> Values:
+            raise UnimplementedError(reason)
+
+        # A method pickles as its object and its name.
+        return types.MethodType(_function(op, name, call if reason is None else refuse), namespace)
+
+    return Ops(plugin, opener, make)
+
+
+def _function(op: Op, name: str, call: Call) -> Callable[..., Any]:
+    """Compiles a function, so that Python itself binds the arguments and a tracer sees plain code.
+
+    The host allows only letters, digits and underscores in a schema's names, and a letter first.
+    """
+    names = op.parameter_names()
+    inputs, keywords = names[: len(op.inputs)], dict(zip(names[len(op.inputs) :], op.keywords, strict=True))
+    parameters = ", ".join(["_self", "/", *inputs, *(["*", *keywords] if keywords else [])])
+    attrs = ", ".join(f"'{attr.name}': {parameter}" for parameter, attr in keywords.items())
+    results = ", ".join(f"_results[{index}]" for index in range(len(op.outputs)))
+    source = f"def {name}({parameters}):\n _results = _call(_op, [{', '.join(inputs)}], {{{attrs}}})\n return {results}"
+    made: dict[str, Any] = {}
+    exec(compile(source, f"<op {op.name}>", "exec"), {"__name__": __name__, "_call": call, "_op": op}, made)
+    function: types.FunctionType = made[name]
+    function.__kwdefaults__ = {parameter: attr.default for parameter, attr in keywords.items() if attr.has_default}
+    function.__doc__ = docstring(op)
+    return function

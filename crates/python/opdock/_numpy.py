@@ -1,0 +1,53 @@
+"""Ops as functions of NumPy arrays."""
+
+import ast
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from opdock import _arrays, _native, _plugins
+from opdock._namespace import Ops, docstring
+from opdock._plugins import PathLike, Plugin
+from opdock._schema import Attr, Op
+
+
+def load(path: PathLike) -> Ops:
+    """Loads the plugin in a shared library, and gives its ops as functions that return NumPy arrays.
+
+    Loading the same file again, by any path, gives the same object.
+    A plugin is native code: load only what you trust.
+    """
+    return _namespace(_plugins.load(path))
+
+
+def standard_ops() -> Ops:
+    """The ops that are built in, such as `mat_mul`, as functions that return NumPy arrays."""
+    return _namespace(_plugins.standard())
+
+
+@functools.cache
+def _namespace(plugin: Plugin) -> Ops:
+    return Ops(plugin, _namespace, _function)
+
+
+def _function(namespace: Ops, op: Op, name: str) -> Callable[..., Any]:
+    has_numbers = bool(op.outputs) and not any(arg.dtype in ("string", "resource") for arg in op.outputs)
+    out = ["out"] if has_numbers and not op.has_data_dependent_shape else []
+    names = op.parameter_names(reserved=out)
+    inputs, keywords = names[: len(op.inputs)], names[len(op.inputs) :]
+    shown = [*map(_with_default, keywords, op.keywords), *(f"{name}=None" for name in out)]
+    doc = f"{name}({', '.join([*inputs, *(['*', *shown] if shown else [])])})\n--\n\n{docstring(op)}"
+    attrs = [index for index, attr in enumerate(op.attrs) if any(attr is own for own in op.keywords)]
+    convert = functools.partial(_arrays.convert_inputs, op)
+    return _native.make_function(op.native, name, doc, names + out, attrs, convert, namespace.__reduce__())
+
+
+def _with_default(name: str, attr: Attr) -> str:
+    """The signature of a built-in function is text, in which a default has to be a literal in ASCII."""
+    if not attr.has_default:
+        return name
+    try:
+        ast.literal_eval(text := ascii(attr.default))
+    except (SyntaxError, ValueError):
+        text = "..."
+    return f"{name}={text}"

@@ -1,0 +1,81 @@
+"""Loads plugins into the one host of the process, and again in a process that unpickles something of theirs."""
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from opdock import _native, _schema
+from opdock.errors import FailedPreconditionError, InvalidArgumentError
+
+PathLike = str | bytes | os.PathLike[str] | os.PathLike[bytes]
+Settings = tuple[int | None, dict[str, dict[str, str]]]
+
+_MAX_THREADS = 1024
+
+_settings: Settings | None = None
+
+
+class Plugin:
+    """A plugin in the host. There is one object for each, so it can be a key. The standard ops have no path."""
+
+    def __init__(self, fields: dict[str, Any]) -> None:
+        self.name: str = fields["name"]
+        self.path: str | None = fields["path"]
+        self.schemes: tuple[str, ...] = tuple(fields["schemes"])
+        ops = (_schema.find(name) for name in fields["ops"])
+        self.ops = tuple(op for op in ops if op.plugin == self.name)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _restore, (self.path, _settings)
+
+
+_plugins: dict[str | None, Plugin] = {}
+
+
+def load(path: PathLike) -> Plugin:
+    """Loads a shared library, unless it has been loaded before, by whichever path."""
+    return _remember(_native.load(os.fsdecode(path)))
+
+
+def standard() -> Plugin:
+    """The plugin that is built in."""
+    return _remember(_native.standard_ops())
+
+
+def _remember(fields: dict[str, Any]) -> Plugin:
+    return _plugins.get(fields["path"]) or _plugins.setdefault(fields["path"], Plugin(fields))
+
+
+def _restore(path: str | None, settings: Settings | None) -> Plugin:
+    if settings is not None:
+        _start(settings)
+    return standard() if path is None else load(path)
+
+
+def _start(settings: Settings) -> None:
+    global _settings
+    if _native.configure(*settings):
+        _settings = settings
+
+
+def option_texts(options: Mapping[str, object]) -> dict[str, str]:
+    """The options of a scheme in the form that a config file gives them."""
+    for key, value in options.items():
+        if not isinstance(value, str | int | float | os.PathLike):
+            raise TypeError(f"the option '{key}' has to be a string, a number or a bool, but is {type(value).__name__}")
+    return {key: str(value).lower() if isinstance(value, bool) else str(value) for key, value in options.items()}
+
+
+def configure(*, threads: int | None = None, options: Mapping[str, Mapping[str, object]] | None = None) -> None:
+    """Sets up the host of this process. It has to come before anything is loaded.
+
+    `threads` is the most that one call uses, by default one per core. `options` has the options of each scheme, such as
+    `{"s3": {"region": "eu-west-1"}}`. A process that unpickles an op or a filesystem takes these settings over, unless
+    its host has started already.
+    """
+    if threads is not None and not 1 <= threads <= _MAX_THREADS:
+        raise InvalidArgumentError(f"threads has to be from 1 to {_MAX_THREADS}, but is {threads}")
+    settings = threads, {scheme: option_texts(own) for scheme, own in (options or {}).items()}
+    _start(settings)
+    if _settings != settings:
+        raise FailedPreconditionError("the host has started already; call opdock.configure before anything is loaded")

@@ -1,0 +1,33 @@
+//! Statuses as exceptions. The classes are in `opdock/errors.py`.
+
+use opdock_host::Error;
+use pyo3::prelude::*;
+
+/// The exception for a status.
+#[cold]
+pub(crate) fn raise(error: Error) -> PyErr {
+    Python::attach(|py| {
+        let arguments = (error.code().to_string(), error.message());
+        let made = py.import("opdock.errors").and_then(|errors| errors.call_method1("_from_status", arguments));
+        made.map_or_else(|failure| failure, PyErr::from_value)
+    })
+}
+
+/// Lets `?` take the host's results.
+pub(crate) trait OrRaise<T> {
+    fn or_raise(self) -> PyResult<T>;
+}
+
+impl<T> OrRaise<T> for opdock_host::Result<T> {
+    #[inline]
+    fn or_raise(self) -> PyResult<T> {
+        self.map_err(raise)
+    }
+}
+
+/// An exception of the same class, with `context` and a colon in front of its message.
+#[cold]
+pub(crate) fn in_context(py: Python, error: PyErr, context: &str) -> PyErr {
+    let made = py.import("opdock.errors").and_then(|errors| errors.call_method1("_in_context", (error, context)));
+    made.map_or_else(|failure| failure, PyErr::from_value)
+}

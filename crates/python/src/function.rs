@@ -1,0 +1,115 @@
+//! An op as a function of NumPy arrays. A call on plain arrays runs no Python code.
+
+use pyo3::exceptions::PyTypeError;
+use pyo3::prelude::*;
+use pyo3::types::{PyString, PyTuple};
+use smallvec::SmallVec;
+
+use crate::attrs::Attrs;
+use crate::builtin::{self, Arguments, Definition};
+use crate::inputs::Inputs;
+use crate::op::Op;
+use crate::outputs;
+
+/// The object to which an op's built-in function is bound.
+#[pyclass(frozen, name = "Op", module = "opdock")]
+pub(crate) struct Function {
+    op: Py<Op>,
+    /// The interned names of the inputs, of the attributes in `attrs`, and of `out` if the function takes that.
+    parameters: Vec<Py<PyString>>,
+    /// The indices of the attributes that are parameters.
+    attrs: Vec<usize>,
+    convert: Py<PyAny>,
+    reduced: Py<PyAny>,
+    pub(crate) definition: Definition,
+}
+
+/// The function for an op. `convert` makes arrays of inputs that are none. Unpickling looks `name` up in the object that
+/// `reduced` stands for.
+#[pyfunction]
+pub(crate) fn make_function<'py>(
+    op: Bound<'py, Op>,
+    name: &str,
+    doc: &str,
+    parameters: Vec<String>,
+    attrs: Vec<usize>,
+    convert: Py<PyAny>,
+    reduced: Py<PyAny>,
+) -> PyResult<Bound<'py, PyAny>> {
+    let (py, definition) = (op.py(), Definition::new(name, doc)?);
+    let parameters = parameters.iter().map(|name| PyString::intern(py, name).unbind()).collect();
+    builtin::new(&Bound::new(py, Function { op: op.unbind(), parameters, attrs, convert, reduced, definition })?)
+}
+
+#[pymethods]
+impl Function {
+    fn __reduce__(&self) -> &Py<PyAny> {
+        &self.reduced
+    }
+}
+
+/// The value of each parameter.
+type Slots<'a, 'py> = SmallVec<[Option<&'a Bound<'py, PyAny>>; 8]>;
+
+impl Function {
+    #[inline]
+    pub(crate) fn call<'py>(&self, py: Python<'py>, arguments: &Arguments<'_, 'py>) -> PyResult<Bound<'py, PyAny>> {
+        let (op, mut slots) = (self.op.get(), Slots::from_elem(None, self.parameters.len()));
+        let schema = &*op.schema;
+        self.bind(arguments, &mut slots)?;
+        let (values, rest) = slots.split_at(schema.inputs.len());
+
+        let mut attrs = Attrs::default();
+        for (position, (index, value)) in self.attrs.iter().zip(rest).enumerate() {
+            match value {
+                Some(value) => attrs.push(schema, *index, value)?,
+                None if schema.attrs[*index].default.is_some() => {}
+                None => return Err(self.misuse("is missing the argument", &self.parameters[values.len() + position])),
+            }
+        }
+        let mut inputs = Inputs::default();
+        for (arg, value) in schema.inputs.iter().zip(values.iter().flatten()) {
+            if !inputs.push(&schema.name, arg, value)? {
+                let converted = self.convert.bind(py).call1((PyTuple::new(py, values)?,))?;
+                inputs = Inputs::of(&schema.name, &schema.inputs, &converted)?;
+                break;
+            }
+        }
+        let prepared = op.prepare(&inputs, &attrs)?;
+        match rest.get(self.attrs.len()) {
+            Some(Some(out)) if !out.is_none() => outputs::call_into(&prepared, &inputs, out).map(|()| (*out).clone()),
+            _ => outputs::call(py, &prepared, &inputs),
+        }
+    }
+
+    /// Fills the slots. After a success, those of the inputs are all full.
+    #[inline]
+    fn bind<'a, 'py>(&self, arguments: &Arguments<'a, 'py>, slots: &mut Slots<'a, 'py>) -> PyResult<()> {
+        let (inputs, given) = (self.op.get().schema.inputs.len(), arguments.positional.len());
+        if given > inputs {
+            let (name, plural) = (self.definition.name(), if inputs == 1 { "" } else { "s" });
+            return Err(PyTypeError::new_err(format!(
+                "{name}() takes {inputs} positional argument{plural}, but got {given}; attrs go by keyword"
+            )));
+        }
+        slots.iter_mut().zip(arguments.positional).for_each(|(slot, value)| *slot = Some(value));
+        for (name, value) in arguments.names.iter().flat_map(|names| names.iter_borrowed()).zip(arguments.keywords) {
+            let find = |is_same: &dyn Fn(&Py<PyString>) -> bool| self.parameters.iter().position(is_same);
+            let index = find(&|own| own.is(&*name)).or_else(|| find(&|own| name.eq(own).unwrap_or(false)));
+            let index = index.ok_or_else(|| self.misuse("got an unexpected keyword argument", &*name))?;
+            if slots[index].replace(value).is_some() {
+                return Err(self.misuse("got multiple values for the argument", &*name));
+            }
+        }
+        match slots[..inputs].iter().position(Option::is_none) {
+            Some(missing) => Err(self.misuse("is missing the argument", &self.parameters[missing])),
+            None => Ok(()),
+        }
+    }
+
+    #[cold]
+    fn misuse(&self, fault: &str, name: &dyn std::fmt::Display) -> PyErr {
+        let all: Vec<_> = self.parameters.iter().map(ToString::to_string).collect();
+        PyTypeError::new_err(format!("{}() {fault} '{name}' (it takes: {})", self.definition.name(), all.join(", ")))
+    }
+}

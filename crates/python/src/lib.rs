@@ -1,0 +1,46 @@
+//! `opdock._native`, the native half of the Python package. `opdock/_native.pyi` states its interface.
+
+mod attrs;
+mod builtin;
+mod call;
+mod errors;
+mod function;
+mod host;
+mod inputs;
+mod numpy;
+mod op;
+mod outputs;
+mod prepared;
+mod schema;
+mod tensor;
+mod torch;
+
+use std::ffi::OsString;
+
+use pyo3::prelude::*;
+
+/// Runs the `opdock` command, and gives its exit status.
+#[pyfunction]
+fn run_command(py: Python, args: Vec<OsString>) -> u8 {
+    py.detach(|| opdock::run(args))
+}
+
+#[pymodule]
+mod _native {
+    #[pymodule_export]
+    use crate::function::make_function;
+    #[pymodule_export]
+    use crate::host::{configure, load, standard_ops};
+    #[pymodule_export]
+    use crate::op::Op;
+    #[pymodule_export]
+    use crate::run_command;
+    #[pymodule_export]
+    use crate::tensor::PyTensor;
+    #[pymodule_export]
+    use crate::torch::TorchRunner;
+
+    #[pymodule_export]
+    #[expect(non_upper_case_globals, reason = "it is a name in Python")]
+    const __version__: &str = env!("CARGO_PKG_VERSION");
+}

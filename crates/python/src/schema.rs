@@ -1,0 +1,63 @@
+//! An op's schema as the plain values from which `opdock/_schema.py` makes its records.
+
+use opdock_host::schema::{ArgSchema, ArgType, AttrSchema, Gradient, GradientInput};
+use opdock_host::{DType, OpSchema};
+use pyo3::IntoPyObjectExt;
+use pyo3::prelude::*;
+use pyo3::types::PyDict;
+
+use crate::attrs::to_python;
+
+/// NumPy's name for a type, which for three of them is not the name in schemas.
+pub(crate) fn type_name(dtype: DType) -> String {
+    match dtype {
+        DType::F16 | DType::F32 | DType::F64 => format!("float{}", dtype.size() * 8),
+        _ => dtype.to_string(),
+    }
+}
+
+pub(crate) fn describe<'py>(py: Python<'py>, schema: &OpSchema) -> PyResult<Bound<'py, PyDict>> {
+    let fields = PyDict::new(py);
+    fields.set_item("name", &schema.name)?;
+    fields.set_item("doc", &schema.doc)?;
+    fields.set_item("plugin", &schema.plugin)?;
+    fields.set_item("inputs", schema.inputs.iter().map(arg).collect::<Vec<_>>())?;
+    fields.set_item("outputs", schema.outputs.iter().map(arg).collect::<Vec<_>>())?;
+    fields.set_item("attrs", schema.attrs.iter().map(|own| attr(py, own)).collect::<PyResult<Vec<_>>>()?)?;
+    fields.set_item("is_stateful", schema.is_stateful)?;
+    fields.set_item("has_data_dependent_shape", schema.has_data_dependent_shape)?;
+    fields.set_item("is_differentiable", schema.gradient != Gradient::NotDifferentiable)?;
+    fields.set_item("gradient", gradient(&schema.gradient))?;
+    Ok(fields)
+}
+
+/// Its name, its spec, its fixed type, and the attributes that give its type, its types and its length.
+fn arg(arg: &ArgSchema) -> (&str, String, Option<String>, Option<&str>, Option<&str>, Option<&str>) {
+    let (dtype, type_attr, types_attr) = match &arg.dtype {
+        ArgType::Fixed(dtype) => (Some(type_name(*dtype)), None, None),
+        ArgType::Attr(name) => (None, Some(name.as_str()), None),
+        ArgType::ListAttr(name) => (None, None, Some(name.as_str())),
+        _ => (None, None, None),
+    };
+    (&arg.name, arg.to_string(), dtype, type_attr, types_attr, arg.number_attr.as_deref())
+}
+
+fn attr<'py>(py: Python<'py>, attr: &AttrSchema) -> PyResult<Bound<'py, PyAny>> {
+    let allowed = attr.allowed.iter().map(|value| to_python(py, value)).collect::<PyResult<Vec<_>>>()?;
+    let default = attr.default.as_ref().map(|value| to_python(py, value)).transpose()?;
+    (&attr.name, attr.to_string(), attr.kind.to_string(), attr.is_list, allowed, default.is_some(), default)
+        .into_bound_py_any(py)
+}
+
+type Source = (&'static str, usize);
+
+fn gradient(gradient: &Gradient) -> Option<(&str, Vec<Source>, &[usize])> {
+    let Gradient::Op { name, inputs, outputs } = gradient else { return None };
+    let source = |input: &GradientInput| match *input {
+        GradientInput::Input(index) => Some(("input", index)),
+        GradientInput::Output(index) => Some(("output", index)),
+        GradientInput::OutputGradient(index) => Some(("gradient", index)),
+        _ => None,
+    };
+    Some((name, inputs.iter().map(source).collect::<Option<_>>()?, outputs))
+}

@@ -1,0 +1,82 @@
+//! The host's tensors as Python objects, and DLPack capsules.
+
+#![allow(unsafe_code)]
+
+use std::ffi::CStr;
+use std::ptr::NonNull;
+
+use opdock_host::Tensor;
+use opdock_host::dlpack::DLManagedTensor;
+use pyo3::exceptions::PyTypeError;
+use pyo3::ffi;
+use pyo3::prelude::*;
+
+use crate::errors::OrRaise;
+use crate::schema::type_name;
+
+const LEGACY: &CStr = c"dltensor";
+const VERSIONED: &CStr = c"dltensor_versioned";
+
+/// The handle of a resource, or a tensor in other memory than NumPy's.
+#[pyclass(frozen, name = "Tensor", module = "opdock._native")]
+pub(crate) struct PyTensor(pub(crate) Tensor);
+
+#[pymethods]
+impl PyTensor {
+    #[new]
+    fn new(capsule: &Bound<PyAny>) -> PyResult<PyTensor> {
+        take_capsule(capsule).map(PyTensor)
+    }
+
+    /// The name of the element type.
+    #[getter]
+    fn dtype(&self) -> String {
+        type_name(self.0.dtype())
+    }
+
+    fn __repr__(&self) -> String {
+        format!("<opdock tensor {:?}>", self.0)
+    }
+}
+
+/// Takes over the tensor in a DLPack capsule, versioned or not.
+pub(crate) fn take_capsule(capsule: &Bound<PyAny>) -> PyResult<Tensor> {
+    let take = |name: &CStr, used: &'static CStr| {
+        // SAFETY: the first call takes any object, and the new name, which marks the tensor as ours, is static.
+        unsafe {
+            (ffi::PyCapsule_IsValid(capsule.as_ptr(), name.as_ptr()) != 0).then(|| {
+                let managed = ffi::PyCapsule_GetPointer(capsule.as_ptr(), name.as_ptr());
+                ffi::PyCapsule_SetName(capsule.as_ptr(), used.as_ptr());
+                NonNull::new_unchecked(managed)
+            })
+        }
+    };
+    if let Some(managed) = take(LEGACY, c"used_dltensor") {
+        // SAFETY: the protocol says what a capsule of this name holds, and lets any thread delete it.
+        unsafe { Tensor::from_dlpack_legacy(managed.cast()) }.or_raise()
+    } else if let Some(managed) = take(VERSIONED, c"used_dltensor_versioned") {
+        // SAFETY: as above.
+        unsafe { Tensor::from_dlpack(managed.cast()) }.or_raise()
+    } else {
+        Err(PyTypeError::new_err(format!("expected an unused DLPack capsule, but got {capsule:?}")))
+    }
+}
+
+/// Puts a tensor into a capsule of the legacy form, which every consumer takes.
+pub(crate) fn into_capsule(py: Python<'_>, tensor: Tensor) -> PyResult<Bound<'_, PyAny>> {
+    unsafe extern "C" fn delete_if_unused(capsule: *mut ffi::PyObject) {
+        // SAFETY: a capsule that still has its first name owns its tensor.
+        unsafe {
+            if ffi::PyCapsule_IsValid(capsule, LEGACY.as_ptr()) != 0 {
+                let managed = ffi::PyCapsule_GetPointer(capsule, LEGACY.as_ptr()).cast::<DLManagedTensor>();
+                (*managed).deleter.inspect(|deleter| deleter(managed));
+            }
+        }
+    }
+    let managed = tensor.into_dlpack_legacy().or_raise()?;
+    // SAFETY: the name is static, and the capsule owns the tensor from here on.
+    unsafe {
+        let capsule = ffi::PyCapsule_New(managed.as_ptr().cast(), LEGACY.as_ptr(), Some(delete_if_unused));
+        Bound::from_owned_ptr_or_err(py, capsule)
+    }
+}

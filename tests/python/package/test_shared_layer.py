@@ -1,0 +1,70 @@
+"""What the frameworks' submodules are built from, tried on a framework that is NumPy under another name."""
+
+import functools
+import inspect
+import pickle
+
+import numpy as np
+import pytest
+
+import opdock
+from opdock import _gradients, _namespace, _numpy, _plugins
+from opdock._schema import Spec, find
+
+
+def call(op, inputs, attrs):
+    result = _numpy._function(opdock.standard_ops(), op, op.name)(*inputs, **attrs)
+    return [result] if len(op.outputs) == 1 else result
+
+
+@functools.cache
+def namespace(plugin):
+    return _namespace.build(plugin, namespace, call, _namespace.lacks("Toy", ["string"], ["tensor"]))
+
+
+def test_a_framework_gets_functions_with_signatures_that_pickle(example_kernels):
+    ops = namespace(_plugins.load(example_kernels))
+    assert str(inspect.signature(ops.rms_norm)) == "(x, weight, *, epsilon=1e-06)"
+    assert ops.rms_norm.__doc__ == opdock.load(example_kernels).rms_norm.__doc__
+    assert pickle.loads(pickle.dumps(ops.affine))(np.ones(1), shift=2) == [3]
+
+
+def test_what_a_framework_lacks_is_refused_by_name_when_used(example_kernels, built_plugin):
+    with pytest.raises(NotImplementedError, match="Toy cannot run op SplitWords: it has no string tensors"):
+        namespace(_plugins.load(example_kernels)).split_words("a b")
+    with pytest.raises(NotImplementedError, match="Toy cannot run op Constant: it has no tensor attrs"):
+        namespace(_plugins.load(built_plugin("sampler"))).constant(dtype="float32", value=1)
+
+
+@pytest.mark.usefixtures("examples", "portable")
+def test_shapes_and_types_are_inferred_from_specs_attrs_and_constants():
+    rms_norm = find("RmsNorm")
+    assert rms_norm.infer([Spec("float16", (None, None)), Spec("float16", (3,))], {}) == [Spec("float16", (None, 3))]
+    with pytest.raises(ValueError, match="RmsNorm"):
+        rms_norm.infer([Spec("float32", (2,)), Spec("float32", (3,))], {})
+    items = [Spec("float64", None), Spec("float64", ())]
+    assert find("Weigh").infer([items], {"weights": [1, 2]}) == [items]
+    assert find("Plain").infer([], {"shape": [2, -1], "dtype": np.int32}) == [Spec("int32", (2, None))]
+    dims = Spec("int32", (2,), np.array([3, 2], np.int32))
+    assert find("Reshape").infer([Spec("bool", (6,)), dims], {}) == [Spec("bool", (3, 2))]
+
+
+def test_a_gradient_gets_what_it_declares_and_zeros_for_what_is_absent(portable):
+    op, x = find("ExpAndSquare"), np.array([0.0, 1.0])
+    assert _gradients.needed(op) == ({0}, {0})
+    outputs = portable.exp_and_square(x)
+    (dx,) = _gradients.apply(op, call, [x], outputs, [np.ones(2), None], {}, lambda *_: np.zeros(2))
+    np.testing.assert_allclose(dx, np.exp(x))
+
+    op = find("Weigh")
+    attrs = op.all_attrs([["float64"] * 2], {"weights": [2, 3]})
+    assert attrs == {"N": 2, "weights": (2.0, 3.0)}
+    (items,) = _gradients.apply(op, call, [None], [None], [[None, x]], attrs, lambda *_: np.zeros(1))
+    assert [item.tolist() for item in items] == [[0], [0, 3]]
+
+
+@pytest.mark.usefixtures("portable")
+def test_an_op_without_a_gradient_stops_it_only_if_it_says_so():
+    assert _gradients.apply(find("Floor32"), call, [1], [1], [1], {}, None) == [None]
+    with pytest.raises(NotImplementedError, match="op Echoes declares no gradient"):
+        _gradients.apply(find("Echoes"), call, [1], [1], [1], {}, None)
