@@ -5,3 +5,9 @@ struct Embedding;
 
 #[doc = include_str!("../../docs/kernels.md")]
 struct Kernels;
+
+#[doc = include_str!("../../docs/eager.md")]
+struct Eager;
+
+#[doc = include_str!("../../docs/gradients.md")]
+struct Gradients;

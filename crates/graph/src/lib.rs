@@ -18,13 +18,23 @@
 
 #![forbid(unsafe_code)]
 
+mod context;
+mod eager;
 mod function;
+mod gradient;
 mod graph;
 mod plan;
 mod session;
 mod sync;
+mod trace;
+mod value;
 
+pub use crate::context::Context;
+pub use crate::eager::{Eager, Executor, Variable};
 pub use crate::function::{Function, FunctionBuilder, Library};
+pub use crate::gradient::{Backward, GradientFn, Tape};
 pub use crate::graph::{Graph, Node, NodeBuilder, NodeId, Output};
 pub use crate::plan::NodeTime;
 pub use crate::session::{RunMetadata, RunOptions, Session};
+pub use crate::trace::{Tracer, trace};
+pub use crate::value::Value;

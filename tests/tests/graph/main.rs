@@ -1,13 +1,21 @@
 //! Graphs, sessions, functions and gradients, over the standard ops and real plugins.
 
 mod building;
+mod eager;
 mod functions;
+mod gradients;
+mod rule_cases;
+mod rules;
 mod scheduling;
 mod sessions;
+mod tracing;
 
-use opdock_graph::{Graph, Output};
+use opdock_graph::{Context, Graph, Output, Value};
 use opdock_host::{DType, Host, Shape, Tensor};
 use opdock_tests::{example_kernels, load};
+
+/// Some ops, from values to values.
+type Program<'a> = &'a dyn Fn(&dyn Context, &[Value]) -> opdock_host::Result<Vec<Value>>;
 
 /// A host with two threads, the standard ops and the example kernels.
 fn host() -> Host {
@@ -35,4 +43,20 @@ fn input(graph: &Graph, name: &str) -> Output {
 #[track_caller]
 fn apply(graph: &Graph, op: &str, inputs: &[Output]) -> Output {
     graph.add(op, inputs, &[]).unwrap().output(0)
+}
+
+fn vector(values: &[f32]) -> Value {
+    floats(values).into()
+}
+
+/// Waits for a value.
+#[track_caller]
+fn elements(value: &Value) -> Vec<f32> {
+    value.tensor().unwrap().as_slice().unwrap().to_vec()
+}
+
+/// An op with one input, one output and no attributes.
+#[track_caller]
+fn unary(context: &dyn Context, op: &str, x: &Value) -> Value {
+    context.op(op, &[x], &[]).unwrap()
 }

@@ -9,7 +9,7 @@ use opdock_plugin_api::ensure;
 
 use super::Function;
 use crate::graph::is_op;
-use crate::sync;
+use crate::{GradientFn, sync};
 
 /// The functions that can be called by name, like the ops of a host. Clones are the same library.
 #[derive(Clone)]
@@ -22,6 +22,7 @@ pub struct Library {
 struct Contents {
     functions: BTreeMap<String, Function>,
     gradients: BTreeMap<String, String>,
+    gradient_fns: BTreeMap<String, GradientFn>,
 }
 
 impl Library {
@@ -48,8 +49,10 @@ impl Library {
     /// Takes a function out, with the note of its gradient. Nodes that call it keep it.
     pub fn remove(&self, name: &str) -> Result<()> {
         let mut contents = sync::write(&self.contents);
+        contents.functions.remove(name).ok_or_else(|| missing(name))?;
         contents.gradients.remove(name);
-        contents.functions.remove(name).map(drop).ok_or_else(|| missing(name))
+        contents.gradient_fns.remove(name);
+        Ok(())
     }
 
     /// Whether it has a function of this name.
@@ -82,6 +85,19 @@ impl Library {
     /// The name of the function that was noted as the gradient of this one.
     pub fn gradient(&self, function: &str) -> Option<String> {
         sync::read(&self.contents).gradients.get(function).cloned()
+    }
+
+    /// Makes `rule` the gradient of an op or of a function, in place of any other. Exports do not include it.
+    pub fn set_gradient_fn(&self, name: &str, rule: GradientFn) -> Result<()> {
+        if !self.contains(name) {
+            self.host.op(name)?;
+        }
+        sync::write(&self.contents).gradient_fns.insert(name.into(), rule);
+        Ok(())
+    }
+
+    pub(crate) fn gradient_fn(&self, name: &str) -> Option<GradientFn> {
+        sync::read(&self.contents).gradient_fns.get(name).cloned()
     }
 
     pub(crate) fn find(&self, name: &str) -> Result<Option<Function>> {

@@ -1,0 +1,87 @@
+//! The one way to run ops, so that the same code runs at once, is traced into a function, or is recorded for a gradient.
+
+use opdock_host::{AttrValue, Error, Host, Result};
+
+use crate::graph::Operator;
+use crate::{Function, GradientFn, Library, Value};
+
+pub(crate) type Attrs<'a> = &'a [(&'a str, AttrValue)];
+
+/// Something that takes ops: an [`Eager`](crate::Eager) context runs them, a [`Tracer`](crate::Tracer) adds them to a
+/// graph, and a [`Tape`](crate::Tape) records them and hands them on to another context.
+///
+/// ```
+/// use opdock_graph::{Context, Eager, Value, trace};
+/// use opdock_host::{Host, Result};
+///
+/// fn cube(cx: &dyn Context, x: &Value) -> Result<Value> {
+///     cx.op("Mul", &[x, &cx.op("Square", &[x], &[])?], &[])
+/// }
+///
+/// let host = Host::new();
+/// host.link("opdock_std", opdock_std_kernels::register)?;
+/// let (eager, x) = (Eager::new(&host), Value::scalar(2.0_f32));
+/// assert_eq!(cube(&eager, &x)?.tensor()?.scalar::<f32>()?, 8.0);
+///
+/// trace(&eager, "Cube", &[x.spec()?], |cx, args| Ok(vec![cube(cx, &args[0])?]))?;
+/// assert_eq!(eager.op("Cube", &[&x], &[])?.tensor()?.scalar::<f32>()?, 8.0);
+/// # Ok::<(), opdock_host::Error>(())
+/// ```
+pub trait Context {
+    /// The functions that can be called by name, and the custom gradients.
+    fn library(&self) -> &Library;
+
+    /// Runs an op of the host or a function of the library. Inputs and outputs are in the order of the schema, with lists
+    /// flattened. Types and the lengths of lists follow from the inputs.
+    fn execute(&self, op: &str, inputs: &[&Value], attrs: &[(&str, AttrValue)]) -> Result<Vec<Value>>;
+
+    /// Calls a function, which need not be in the library.
+    fn call(&self, function: &Function, inputs: &[&Value]) -> Result<Vec<Value>>;
+
+    /// Gives values equal to `outputs`, whose gradients go to `inputs` by `rule`, and not back through the ops that
+    /// computed `outputs`.
+    fn custom_gradient(&self, inputs: &[&Value], outputs: &[&Value], rule: GradientFn) -> Result<Vec<Value>>;
+
+    /// [`execute`](Self::execute) for an op with exactly one output, which it gives.
+    fn op(&self, op: &str, inputs: &[&Value], attrs: &[(&str, AttrValue)]) -> Result<Value> {
+        match <[Value; 1]>::try_from(self.execute(op, inputs, attrs)?) {
+            Ok([output]) => Ok(output),
+            Err(all) => Err(Error::invalid_argument(format!("expected one output, but {op} has {}", all.len()))),
+        }
+    }
+
+    /// The host whose ops it takes.
+    fn host(&self) -> &Host {
+        self.library().host()
+    }
+}
+
+/// The function that `op` stands for, by its own name or as `PartitionedCall` and its like.
+#[inline]
+pub(crate) fn called_function(library: &Library, op: &str, attrs: Attrs) -> Result<Option<Function>> {
+    if attrs.is_empty() {
+        return library.find(op);
+    }
+    if !op.ends_with("PartitionedCall") && !library.contains(op) {
+        return Ok(None);
+    }
+    match Operator::find(library.host(), op, &owned(attrs), |name| library.find(name))? {
+        Operator::Call(_, None) => {
+            Err(Error::invalid_argument(format!("function '{op}' has no attr '{}'", attrs[0].0)))
+        }
+        Operator::Call(function, Some(_)) => Ok(Some(function)),
+        _ => Ok(None),
+    }
+}
+
+pub(crate) fn owned(attrs: Attrs) -> Vec<(String, AttrValue)> {
+    attrs.iter().map(|(name, value)| (name.to_string(), value.clone())).collect()
+}
+
+pub(crate) fn cloned(values: &[&Value]) -> Vec<Value> {
+    values.iter().map(|&value| value.clone()).collect()
+}
+
+pub(crate) fn borrowed(values: &[Value]) -> Vec<&Value> {
+    values.iter().collect()
+}

@@ -1,0 +1,40 @@
+//! What an eager context runs.
+
+use opdock_host::{Context, DType, PreparedOp, Result, Tensor};
+
+use crate::Function;
+
+pub(super) enum Callee {
+    Op(PreparedOp),
+    Function(Function),
+}
+
+impl Callee {
+    pub(super) fn name(&self) -> &str {
+        match self {
+            Callee::Op(op) => &op.schema().name,
+            Callee::Function(function) => function.name(),
+        }
+    }
+
+    pub(super) fn is_stateful(&self) -> bool {
+        match self {
+            Callee::Op(op) => op.schema().is_stateful,
+            Callee::Function(function) => function.is_stateful(),
+        }
+    }
+
+    pub(super) fn output_types(&self) -> Vec<DType> {
+        match self {
+            Callee::Op(op) => op.outputs().map(|(_, dtype)| dtype).collect(),
+            Callee::Function(function) => function.output_specs().iter().map(|spec| spec.dtype).collect(),
+        }
+    }
+
+    pub(super) fn call_owned(&self, context: &Context, inputs: Vec<Tensor>) -> Result<Vec<Tensor>> {
+        match self {
+            Callee::Op(op) => Ok(op.call_owned_in(context, inputs)?.into_iter().collect()),
+            Callee::Function(function) => function.call(context, inputs),
+        }
+    }
+}

@@ -1,0 +1,123 @@
+//! Eager contexts, which run each op as it comes: at once, or in order on a thread of their own.
+
+mod callee;
+mod executor;
+mod promise;
+mod variable;
+
+use std::fmt;
+use std::sync::Arc;
+
+use opdock_host::{AttrValue, Cancellation, Host, Outputs, Result, Shape};
+use smallvec::SmallVec;
+
+use self::callee::Callee;
+pub use self::executor::Executor;
+use self::executor::Task;
+pub(crate) use self::promise::Promise;
+pub use self::variable::Variable;
+use crate::context::{called_function, cloned};
+use crate::{Context, Function, GradientFn, Library, Value};
+
+/// A context that runs ops. Any number of threads can use it. Clones share their functions, resources and executor.
+#[derive(Clone)]
+#[must_use]
+pub struct Eager {
+    library: Library,
+    calls: Arc<opdock_host::Context>,
+    executor: Executor,
+}
+
+impl Eager {
+    /// A synchronous context over the ops of `host`, with no functions and no resources yet.
+    pub fn new(host: &Host) -> Eager {
+        Eager::with_library(&Library::new(host))
+    }
+
+    /// A synchronous context that shares a library, and uses its host.
+    pub fn with_library(library: &Library) -> Eager {
+        Eager { library: library.clone(), calls: Arc::default(), executor: Executor::synchronous() }
+    }
+
+    /// This context, with its ops given to `executor`. Values can pass between contexts with different executors.
+    pub fn with_executor(&self, executor: Executor) -> Eager {
+        Eager { library: self.library.clone(), calls: self.calls.clone(), executor }
+    }
+
+    /// This context, with its ops stopped by `cancellation`. Those that have not started fail with `CANCELLED`, and a
+    /// kernel that is running can see the request.
+    pub fn with_cancellation(&self, cancellation: Cancellation) -> Eager {
+        Eager { calls: Arc::new(self.call_context().clone().with_cancellation(cancellation)), ..self.clone() }
+    }
+
+    /// What runs its ops.
+    pub fn executor(&self) -> &Executor {
+        &self.executor
+    }
+
+    /// The resources and the cancellation of its ops. A [`Session`](crate::Session) with a clone shares its variables.
+    pub fn call_context(&self) -> &opdock_host::Context {
+        &self.calls
+    }
+
+    fn enqueue(&self, callee: Callee, inputs: &[&Value]) -> Result<Vec<Value>> {
+        // A traced value is the caller's mistake, and should not poison the executor.
+        inputs.iter().filter(|input| input.output().is_some()).try_for_each(|input| input.tensor().map(drop))?;
+        let outputs: Vec<_> = callee.output_types().into_iter().map(Promise::new).map(Value::promised).collect();
+        let task = Task { callee, context: self.calls.clone(), inputs: cloned(inputs), outputs: outputs.clone() };
+        self.executor.enqueue(task).map(|()| outputs)
+    }
+
+    /// Runs an op on this thread.
+    #[inline]
+    fn run(&self, op: &str, inputs: &[&Value], attrs: &[(&str, AttrValue)]) -> Result<Outputs> {
+        let (mut views, mut types) = (SmallVec::<[_; 4]>::new(), SmallVec::<[_; 4]>::new());
+        for input in inputs {
+            let tensor = input.tensor()?;
+            views.push(tensor.view());
+            types.push(tensor.dtype());
+        }
+        self.host().prepare_cached(op, &types, attrs)?.call_in(&self.calls, &views)
+    }
+}
+
+impl Context for Eager {
+    fn library(&self) -> &Library {
+        &self.library
+    }
+
+    fn execute(&self, op: &str, inputs: &[&Value], attrs: &[(&str, AttrValue)]) -> Result<Vec<Value>> {
+        if let Some(function) = called_function(&self.library, op, attrs)? {
+            return self.call(&function, inputs);
+        }
+        if self.executor.is_asynchronous() {
+            let types: SmallVec<[_; 4]> = inputs.iter().map(|input| input.dtype()).collect();
+            return self.enqueue(Callee::Op(self.host().prepare_cached(op, &types, attrs)?), inputs);
+        }
+        Ok(self.run(op, inputs, attrs)?.iter().cloned().map(Value::from).collect())
+    }
+
+    fn call(&self, function: &Function, inputs: &[&Value]) -> Result<Vec<Value>> {
+        if self.executor.is_asynchronous() {
+            let shape = |input: &Value| input.known().map_or_else(Shape::unknown, |tensor| tensor.dims().into());
+            function.check_inputs(inputs.iter().map(|input| (input.dtype(), shape(input))))?;
+            return self.enqueue(Callee::Function(function.clone()), inputs);
+        }
+        let inputs = inputs.iter().map(|input| input.tensor().cloned()).collect::<Result<SmallVec<[_; 4]>>>()?;
+        Ok(function.call(&self.calls, inputs)?.into_iter().map(Value::from).collect())
+    }
+
+    /// Only a tape has a use for the rule. The values are new ones, so that it can tell them from `outputs`.
+    fn custom_gradient(&self, _: &[&Value], outputs: &[&Value], _: GradientFn) -> Result<Vec<Value>> {
+        outputs.iter().map(|output| self.op("Identity", &[output], &[])).collect()
+    }
+}
+
+impl fmt::Debug for Eager {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Eager")
+            .field("library", &self.library)
+            .field("executor", &self.executor)
+            .finish_non_exhaustive()
+    }
+}

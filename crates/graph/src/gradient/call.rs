@@ -1,0 +1,123 @@
+//! Gradients through calls of functions.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use foldhash::HashMap;
+use opdock_host::{Error, Result};
+
+use super::{Backward, GradientFn, Tape};
+use crate::context::borrowed;
+use crate::graph::Operator;
+use crate::{Context, Function, Graph, Library, Node, Tracer, Value, trace};
+
+/// Starts the name of each function that stands for a use of [`Context::custom_gradient`] in a graph.
+pub(super) const MARKER: &str = "CustomGradient";
+
+/// The ops with effects that can be run a second time for a gradient.
+const REPEATABLE: [&str; 3] = ["ReadVariableOp", "VarHandleOp", "Assert"];
+
+/// Runs the body of a function op by op, so that a tape sees each.
+pub(super) fn inline(context: &dyn Context, function: &Function, inputs: &[&Value]) -> Result<Vec<Value>> {
+    let shapes = inputs.iter().map(|input| Ok((input.dtype(), input.shape()?))).collect::<Result<Vec<_>>>()?;
+    function.check_inputs(shapes.into_iter())?;
+    let mut values: HashMap<_, _> =
+        function.inputs().iter().zip(inputs).map(|(at, &input)| (*at, input.clone())).collect();
+    for node in function.body().nodes() {
+        let inputs: Vec<_> = node.inputs().iter().map(|input| &values[input]).collect();
+        let outputs = match (node.operator(), node.constant()) {
+            (_, Some(constant)) => Ok(vec![constant.clone().into()]),
+            (Operator::Kernel(_), _) => context.execute(node.op(), &inputs, &node.host_attrs()),
+            (Operator::Call(callee, _), _) => context.call(callee, &inputs),
+            (Operator::Placeholder(_) | Operator::WithDefault(_), _) => Ok(inputs.into_iter().cloned().collect()),
+        };
+        let in_function = |error| node.blame(error).context(format_args!("function '{}'", function.name()));
+        values.extend(node.outputs().zip(outputs.map_err(in_function)?));
+    }
+    Ok(function.outputs().iter().map(|output| values[output].clone()).collect())
+}
+
+/// A call gives out none of the values inside it, so its gradient is another function, which computes them again.
+pub(super) fn apply(step: &Backward, function: &Function) -> Result<Vec<Option<Value>>> {
+    if is_marker(function.name()) {
+        return Err(Error::not_found("its custom gradient stayed in the library in which it was traced"));
+    }
+    if let Some(node) = unrepeatable(function) {
+        let problem = format!("it would have to run {} again, which has effects; a tape can record it", node.op());
+        return Err(node.blame(Error::unimplemented(problem)));
+    }
+    let library = step.context.library();
+    let tracer = Tracer::new(&Graph::with_library(library));
+    let arguments: Vec<_> = step.inputs.iter().chain(step.output_gradients.iter().flatten()).collect();
+    let parameters = arguments.iter().map(|value| tracer.parameter(&value.spec()?)).collect::<Result<Vec<_>>>()?;
+    let (inputs, seeds) = parameters.split_at(step.inputs.len());
+
+    let tape = Tape::new(&tracer);
+    let sources: Vec<_> =
+        inputs.iter().zip(step.wanted).filter_map(|(input, wanted)| wanted.then_some(input)).collect();
+    sources.iter().for_each(|source| tape.watch(source));
+    let outputs = inline(&tape, function, &borrowed(inputs))?;
+    let targets: Vec<_> =
+        outputs.iter().zip(step.output_gradients).filter_map(|(y, dy)| dy.as_ref().map(|_| y)).collect();
+    let inside = tape.gradient_with(&targets, &borrowed(seeds), &sources)?;
+
+    let results: Vec<_> = inside.iter().flatten().cloned().collect();
+    let gradient = tracer.finish(&free_name(library, &format!("{}_gradient", function.name())), &results)?;
+    let (mut inside, mut results) = (inside.into_iter(), step.context.call(&gradient, &arguments)?.into_iter());
+    let mut next = || inside.next().flatten().and_then(|_| results.next());
+    Ok(step.wanted.iter().map(|wanted| wanted.then(&mut next).flatten()).collect())
+}
+
+fn unrepeatable(function: &Function) -> Option<Node> {
+    function.body().nodes().into_iter().filter(Node::is_stateful).find_map(|node| match node.function() {
+        Some(callee) => unrepeatable(callee),
+        None => (!REPEATABLE.contains(&node.op())).then_some(node),
+    })
+}
+
+/// Calls a function that takes the inputs and the outputs' gradients, and gives the inputs' gradients.
+pub(super) fn apply_noted(step: &Backward, gradient: &Function) -> Result<Vec<Option<Value>>> {
+    let seeds = (0..step.outputs.len()).map(|index| step.output_gradient(index)).collect::<Result<Vec<_>>>()?;
+    let results = step.context.call(gradient, &step.inputs.iter().chain(&seeds).collect::<Vec<_>>())?;
+    Ok(results.into_iter().map(Some).collect())
+}
+
+/// Puts a custom gradient into a graph: a function that takes `inputs` and `outputs`, gives the latter, and has `rule`.
+pub(crate) fn mark_custom(
+    tracer: &Tracer,
+    inputs: &[&Value],
+    outputs: &[&Value],
+    rule: GradientFn,
+) -> Result<Vec<Value>> {
+    let (library, count) = (tracer.library(), inputs.len());
+    let stopped = outputs.iter().map(|output| tracer.op("StopGradient", &[output], &[])).collect::<Result<Vec<_>>>()?;
+    let arguments: Vec<_> = inputs.iter().copied().chain(&stopped).collect();
+    let specs = arguments.iter().map(|argument| argument.spec()).collect::<Result<Vec<_>>>()?;
+    let marker = trace(tracer, &free_name(library, MARKER), &specs, |_, all| Ok(all[count..].to_vec()))?;
+    let of_inputs = move |step: &Backward| {
+        let (inputs, wanted) = (&step.inputs[..count], &step.wanted[..count]);
+        let mut gradients = rule(&Backward { inputs, wanted, resolved_attrs: Default::default(), ..*step })?;
+        gradients.extend(step.outputs.iter().map(|_| None));
+        Ok(gradients)
+    };
+    library.set_gradient_fn(marker.name(), Arc::new(of_inputs))?;
+    tracer.call(&marker, &arguments)
+}
+
+pub(super) fn is_marker(function: &str) -> bool {
+    function
+        .strip_prefix(MARKER)
+        .and_then(|rest| rest.strip_prefix('_'))
+        .is_some_and(|rest| rest.parse::<usize>().is_ok())
+}
+
+/// Numbers are not used twice in a process, so that a function can go into another library with those that it calls.
+fn free_name(library: &Library, stem: &str) -> String {
+    static NUMBER: AtomicUsize = AtomicUsize::new(0);
+    loop {
+        let name = format!("{stem}_{}", NUMBER.fetch_add(1, Ordering::Relaxed));
+        if !library.contains(&name) {
+            return name;
+        }
+    }
+}

@@ -1,0 +1,25 @@
+//! Reverse-mode gradients. A [`Tape`] and a graph both give a list of recorded ops to one backward pass, which finds each
+//! op's rule among the custom gradients, the gradient ops that plugins declare, and the table of the standard ops.
+
+mod backward;
+mod call;
+mod declared;
+mod method;
+mod pass;
+mod rules;
+mod sizes;
+mod symbolic;
+mod tape;
+mod term;
+
+use opdock_host::DType;
+
+pub use self::backward::{Backward, GradientFn};
+pub(crate) use self::call::mark_custom;
+pub use self::tape::Tape;
+
+/// Whether a gradient flows through values of this type. That of a resource is the gradient of the variable in it.
+fn is_differentiable(dtype: DType) -> bool {
+    use DType as D;
+    matches!(dtype, D::F16 | D::BF16 | D::F32 | D::F64 | D::COMPLEX64 | D::COMPLEX128 | D::RESOURCE)
+}

@@ -1,0 +1,162 @@
+//! The tape: a context that records what it runs.
+
+use std::cell::RefCell;
+use std::fmt;
+use std::rc::Rc;
+
+use foldhash::HashSet;
+use opdock_host::{AttrValue, DType, Error, Result};
+use opdock_plugin_api::ensure;
+
+use super::pass::{Ends, Record};
+use super::{GradientFn, call, is_differentiable};
+use crate::context::{called_function, cloned, owned};
+use crate::value::Identity;
+use crate::{Context, Function, Library, Value};
+
+/// A context that hands each op on to another, and records those that depend on a watched value or on a variable.
+///
+/// Gradients are computed in that other context. If it is a tape too, they can be differentiated in turn.
+///
+/// ```
+/// use opdock_graph::{Context, Eager, Tape, Value};
+///
+/// let host = opdock_host::Host::new();
+/// host.link("opdock_std", opdock_std_kernels::register)?;
+/// let (eager, x) = (Eager::new(&host), Value::scalar(3.0_f32));
+///
+/// let tape = Tape::new(&eager);
+/// tape.watch(&x);
+/// let y = tape.op("Square", &[&x], &[])?;
+/// let dx = tape.gradient(&[&y], &[&x])?.remove(0).expect("y depends on x");
+/// assert_eq!(dx.tensor()?.scalar::<f32>()?, 6.0);
+/// # Ok::<(), opdock_host::Error>(())
+/// ```
+pub struct Tape<'c> {
+    context: &'c dyn Context,
+    is_persistent: bool,
+    /// `None` once it is spent.
+    recording: RefCell<Option<Recording>>,
+}
+
+#[derive(Default)]
+struct Recording {
+    records: Vec<Rc<Record>>,
+    /// Held, as the records hold their outputs, so that no other value takes over an identity in `tracked`.
+    watched: Vec<Value>,
+    tracked: HashSet<Identity>,
+}
+
+impl<'c> Tape<'c> {
+    /// A tape for one call of [`gradient`](Self::gradient), which frees each recorded value as soon as it is past it.
+    pub fn new(context: &'c dyn Context) -> Tape<'c> {
+        Tape { context, is_persistent: false, recording: RefCell::new(Some(Recording::default())) }
+    }
+
+    /// A tape for any number of gradients, which keeps the recorded values until it is dropped.
+    pub fn persistent(context: &'c dyn Context) -> Tape<'c> {
+        Tape { is_persistent: true, ..Tape::new(context) }
+    }
+
+    /// Records the ops that use `value` from now on, and those that use their results.
+    pub fn watch(&self, value: &Value) {
+        if let Some(recording) = &mut *self.recording.borrow_mut()
+            && recording.tracked.insert(value.identity())
+        {
+            recording.watched.push(value.clone());
+        }
+    }
+
+    /// The gradient of the sum of all elements of `targets`, with respect to each source.
+    ///
+    /// A source is a watched value, one that was computed from such, or the handle of a variable. It gets `None` if no
+    /// gradient flows to it. An op on the way that has no gradient is an error.
+    pub fn gradient(&self, targets: &[&Value], sources: &[&Value]) -> Result<Vec<Option<Value>>> {
+        self.differentiate(Ends::new(targets, None, sources)?)
+    }
+
+    /// [`gradient`](Self::gradient) with each target multiplied by its seed, which has its type and shape.
+    pub fn gradient_with(
+        &self,
+        targets: &[&Value],
+        seeds: &[&Value],
+        sources: &[&Value],
+    ) -> Result<Vec<Option<Value>>> {
+        self.differentiate(Ends::new(targets, Some(seeds), sources)?)
+    }
+
+    fn differentiate(&self, ends: Ends) -> Result<Vec<Option<Value>>> {
+        if self.recording.borrow().is_none() {
+            return Err(Error::failed_precondition("the tape has given its gradient; Tape::persistent gives several"));
+        }
+        for (index, source) in ends.sources.iter().enumerate() {
+            ensure!(self.tracks(&[source]), "source {index} is not watched; watch it before the ops that use it");
+        }
+        let records = match self.is_persistent {
+            true => self.recording.borrow().as_ref().map(|recording| recording.records.clone()),
+            false => self.recording.take().map(|recording| recording.records),
+        };
+        ends.differentiate(self.context, records.unwrap_or_default())
+    }
+
+    fn tracks(&self, values: &[&Value]) -> bool {
+        let is_in = |recording: &Recording, value: &Value| {
+            value.dtype() == DType::RESOURCE || recording.tracked.contains(&value.identity())
+        };
+        self.recording.borrow().as_ref().is_some_and(|recording| values.iter().any(|value| is_in(recording, value)))
+    }
+
+    /// `describe` fills in the record, if one is needed.
+    fn record(&self, inputs: &[&Value], outputs: Vec<Value>, describe: impl FnOnce(Record) -> Record) -> Vec<Value> {
+        let results = || outputs.iter().filter(|output| is_differentiable(output.dtype()));
+        if results().next().is_some()
+            && self.tracks(inputs)
+            && let Some(recording) = &mut *self.recording.borrow_mut()
+        {
+            let record = describe(Record { inputs: cloned(inputs), outputs: outputs.clone(), ..Record::default() });
+            recording.records.push(Rc::new(record));
+            recording.tracked.extend(results().map(Value::identity));
+        }
+        outputs
+    }
+}
+
+impl Context for Tape<'_> {
+    fn library(&self) -> &Library {
+        self.context.library()
+    }
+
+    fn execute(&self, op: &str, inputs: &[&Value], attrs: &[(&str, AttrValue)]) -> Result<Vec<Value>> {
+        if let Some(function) = called_function(self.library(), op, attrs)? {
+            return self.call(&function, inputs);
+        }
+        let describe =
+            |record| Record { op: op.into(), schema: self.host().op(op).ok(), attrs: owned(attrs), ..record };
+        Ok(self.record(inputs, self.context.execute(op, inputs, attrs)?, describe))
+    }
+
+    /// A function without a gradient of its own is run op by op. Its gradient then uses the values that it really had,
+    /// whatever effects it has, and reaches the variables that it holds.
+    fn call(&self, function: &Function, inputs: &[&Value]) -> Result<Vec<Value>> {
+        let (library, name) = (self.library(), function.name());
+        let may_read_variables = function.is_stateful() && self.recording.borrow().is_some();
+        let has_own = library.gradient_fn(name).is_some() || library.gradient(name).is_some() || call::is_marker(name);
+        if !has_own && (may_read_variables || self.tracks(inputs)) {
+            return call::inline(self, function, inputs);
+        }
+        let describe = |record| Record { op: name.into(), function: Some(function.clone()), ..record };
+        Ok(self.record(inputs, self.context.call(function, inputs)?, describe))
+    }
+
+    fn custom_gradient(&self, inputs: &[&Value], outputs: &[&Value], rule: GradientFn) -> Result<Vec<Value>> {
+        let outputs = self.context.custom_gradient(inputs, outputs, rule.clone())?;
+        Ok(self.record(inputs, outputs, |record| Record { op: call::MARKER.into(), custom: Some(rule), ..record }))
+    }
+}
+
+impl fmt::Debug for Tape<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let records = self.recording.borrow().as_ref().map(|recording| recording.records.len());
+        f.debug_struct("Tape").field("is_persistent", &self.is_persistent).field("records", &records).finish()
+    }
+}
