@@ -6,6 +6,7 @@ from pathlib import Path
 
 import cloud
 import dispatch
+import eager
 import files
 import kernels
 import model
@@ -13,6 +14,7 @@ from harness import Setting
 
 SUITES = {
     "dispatch": dispatch.run,
+    "eager": eager.run,
     "rms-norm": kernels.rms_norm,
     "ops": kernels.standard_ops,
     "model": model.run,

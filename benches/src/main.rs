@@ -3,6 +3,7 @@
 //! Plugins come from `OPDOCK_PLUGIN_PATH`. The Python beside this crate runs it in turn with each peer.
 
 mod dispatch;
+mod eager;
 mod files;
 mod kernels;
 
@@ -14,6 +15,7 @@ fn main() -> Result<()> {
     let args: Vec<_> = std::env::args().skip(1).collect();
     let result = match &args.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         ["dispatch", case] => dispatch::measure(case),
+        ["eager", case] => eager::measure(case),
         ["files", case, path, args @ ..] => files::measure(case, path, args),
         ["kernel", threads, op, args @ ..] => kernels::measure(&host(parse(threads)?)?, op, args),
         _ => Err(unknown(&args.join(" "))),
