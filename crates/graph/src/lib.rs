@@ -20,6 +20,7 @@
 
 mod context;
 mod eager;
+mod exchange;
 mod function;
 mod gradient;
 mod graph;
@@ -31,6 +32,9 @@ mod value;
 
 pub use crate::context::Context;
 pub use crate::eager::{Eager, Executor, Variable};
+pub use opdock_tensorflow_proto as proto;
+
+pub use crate::exchange::ImportOptions;
 pub use crate::function::{Function, FunctionBuilder, Library};
 pub use crate::gradient::{Backward, GradientFn, Tape};
 pub use crate::graph::{Graph, Node, NodeBuilder, NodeId, Output};

@@ -70,7 +70,7 @@ fn a_function_is_cut_out_of_a_graph_and_does_not_change_with_it() {
     assert_fails(start().finish(), invalid, &["function 'f'", "placeholder 'x'"]);
     assert_fails(start().inputs([middle, middle]).finish(), invalid, &["'Neg:0' is an input twice"]);
     assert_fails(start().inputs([middle]).nodes([y.node]).finish(), invalid, &["needs 'Const'"]);
-    assert_fails(start().inputs([middle]).output_names(["Y"]).finish(), invalid, &["'Y'", "lower case"]);
+    assert_fails(start().inputs([middle]).output_names(["y:0"]).finish(), invalid, &["'y:0'"]);
 
     let function = start().inputs([middle]).output_names(["y"]).finish().unwrap();
     graph.rewire(y.node, 1, middle).unwrap();

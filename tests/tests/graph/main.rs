@@ -1,7 +1,9 @@
 //! Graphs, sessions, functions and gradients, over the standard ops and real plugins.
 
+mod bad_input;
 mod building;
 mod eager;
+mod exchange;
 mod functions;
 mod gradients;
 mod rule_cases;

@@ -2,6 +2,7 @@
 
 mod bench;
 mod fs;
+mod graph;
 mod ops;
 mod plugins;
 mod run;
@@ -25,6 +26,9 @@ pub(crate) enum Command {
     /// Work with files on any scheme
     #[command(subcommand)]
     Fs(fs::Fs),
+    /// Run or describe a TensorFlow GraphDef
+    #[command(subcommand)]
+    Graph(graph::GraphCommand),
 }
 
 impl Command {
@@ -35,6 +39,7 @@ impl Command {
             Command::Ops(command) => command.execute(host, out),
             Command::Plugins(command) => command.execute(host, out),
             Command::Fs(command) => command.execute(host, out),
+            Command::Graph(command) => command.execute(host, out),
         }
     }
 }

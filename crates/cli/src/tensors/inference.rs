@@ -40,7 +40,7 @@ impl<'a> Inputs<'a> {
                 inputs.push(Input {
                     arg,
                     variable,
-                    source: read_input(host, arg, value).map_err(|error| in_input(arg, error))?,
+                    source: read_input(host, &arg.dtype, value).map_err(|error| in_input(arg, error))?,
                 });
             }
         }
@@ -118,8 +118,16 @@ impl<'a> Inputs<'a> {
     }
 }
 
-fn read_input<'a>(host: &Host, arg: &ArgSchema, value: &'a FsPath) -> Result<Source<'a>> {
-    match arg.dtype {
+/// Reads a tensor file, or a literal of this type.
+pub(crate) fn read_as(host: &Host, dtype: DType, value: &FsPath) -> Result<Tensor> {
+    match read_input(host, &ArgType::Fixed(dtype), value)? {
+        Source::File(tensor) => Ok(tensor),
+        Source::Literal(literal) => literal.to_tensor(dtype),
+    }
+}
+
+fn read_input<'a>(host: &Host, dtype: &ArgType, value: &'a FsPath) -> Result<Source<'a>> {
+    match dtype {
         ArgType::Fixed(DType::RESOURCE) => Err(Error::invalid_argument(
             "it is a resource, which no literal or file can stand for; call this op from a program that embeds the host",
         )),

@@ -42,7 +42,7 @@ impl<'g> FunctionBuilder<'g> {
         self
     }
 
-    /// Names the outputs, in lower case. Without this, they are named after their nodes.
+    /// Names the outputs, with letters, digits and underscores. Without this, they are named after their nodes.
     pub fn output_names(self, names: impl IntoIterator<Item: Into<String>>) -> Self {
         FunctionBuilder { output_names: Some(names.into_iter().map(Into::into).collect()), ..self }
     }
@@ -184,7 +184,7 @@ impl ArgumentNames {
     fn reserve<'a>(&mut self, names: &'a [String], count: usize) -> Result<&'a [String]> {
         ensure!(names.len() == count, "it has {count} outputs, but {} names for them", names.len());
         for name in names {
-            ensure!(*name == plain(name), "the name of the output '{name}' has to be in lower case, like y_1");
+            ensure!(name.to_ascii_lowercase() == plain(name), "the name '{name}' of an output has to be like y_1");
             ensure!(self.taken.insert(name.clone()), "two outputs are named '{name}'");
         }
         Ok(names)

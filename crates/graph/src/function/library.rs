@@ -8,7 +8,9 @@ use opdock_host::{Error, Host, Result};
 use opdock_plugin_api::ensure;
 
 use super::Function;
+use crate::exchange::instantiate;
 use crate::graph::is_op;
+use crate::proto::{FunctionDef, FunctionDefLibrary};
 use crate::{GradientFn, sync};
 
 /// The functions that can be called by name, like the ops of a host. Clones are the same library.
@@ -18,11 +20,19 @@ pub struct Library {
     contents: Arc<RwLock<Contents>>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Contents {
-    functions: BTreeMap<String, Function>,
+    functions: BTreeMap<String, Entry>,
     gradients: BTreeMap<String, String>,
     gradient_fns: BTreeMap<String, GradientFn>,
+}
+
+/// It has at least one of the two.
+#[derive(Clone)]
+struct Entry {
+    /// An imported function is made when it is first asked for.
+    function: Option<Function>,
+    imported: Option<Arc<FunctionDef>>,
 }
 
 impl Library {
@@ -38,12 +48,8 @@ impl Library {
 
     /// Adds a function. Adding the same one again does nothing, but no op and no other function may have its name.
     pub fn add(&self, function: &Function) -> Result<()> {
-        let name = function.name();
-        ensure!(!is_op(&self.host, name), "function '{name}' has the name of an op");
-        let mut contents = sync::write(&self.contents);
-        let known = contents.functions.entry(name.into()).or_insert_with(|| function.clone());
-        ensure!(known.is(function), "the library already has another function '{name}'");
-        Ok(())
+        let entry = Entry { function: Some(function.clone()), imported: None };
+        sync::write(&self.contents).add(&self.host, function.name(), entry)
     }
 
     /// Takes a function out, with the note of its gradient. Nodes that call it keep it.
@@ -74,12 +80,10 @@ impl Library {
     /// and gives the gradients of its inputs.
     pub fn set_gradient(&self, function: &str, gradient: &str) -> Result<()> {
         let mut contents = sync::write(&self.contents);
-        if let Some(name) = [function, gradient].into_iter().find(|name| !contents.functions.contains_key(*name)) {
-            return Err(missing(name));
+        match [function, gradient].into_iter().find(|name| !contents.functions.contains_key(*name)) {
+            Some(name) => Err(missing(name)),
+            None => contents.set_gradient(function, gradient),
         }
-        let known = contents.gradients.entry(function.into()).or_insert_with(|| gradient.into());
-        ensure!(known == gradient, "function '{function}' already has the gradient '{known}'");
-        Ok(())
     }
 
     /// The name of the function that was noted as the gradient of this one.
@@ -101,7 +105,90 @@ impl Library {
     }
 
     pub(crate) fn find(&self, name: &str) -> Result<Option<Function>> {
-        Ok(sync::read(&self.contents).functions.get(name).cloned())
+        self.find_for(name, &[])
+    }
+
+    /// `callers` are the functions that wait for this one to be made, outermost first.
+    pub(crate) fn find_for(&self, name: &str, callers: &[&str]) -> Result<Option<Function>> {
+        let entry = sync::read(&self.contents).functions.get(name).cloned();
+        let Some(Entry { function: None, imported: Some(def) }) = &entry else {
+            return Ok(entry.and_then(|entry| entry.function));
+        };
+        let function = instantiate(self, def, callers)?;
+        // Meanwhile another thread may have made it too, or replaced it.
+        Ok(Some(match sync::write(&self.contents).functions.get_mut(name) {
+            Some(entry) if entry.is_from(def) => entry.function.get_or_insert(function).clone(),
+            _ => function,
+        }))
+    }
+
+    /// The definition of an imported function that nobody has asked for yet.
+    pub(crate) fn unchecked(&self, name: &str) -> Option<Arc<FunctionDef>> {
+        sync::read(&self.contents).functions.get(name).filter(|entry| entry.function.is_none())?.imported.clone()
+    }
+
+    /// Another library, with the contents of this one and of `def`.
+    pub(crate) fn stage(&self, def: &FunctionDefLibrary) -> Result<Library> {
+        let mut contents = sync::read(&self.contents).clone();
+        for function in &def.function {
+            let entry = Entry { function: None, imported: Some(Arc::new(function.clone())) };
+            contents.add(&self.host, &function.signature.name, entry)?;
+        }
+        def.gradient.iter().try_for_each(|pair| contents.set_gradient(&pair.function_name, &pair.gradient_func))?;
+        Ok(Library { host: self.host.clone(), contents: Arc::new(RwLock::new(contents)) })
+    }
+
+    /// Adds all that `staged` has, or nothing.
+    pub(crate) fn merge(&self, staged: &Library) -> Result<()> {
+        let (mut contents, staged) = (sync::write(&self.contents), sync::read(&staged.contents));
+        let mut merged = contents.clone();
+        staged.functions.iter().try_for_each(|(name, entry)| merged.add(&self.host, name, entry.clone()))?;
+        staged.gradients.iter().try_for_each(|(function, gradient)| merged.set_gradient(function, gradient))?;
+        *contents = merged;
+        Ok(())
+    }
+}
+
+impl Contents {
+    fn add(&mut self, host: &Host, name: &str, entry: Entry) -> Result<()> {
+        let Some(known) = self.functions.get_mut(name) else {
+            ensure!(!is_op(host, name), "function '{name}' has the name of an op");
+            self.functions.insert(name.into(), entry);
+            return Ok(());
+        };
+        ensure!(known.is_same(&entry), "the library already has another function '{name}'");
+        known.function = known.function.take().or(entry.function);
+        Ok(())
+    }
+
+    fn set_gradient(&mut self, function: &str, gradient: &str) -> Result<()> {
+        let known = self.gradients.entry(function.into()).or_insert_with(|| gradient.into());
+        ensure!(known == gradient, "function '{function}' already has the gradient '{known}'");
+        Ok(())
+    }
+}
+
+impl Entry {
+    fn is_from(&self, def: &Arc<FunctionDef>) -> bool {
+        self.imported.as_ref().is_some_and(|own| Arc::ptr_eq(own, def))
+    }
+
+    fn is_same(&self, other: &Entry) -> bool {
+        if let (Some(own), Some(others)) = (&self.function, &other.function) {
+            // Equal definitions would not do: floats are rounded in them, and callees are mere names.
+            return own.is(others) || other.imported.as_ref().is_some_and(|def| self.is_from(def));
+        }
+        let have_same_def = || {
+            let others: Vec<_> = other.defs().collect();
+            self.defs().any(|own| others.contains(&own))
+        };
+        other.imported.as_ref().is_some_and(|def| self.is_from(def)) || have_same_def()
+    }
+
+    /// As it was imported, and as it would be exported.
+    fn defs(&self) -> impl Iterator<Item = FunctionDef> {
+        let exported = self.function.iter().filter_map(|function| function.to_def().ok());
+        self.imported.as_deref().cloned().into_iter().chain(exported).map(FunctionDef::with_sorted_maps)
     }
 }
 

@@ -141,7 +141,7 @@ impl Function {
     }
 
     #[cold]
-    fn blame(&self, error: Error) -> Error {
+    pub(crate) fn blame(&self, error: Error) -> Error {
         error.context(format_args!("function '{}'", self.name()))
     }
 }

@@ -62,6 +62,10 @@ impl Store {
         };
         for (index, shape) in &node.0.declared {
             ensure!(*index < specs.len(), "it is given a shape for output {index}, but has {} outputs", specs.len());
+            // What TensorFlow says of a resource may describe the variable and not the handle.
+            if specs[*index].dtype == DType::RESOURCE {
+                continue;
+            }
             let merged = specs[*index].shape.merge(shape);
             specs[*index].shape = merged.map_err(|error| error.context(format_args!("output {index}")))?;
         }

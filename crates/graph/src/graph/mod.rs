@@ -17,7 +17,8 @@ use opdock_host::{AttrValue, DType, Error, Host, Result, Shape, Tensor, TensorSp
 pub use self::builder::NodeBuilder;
 pub(crate) use self::infer::check_fit;
 pub use self::node::{Node, NodeId, Output};
-pub(crate) use self::operator::{Operator, is_op};
+pub(crate) use self::operator::{Operator, PLACEHOLDER, is_op};
+pub(crate) use self::order::topological;
 pub(crate) use self::store::{Draft, Name, Store, check_name};
 use crate::{Function, Library, sync};
 
@@ -72,7 +73,7 @@ impl Graph {
 
     /// Adds a tensor that each run has to feed.
     pub fn placeholder(&self, name: &str, dtype: DType, shape: Shape) -> Result<Output> {
-        self.op(operator::PLACEHOLDER).name(name).attr("dtype", dtype).attr("shape", shape).output()
+        self.op(PLACEHOLDER).name(name).attr("dtype", dtype).attr("shape", shape).output()
     }
 
     /// Adds a `Const`, which is one of the standard ops.

@@ -1,6 +1,7 @@
 //! Nodes, and the small values that stand for a node or for one of its outputs.
 
 use std::fmt;
+use std::ops::Range;
 use std::sync::Arc;
 
 use opdock_host::{AttrValue, Error, OpSchema, Shape, Tensor, TensorSpec};
@@ -145,6 +146,33 @@ impl Node {
     /// The attributes in the form that the host takes.
     pub(crate) fn host_attrs(&self) -> Vec<(&str, AttrValue)> {
         self.attrs().map(|(name, value)| (name, value.clone())).collect()
+    }
+
+    /// The same outside a function, where a variable without a shared name takes that of its node and so outlasts a run.
+    pub(crate) fn session_attrs(&self) -> Vec<(&str, AttrValue)> {
+        let mut attrs = self.host_attrs();
+        if self.op() == "VarHandleOp" {
+            let unnamed = attrs.iter_mut().filter(|attr| **attr == ("shared_name", "".into()));
+            unnamed.for_each(|attr| attr.1 = self.name().into());
+        }
+        attrs
+    }
+
+    /// The name of each output in the schema of its op or function, with the indices of its tensors.
+    pub fn output_ranges(&self) -> impl Iterator<Item = (&str, Range<usize>)> {
+        let length = |attr: &str| match self.attr(attr) {
+            Some(AttrValue::Int(length)) => *length as usize,
+            Some(AttrValue::List(types)) => types.len(),
+            _ => 1,
+        };
+        let of_op = self.schema().into_iter().flat_map(|schema| &schema.outputs);
+        let of_function =
+            self.function().filter(|_| self.schema().is_none()).into_iter().flat_map(Function::output_names);
+        let lengths = of_op.map(move |arg| (&arg.name, arg.length_attr().map_or(1, length)));
+        lengths.chain(of_function.map(|name| (name, 1))).scan(0, |end, (name, length)| {
+            *end += length;
+            Some((name.as_str(), *end - length..*end))
+        })
     }
 
     /// The tensor of a `Const`.

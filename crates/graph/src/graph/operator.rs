@@ -6,7 +6,7 @@ use opdock_host::{AttrValue, Code, Error, Host, OpSchema, Result};
 
 use crate::Function;
 
-pub(super) const PLACEHOLDER: &str = "Placeholder";
+pub(crate) const PLACEHOLDER: &str = "Placeholder";
 const WITH_DEFAULT: &str = "PlaceholderWithDefault";
 
 static EXECUTOR_OPS: LazyLock<[Arc<OpSchema>; 4]> = LazyLock::new(|| {

@@ -10,9 +10,10 @@ use opdock_plugin_api::ensure;
 use super::node::NodeData;
 use super::order::topological;
 use super::{Node, NodeId, Operator, Output};
+use crate::proto::GraphDef;
 
 /// The most nodes in a graph, and the most tensors.
-pub(crate) const MAX_SIZE: usize = 1 << 24;
+const MAX_SIZE: usize = GraphDef::MAX_NODES;
 
 pub(crate) enum Name {
     Exactly(String),

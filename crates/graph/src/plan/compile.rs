@@ -20,17 +20,16 @@ pub(crate) struct Request<'a> {
 /// The kernel of each stateful node, which keeps its state from one plan to the next.
 pub(crate) struct StatefulKernels {
     by_node: HashMap<NodeId, PreparedOp>,
-    /// Whether a variable without a shared name takes that of its node, and so outlasts the run.
-    names_variables: bool,
+    is_of_session: bool,
 }
 
 impl StatefulKernels {
     pub(crate) fn of_session() -> StatefulKernels {
-        StatefulKernels { by_node: HashMap::default(), names_variables: true }
+        StatefulKernels { by_node: HashMap::default(), is_of_session: true }
     }
 
     pub(crate) fn of_function() -> StatefulKernels {
-        StatefulKernels { by_node: HashMap::default(), names_variables: false }
+        StatefulKernels { by_node: HashMap::default(), is_of_session: false }
     }
 }
 
@@ -123,11 +122,7 @@ impl<'a> Compiler<'a> {
             return Ok(op.clone());
         }
         let types = node.inputs().iter().map(|input| Ok(self.store.spec(*input)?.dtype)).collect::<Result<Vec<_>>>()?;
-        let mut attrs = node.host_attrs();
-        if self.stateful.names_variables && node.op() == "VarHandleOp" {
-            let unnamed = attrs.iter_mut().filter(|attr| **attr == ("shared_name", "".into()));
-            unnamed.for_each(|attr| attr.1 = node.name().into());
-        }
+        let attrs = if self.stateful.is_of_session { node.session_attrs() } else { node.host_attrs() };
         let op = self.plan.host.prepare(node.op(), &types, &attrs)?;
         let results = op.outputs().map(|output| output.1);
         if !results.eq(node.specs().iter().map(|spec| spec.dtype)) {

@@ -172,7 +172,7 @@ impl ArgSchema {
     }
 
     /// The attribute that decides how many tensors it has.
-    fn length_attr(&self) -> Option<&str> {
+    pub fn length_attr(&self) -> Option<&str> {
         if let ArgType::ListAttr(attr) = &self.dtype { Some(attr) } else { self.number_attr.as_deref() }
     }
 }

@@ -1,0 +1,174 @@
+//! Makes nodes of `NodeDef`s, for a graph and for the body of a function alike.
+
+use foldhash::HashMap;
+use opdock_host::{AttrValue, Error, Result, Shape};
+use opdock_plugin_api::ensure;
+
+use super::{ImportOptions, OUTPUT_SHAPES};
+use crate::graph::{Draft, Name, Operator, Store, split_tensor_name, topological};
+use crate::proto::{self, AttrEntry, NodeDef, Value, node_name};
+use crate::{Library, Node, NodeId, Output};
+
+pub(super) struct Importer<'a> {
+    pub(super) library: &'a Library,
+    /// The functions whose bodies are being made, outermost first.
+    pub(super) callers: &'a [&'a str],
+    pub(super) options: &'a ImportOptions,
+    pub(super) has_old_placeholders: bool,
+}
+
+/// What the names in the defs stand for.
+struct Scope<'a> {
+    positions: HashMap<&'a str, usize>,
+    /// By position, for the nodes that have been made.
+    ids: Vec<Option<NodeId>>,
+    mapped: HashMap<(&'a str, usize), Output>,
+}
+
+impl Importer<'_> {
+    /// Gives the node for each def. After a failure, some may have been added.
+    pub(super) fn add(&self, store: &mut Store, defs: &[NodeDef]) -> Result<Vec<NodeId>> {
+        let mapped = self.options.inputs.iter().map(|(name, output)| (split_tensor_name(name), *output)).collect();
+        let mut scope = Scope { positions: HashMap::default(), ids: vec![None; defs.len()], mapped };
+        scope.positions.reserve(defs.len());
+        for (position, def) in defs.iter().enumerate() {
+            ensure!(scope.positions.insert(&def.name, position).is_none(), "two nodes are named '{}'", def.name);
+        }
+        for position in order(defs, &scope.positions)? {
+            let def = &defs[position];
+            let in_node = |error: Error| error.context(format_args!("node '{}'", def.name));
+            let (operator, draft) = self.describe(store, def, &scope).map_err(in_node)?;
+            let name = format!("{}{}", self.options.prefix, def.name);
+            let name = if self.options.renames { Name::Like(name) } else { Name::Exactly(name) };
+            scope.ids[position] = Some(store.add(name, operator, draft)?.id());
+        }
+        for (name, replacement) in &self.options.inputs {
+            let (node, index) = split_tensor_name(name);
+            let check = || {
+                let (old, new) = (store.spec(scope.node(node)?.output(index))?.dtype, store.spec(*replacement)?.dtype);
+                ensure!(old == new, "it is {old}, but its replacement is {new}");
+                Ok(())
+            };
+            check().map_err(|error| error.context(format_args!("the mapped input '{name}'")))?;
+        }
+        Ok(scope.ids.into_iter().flatten().collect())
+    }
+
+    fn describe(&self, store: &Store, def: &NodeDef, scope: &Scope) -> Result<(Operator, Draft)> {
+        let mut draft = Draft { device: def.device.clone(), ..Draft::default() };
+        let mut inherits_controls = false;
+        for input in &def.input {
+            if let Some(control) = input.strip_prefix('^') {
+                draft.controls.push(scope.node(control)?);
+            } else if let Some(replacement) = scope.mapped.get(&split_tensor_name(input)) {
+                draft.inputs.push(*replacement);
+                continue;
+            } else {
+                draft.inputs.extend(select(store.node(scope.node(node_name(input))?)?, input)?);
+            }
+            inherits_controls = true;
+        }
+        if !inherits_controls {
+            draft.controls.extend(&self.options.controls);
+        }
+
+        let callee = def.attr.iter().filter(|attr| attr.key == "f").flat_map(|attr| attr.value.functions()).next();
+        let callee = callee.map(|function| ("f".into(), AttrValue::Function(function.name.clone())));
+        let find = |name: &str| self.library.find_for(name, self.callers);
+        let operator = Operator::find(store.host(), &def.op, callee.as_slice(), find)?;
+        def.attr.iter().try_for_each(|attr| self.add_attr(&mut draft, &operator, attr))?;
+        Ok((operator, draft))
+    }
+
+    fn add_attr(&self, draft: &mut Draft, operator: &Operator, AttrEntry { key, value }: &AttrEntry) -> Result<()> {
+        let is_annotation = key.starts_with('_');
+        if !is_annotation && operator.schema().is_none_or(|schema| schema.attr(key).is_none()) {
+            // A later TensorFlow gives an op new attrs, whose defaults mean "as before". A GraphDef does not say what the
+            // defaults are, but a value that is switched on may well change the result.
+            ensure!(
+                is_switched_off(value),
+                "{} has no attr '{key}'; if its value is the default of a later TensorFlow, strip default attrs there",
+                operator.name()
+            );
+            return Ok(());
+        }
+        let mut value = match value.to_value() {
+            Err(_) if is_annotation => return Ok(()),
+            value => value.map_err(|error| error.context(format_args!("attr '{key}'")))?,
+        };
+        match (key.as_str(), &mut value) {
+            (OUTPUT_SHAPES, AttrValue::List(shapes)) => {
+                let shape = |(index, item): (usize, &AttrValue)| match item {
+                    AttrValue::Shape(shape) => Some((index, shape.clone())),
+                    _ => None,
+                };
+                draft.declared.extend(shapes.iter().enumerate().filter_map(shape));
+            }
+            ("_class", AttrValue::List(groups)) => groups.iter_mut().for_each(|group| self.add_prefix(group)),
+            ("shape", AttrValue::Shape(shape)) if self.has_old_placeholders && shape.rank() == Some(0) => {
+                if let Operator::Placeholder(_) = operator {
+                    *shape = Shape::unknown();
+                }
+            }
+            _ => {}
+        }
+        draft.attrs.push((key.clone(), value));
+        Ok(())
+    }
+
+    /// Keeps a request to be on the same device as another node pointing at that node.
+    fn add_prefix(&self, group: &mut AttrValue) {
+        const MARK: &[u8] = b"loc:@";
+        if let AttrValue::String(text) = group
+            && let Some(node) = text.strip_prefix(MARK)
+        {
+            *text = [MARK, self.options.prefix.as_bytes(), node].concat();
+        }
+    }
+}
+
+impl Scope<'_> {
+    fn node(&self, name: &str) -> Result<NodeId> {
+        let id = self.positions.get(name).and_then(|position| self.ids[*position]);
+        id.ok_or_else(|| Error::invalid_argument(format!("there is no node '{name}' to take an input from")))
+    }
+}
+
+/// The positions of the defs, each after those of its inputs.
+fn order(defs: &[NodeDef], positions: &HashMap<&str, usize>) -> Result<Vec<usize>> {
+    const SHOWN: usize = 10;
+    let edge = |def: usize, input: usize| Some(positions.get(node_name(defs[def].input.get(input)?)).copied());
+    topological(defs.len(), 0..defs.len(), edge).map_err(|cycle| {
+        let mut names: Vec<_> = cycle.iter().take(SHOWN).map(|def| format!("'{}'", defs[*def].name)).collect();
+        if cycle.len() > SHOWN {
+            names.push(format!("{} more", cycle.len() - SHOWN));
+        }
+        Error::invalid_argument(format!("node {0} is in a cycle: {1} <- {0}", names[0], names.join(" <- ")))
+    })
+}
+
+fn is_switched_off(value: &proto::AttrValue) -> bool {
+    match &value.value {
+        None | Some(Value::B(false) | Value::I(0) | Value::F(0.0)) => true,
+        Some(Value::S(text)) => text.is_empty(),
+        Some(Value::List(list)) => **list == proto::ListValue::default(),
+        Some(_) => false,
+    }
+}
+
+/// The outputs of `node` that an input stands for. Only `node:output` can be several.
+pub(super) fn select(node: &Node, input: &str) -> Result<impl Iterator<Item = Output> + use<>> {
+    let mut parts = input.splitn(3, ':').skip(1);
+    let one = |index: &str| index.parse().ok().and_then(|index: usize| Some(index..index.checked_add(1)?));
+    let named = |name: &str| node.output_ranges().find(|output| output.0 == name).map(|output| output.1);
+    let range = match (parts.next(), parts.next()) {
+        (None, _) => Some(0..1),
+        (Some(part), None) => one(part).or_else(|| named(part)),
+        (Some(name), Some(index)) => named(name)
+            .zip(index.parse().ok())
+            .and_then(|(mut all, index)| all.nth(index).map(|index| index..index + 1)),
+    };
+    let (id, missing) = (node.id(), || format!("it takes '{input}', but {} has no such output", node.op()));
+    let range = range.filter(|range| range.end <= node.specs().len());
+    Ok(range.ok_or_else(|| Error::invalid_argument(missing()))?.map(move |index| id.output(index)))
+}

@@ -1,0 +1,35 @@
+//! The protobuf messages of TensorFlow that opdock reads and writes, and their conversions to the host's types.
+//!
+//! Each message has TensorFlow's name and the fields that matter here. Decoding skips the others. A map is a list of
+//! entries, which is the same on the wire and takes far less memory.
+//!
+//! ```
+//! use opdock_host::Tensor;
+//! use opdock_tensorflow_proto::{Message, TensorProto};
+//!
+//! let tensor = Tensor::from_slice(&[2], &[1.5_f32, 2.5])?;
+//! let bytes = TensorProto::from_tensor(&tensor)?.encode_to_vec();
+//! assert_eq!(TensorProto::decode(&bytes[..]).unwrap().to_tensor()?, tensor);
+//! # Ok::<(), opdock_host::Error>(())
+//! ```
+
+#![forbid(unsafe_code)]
+
+mod attr;
+mod data_type;
+mod function;
+mod graph;
+mod shape;
+mod tensor;
+mod wire;
+
+pub use prost::Message;
+
+pub use crate::attr::{AttrEntry, AttrValue, ListValue, NameAttrList, Value};
+pub use crate::data_type::{dtype_from_number, dtype_number};
+pub use crate::function::{
+    ArgAttrEntry, ArgAttrs, ArgDef, AttrDef, FunctionDef, FunctionDefLibrary, GradientDef, NameEntry, OpDef,
+};
+pub use crate::graph::{GraphDef, NodeDef, VersionDef, node_name};
+pub use crate::shape::{Dim, TensorShapeProto};
+pub use crate::tensor::TensorProto;
