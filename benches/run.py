@@ -8,6 +8,7 @@ import cloud
 import dispatch
 import eager
 import files
+import graph
 import kernels
 import model
 from harness import Setting
@@ -18,6 +19,7 @@ SUITES = {
     "rms-norm": kernels.rms_norm,
     "ops": kernels.standard_ops,
     "model": model.run,
+    "graph": graph.run,
     "files": files.run,
     "cloud": cloud.run,
 }

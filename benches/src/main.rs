@@ -5,6 +5,7 @@
 mod dispatch;
 mod eager;
 mod files;
+mod graph;
 mod kernels;
 
 use std::time::{Duration, Instant};
@@ -17,6 +18,7 @@ fn main() -> Result<()> {
         ["dispatch", case] => dispatch::measure(case),
         ["eager", case] => eager::measure(case),
         ["files", case, path, args @ ..] => files::measure(case, path, args),
+        ["graph", file, input, output] => graph::measure(file, input, output),
         ["kernel", threads, op, args @ ..] => kernels::measure(&host(parse(threads)?)?, op, args),
         _ => Err(unknown(&args.join(" "))),
     };

@@ -3,6 +3,9 @@
 #[doc = include_str!("../../docs/embedding.md")]
 struct Embedding;
 
+#[doc = include_str!("../../docs/graphs.md")]
+struct Graphs;
+
 #[doc = include_str!("../../docs/kernels.md")]
 struct Kernels;
 

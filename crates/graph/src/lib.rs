@@ -30,10 +30,10 @@ mod sync;
 mod trace;
 mod value;
 
-pub use crate::context::Context;
-pub use crate::eager::{Eager, Executor, Variable};
 pub use opdock_tensorflow_proto as proto;
 
+pub use crate::context::Context;
+pub use crate::eager::{Eager, Executor, Variable};
 pub use crate::exchange::ImportOptions;
 pub use crate::function::{Function, FunctionBuilder, Library};
 pub use crate::gradient::{Backward, GradientFn, Tape};

@@ -1,6 +1,7 @@
 //! The `opdock` program, as a person at a shell meets it.
 
 mod files;
+mod graphs;
 mod manual;
 mod shell;
 mod transfers;

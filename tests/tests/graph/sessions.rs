@@ -1,7 +1,13 @@
 //! Feeds, fetches, targets, variables and memory.
 
+use std::alloc::{self, Layout};
+use std::ptr::NonNull;
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::SeqCst;
+
 use opdock_graph::{Graph, RunOptions, Session};
-use opdock_host::{Code, DType, Shape, Tensor};
+use opdock_host::{Allocator, Code, Context, DType, Device, Shape, Tensor};
 use opdock_tests::assert_fails;
 
 use crate::{apply, floats, host, input, values};
@@ -108,4 +114,42 @@ fn a_chain_works_in_one_buffer_but_never_in_a_tensor_that_somebody_holds() {
     }
     let address = feed.as_ptr();
     assert_eq!(session.run([(x, feed)], &[y]).unwrap()[0].as_ptr(), address);
+}
+
+/// Counts the blocks that are in use, and the most that ever were.
+#[derive(Default)]
+struct Counter {
+    live: AtomicUsize,
+    peak: AtomicUsize,
+}
+
+#[allow(unsafe_code)]
+// SAFETY: each block comes from the system's allocator, with the size that was asked for and an alignment of 64.
+unsafe impl Allocator for Counter {
+    fn device(&self) -> Device {
+        Device::CPU
+    }
+
+    fn allocate(&self, size: usize) -> opdock_host::Result<NonNull<u8>> {
+        self.peak.fetch_max(self.live.fetch_add(1, SeqCst) + 1, SeqCst);
+        // SAFETY: the size is never 0.
+        Ok(NonNull::new(unsafe { alloc::alloc(Layout::from_size_align(size, 64).unwrap()) }).unwrap())
+    }
+
+    unsafe fn deallocate(&self, block: NonNull<u8>, size: usize) {
+        self.live.fetch_sub(1, SeqCst);
+        // SAFETY: `allocate` made the block with this layout.
+        unsafe { alloc::dealloc(block.as_ptr(), Layout::from_size_align(size, 64).unwrap()) };
+    }
+}
+
+#[test]
+fn a_chain_that_cannot_work_in_place_holds_two_tensors_besides_its_feed() {
+    let graph = Graph::new(&host());
+    let x = input(&graph, "x");
+    let y = (0..50).fold(x, |value, _| apply(&graph, "Mul", &[value, value]));
+    let counter = Arc::new(Counter::default());
+    let session = Session::with_context(&graph, Context::new().with_allocator(counter.clone()));
+    assert_eq!(values(session.run([(x, floats(&[1.0; 1000]))], &[y]).unwrap()), [[1.0; 1000]]);
+    assert_eq!((counter.peak.load(SeqCst), counter.live.load(SeqCst)), (2, 0));
 }

@@ -1,0 +1,86 @@
+"""Sessions, beside `TF_SessionRun` on the same GraphDef."""
+
+import importlib.metadata
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import numpy.typing as npt
+
+from harness import Setting, Word, compare, heading, mebibytes, nanoseconds, number
+
+Floats = npt.NDArray[np.float32]
+QUIET = {"TF_CPP_MIN_LOG_LEVEL": "3"}
+
+
+def chain(path: Path, length: int, ops: tuple[str, ...] = ("Affine",)) -> Path:
+    """Writes a graph from `x` to `y` that takes `ops` in turn. No two `Affine` nodes have the same attrs."""
+    from tensorflow.core.framework import graph_pb2, types_pb2
+
+    graph = graph_pb2.GraphDef()
+    graph.node.add(name="x", op="Placeholder").attr["dtype"].type = types_pb2.DT_FLOAT
+    for index in range(length):
+        op, name = ops[index % len(ops)], "y" if index == length - 1 else f"n{index}"
+        inputs = [graph.node[-1].name] * (2 if op == "Mul" else 1)
+        node = graph.node.add(name=name, op=op, input=inputs)
+        node.attr["T"].type = types_pb2.DT_FLOAT
+        if op == "Affine":
+            node.attr["shift"].f = index + 1
+    path.write_bytes(graph.SerializeToString())
+    return path
+
+
+def run(setting: Setting) -> None:
+    # Only this suite pays for importing TensorFlow.
+    from tensorflow.core.protobuf import config_pb2
+
+    from transformer_block import freeze, transformer_block
+
+    folder = importlib.metadata.distribution("tensorflow-cpu").locate_file("tensorflow")
+    libraries = [f"-L{folder}", f"-Wl,-rpath,{folder}", "-l:libtensorflow_cc.so.2", "-l:libtensorflow_framework.so.2"]
+    client = setting.compile("tensorflow_session.c", f"-isystem{folder}/include", *libraries)
+    scratch = setting.scratch
+    defaults, inline = config_pb2.ConfigProto(), config_pb2.ConfigProto(inter_op_parallelism_threads=-1)
+    inline.graph_options.rewrite_options.disable_meta_optimizer = True
+    inline.graph_options.optimizer_options.opt_level = config_pb2.OptimizerOptions.L0
+
+    def beside_tensorflow(work: str, graph: Path, x: Floats, is_inline: bool, target: float, nodes: int = 1) -> None:
+        np.save(scratch / "x.npy", x)
+        x.tofile(scratch / "x.raw")
+        (scratch / "config.pb").write_bytes((inline if is_inline else defaults).SerializeToString())
+        ours = setting.ours("graph", graph, scratch / "x.npy", scratch / "y.npy", plugin="example_kernels")
+
+        def peer() -> float:
+            time = number(
+                client, graph, scratch / "config.pb", scratch / "x.raw", scratch / "y.raw", *x.shape, env=QUIET
+            )
+            expected = np.fromfile(scratch / "y.raw", np.float32)
+            np.testing.assert_allclose(np.load(scratch / "y.npy").ravel(), expected, rtol=0, atol=1e-4)
+            return time / nodes
+
+        name = "TensorFlow, inline, no Grappler" if is_inline else "TensorFlow's defaults"
+        compare(work, lambda: ours() / nodes, name, peer, target, rounds=5)
+
+    heading("Graphs")
+    scalar = np.array(1, np.float32)
+    beside_tensorflow("1,000 scalar `Affine` ops, per node", chain(scratch / "a.pb", 1000), scalar, True, 0.15, 1000)
+    beside_tensorflow("One `Affine` op", chain(scratch / "a.pb", 1), scalar, True, 0.15)
+    block = scratch / "block.pb"
+    block.write_bytes(freeze(transformer_block(384, 12), [None, None, 384]).SerializeToString())
+    for batch, tokens in [(8, 128), (1, 32)]:
+        x = np.random.default_rng(1).normal(size=(batch, tokens, 384)).astype(np.float32)
+        beside_tensorflow(f"A transformer block of width 384, {batch} x {tokens} tokens", block, x, False, 1.0)
+
+    cost = setting.compile("process_cost.c")
+    command: list[Word] = [setting.dist / "bin/opdock", "--plugin", setting.plugin("example_kernels"), "graph", "run"]
+    large = np.zeros(1 << 25, np.float32)
+    np.save(scratch / "x.npy", large)
+    mixed = chain(scratch / "a.pb", 99, ("Affine", "Tanh", "Mul"))
+    peak = partial(number, cost, "memory", 1, *command, mixed, "--feed", f"x={scratch}/x.npy", "--fetch", "y")
+    compare("99 large elementwise ops, peak memory", peak, "one tensor", lambda: large.nbytes, 3.0, mebibytes, 1)
+
+    def per_node(graph: Path, length: int) -> float:
+        return number(cost, "time", 1, *command, graph, "--feed", "x=1", "--fetch", "y") / length
+
+    long, short = (partial(per_node, chain(scratch / f"{length}.pb", length), length) for length in (10**6, 10**5))
+    compare("Import, run and drop 1,000,000 nodes, per node", long, "100,000 nodes", short, None, nanoseconds, 3)

@@ -1,0 +1,118 @@
+/* Runs a GraphDef from x to y through TF_SessionRun, writes y, and prints the nanoseconds per run:
+ * tensorflow_session GRAPH CONFIG X Y DIM...
+ * X and Y are files of bare floats. Affine is a kernel on TensorFlow's C API that works in place where it can. */
+#include <stdio.h>
+#include <string.h>
+
+/* ops.h uses these names, and declares only the tags. */
+typedef struct TF_DimensionHandle TF_DimensionHandle;
+typedef struct TF_OpDefinitionBuilder TF_OpDefinitionBuilder;
+typedef struct TF_ShapeHandle TF_ShapeHandle;
+typedef struct TF_ShapeInferenceContext TF_ShapeInferenceContext;
+#include <tensorflow/c/c_api.h>
+#include <tensorflow/c/kernels.h>
+#include <tensorflow/c/ops.h>
+
+#include "timing.h"
+
+enum { MAX_RANK = 8, MAX_BATCHES = 4096 };
+
+/* The graphs with Affine run on one thread, so one status serves all. */
+static TF_Status *status;
+
+static void check(void) {
+  if (TF_GetCode(status) == TF_OK) return;
+  fprintf(stderr, "%s\n", TF_Message(status));
+  exit(1);
+}
+
+static void *create_affine(TF_OpKernelConstruction *construction) {
+  float *attrs = malloc(2 * sizeof *attrs);
+  TF_OpKernelConstruction_GetAttrFloat(construction, "scale", &attrs[0], status);
+  TF_OpKernelConstruction_GetAttrFloat(construction, "shift", &attrs[1], status);
+  return attrs;
+}
+
+static void compute_affine(void *state, TF_OpKernelContext *context) {
+  TF_Tensor *x;
+  TF_GetInput(context, 0, &x, status);
+  int64_t dims[MAX_RANK], len = TF_TensorElementCount(x);
+  int rank = TF_NumDims(x), candidate = 0, forwarded;
+  for (int axis = 0; axis < rank; axis++) dims[axis] = TF_Dim(x, axis);
+  const float *attrs = state, *inputs = TF_TensorData(x);
+  /* The context keeps the elements alive, and a second handle would rule out working in place. */
+  TF_DeleteTensor(x);
+  TF_Tensor *y = TF_ForwardInputOrAllocateOutput(context, &candidate, 1, 0, dims, rank, &forwarded, status);
+  float *outputs = TF_TensorData(y);
+  for (int64_t i = 0; i < len; i++) outputs[i] = attrs[0] * inputs[i] + attrs[1];
+  TF_DeleteTensor(y);
+}
+
+static void register_affine(void) {
+  TF_OpDefinitionBuilder *op = TF_NewOpDefinitionBuilder("Affine");
+  TF_OpDefinitionBuilderAddInput(op, "x: T");
+  TF_OpDefinitionBuilderAddOutput(op, "y: T");
+  TF_OpDefinitionBuilderAddAttr(op, "T: {float}");
+  TF_OpDefinitionBuilderAddAttr(op, "scale: float = 1");
+  TF_OpDefinitionBuilderAddAttr(op, "shift: float = 0");
+  TF_OpDefinitionBuilderSetShapeInferenceFunction(op, TF_ShapeInferenceContextSetUnknownShape);
+  TF_RegisterOpDefinition(op, status);
+  check();
+  TF_RegisterKernelBuilder("Affine", TF_NewKernelBuilder("Affine", "CPU", create_affine, compute_affine, free), status);
+  check();
+}
+
+static TF_Buffer read_file(const char *path) {
+  FILE *file = fopen(path, "rb");
+  if (!file || fseek(file, 0, SEEK_END) != 0) abort();
+  size_t size = ftell(file);
+  void *bytes = malloc(size + 1);
+  rewind(file);
+  if (fread(bytes, 1, size, file) != size) abort();
+  fclose(file);
+  return (TF_Buffer){.data = bytes, .length = size};
+}
+
+static TF_Tensor *run(TF_Session *session, TF_Output feed, TF_Tensor *x, TF_Output fetch) {
+  TF_Tensor *y;
+  TF_SessionRun(session, NULL, &feed, &x, 1, &fetch, &y, 1, NULL, 0, NULL, status);
+  check();
+  return y;
+}
+
+int main(int argc, char **argv) {
+  int rank = argc - 5;
+  if (rank < 0 || rank > MAX_RANK) return 2;
+  status = TF_NewStatus();
+  register_affine();
+  TF_Buffer def = read_file(argv[1]), config = read_file(argv[2]), elements = read_file(argv[3]);
+  TF_Graph *graph = TF_NewGraph();
+  TF_GraphImportGraphDef(graph, &def, TF_NewImportGraphDefOptions(), status);
+  check();
+  TF_SessionOptions *options = TF_NewSessionOptions();
+  TF_SetConfig(options, config.data, config.length, status);
+  check();
+  TF_Session *session = TF_NewSession(graph, options, status);
+  check();
+
+  int64_t dims[MAX_RANK];
+  for (int axis = 0; axis < rank; axis++) dims[axis] = atoi(argv[5 + axis]);
+  TF_Tensor *x = TF_AllocateTensor(TF_FLOAT, dims, rank, elements.length);
+  memcpy(TF_TensorData(x), elements.data, elements.length);
+  TF_Output feed = {TF_GraphOperationByName(graph, "x"), 0}, fetch = {TF_GraphOperationByName(graph, "y"), 0};
+  TF_Tensor *y = run(session, feed, x, fetch);
+  FILE *result = fopen(argv[4], "wb");
+  if (!result || fwrite(TF_TensorData(y), TF_TensorByteSize(y), 1, result) != 1 || fclose(result) != 0) abort();
+
+  static double times[MAX_BATCHES];
+  size_t batches = 0;
+  int batch = rank == 0 ? 100 : 1;
+  TF_DeleteTensor(run(session, feed, x, fetch));
+  for (double start = now_ns(); (now_ns() - start < 250e6 || batches < 5) && batches < MAX_BATCHES;) {
+    double began = now_ns();
+    for (int i = 0; i < batch; i++) TF_DeleteTensor(run(session, feed, x, fetch));
+    times[batches++] = (now_ns() - began) / batch;
+  }
+  printf("%f\n", median(times, batches));
+  return 0;
+}
