@@ -6,14 +6,15 @@ use std::fmt;
 use foldhash::HashMap;
 use opdock_host::{AttrValue, Result, TensorSpec};
 
+use crate::context::called_function;
 use crate::gradient::mark_custom;
 use crate::value::Identity;
 use crate::{Context, Function, GradientFn, Graph, Library, Node, NodeBuilder, NodeId, Output, Value};
 
 /// Runs `body` once on traced values, and adds the ops that it used to the library of `context`, as a function.
 ///
-/// A tensor that `body` takes from elsewhere becomes a constant, through which no gradient flows. A variable stays that
-/// variable. Each call runs the ops with effects in the order in which `body` did.
+/// A tensor that `body` takes from elsewhere becomes a constant, which a tape still knows as that value. A variable
+/// stays that variable. Each call runs the ops with effects in the order in which `body` did.
 pub fn trace(
     context: &dyn Context,
     name: &str,
@@ -82,7 +83,8 @@ impl Tracer {
     /// Makes a function from the parameters to `outputs`, which also has each op of the graph that has effects.
     pub fn finish(self, name: &str, outputs: &[Value]) -> Result<Function> {
         let outputs = outputs.iter().map(|output| self.output(output)).collect::<Result<Vec<_>>>()?;
-        Function::builder(name, &self.graph).inputs(self.parameters.take()).outputs(outputs).finish()
+        let captures = self.constants.take().into_values().map(|(value, output)| (output.node, value)).collect();
+        Function::builder(name, &self.graph).inputs(self.parameters.take()).outputs(outputs).captures(captures).finish()
     }
 
     fn add(&self, node: NodeBuilder, op: &str, inputs: &[&Value], is_stateful: bool) -> Result<Vec<Value>> {
@@ -107,7 +109,7 @@ impl Context for Tracer {
     }
 
     fn execute(&self, op: &str, inputs: &[&Value], attrs: &[(&str, AttrValue)]) -> Result<Vec<Value>> {
-        let is_stateful = match crate::context::called_function(self.library(), op, attrs)? {
+        let is_stateful = match called_function(self.library(), op, attrs)? {
             Some(function) => function.is_stateful(),
             None => self.host().has_op(op) && self.host().op(op)?.is_stateful,
         };

@@ -263,6 +263,15 @@ fn a_tape_reaches_variables_in_functions_and_runs_their_effects_once() {
 }
 
 #[test]
+fn a_tape_reaches_a_watched_value_that_a_function_has_captured() {
+    let (eager, x) = (eager(), vector(&[2.0]));
+    trace(&eager, "Inner", &[], |cx, _| Ok(vec![cube(cx, &x)?])).unwrap();
+    trace(&eager, "Outer", &[], |cx, _| cx.execute("Inner", &[], &[])).unwrap();
+    let fourth_power: Model = &|cx, x| cx.op("Mul", &[x, &cx.op("Outer", &[], &[])?], &[]);
+    assert_eq!(elements(&derivative(&eager, fourth_power, &x).unwrap().unwrap()), [32.0]);
+}
+
+#[test]
 fn a_graph_differentiates_a_call_again_and_by_variables_but_repeats_no_effect() {
     let eager = eager();
     let (graph, float) = (Graph::with_library(eager.library()), [("dtype", DType::F32.into())]);

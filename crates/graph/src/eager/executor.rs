@@ -121,7 +121,10 @@ impl Drop for Line {
     fn drop(&mut self) {
         if let Some(Ok((sender, thread))) = self.worker.take() {
             drop(sender);
-            let _ = thread.join();
+            // A queued function may hold the last clone, in one of its library's custom gradients.
+            if thread.thread().id() != thread::current().id() {
+                let _ = thread.join();
+            }
         }
     }
 }

@@ -8,7 +8,7 @@ use opdock_plugin_api::ensure;
 
 use super::{Arguments, Definition, Function, MAX_DEPTH};
 use crate::graph::{Draft, Name, Operator, Store, check_name};
-use crate::{Graph, Node, NodeId, Output};
+use crate::{Graph, Node, NodeId, Output, Value};
 
 /// A function that has not been made yet. Any mistake in it shows at [`finish`](Self::finish).
 #[must_use]
@@ -21,13 +21,24 @@ pub struct FunctionBuilder<'g> {
     output_names: Option<Vec<String>>,
     control_outputs: Vec<NodeId>,
     nodes: Option<Vec<NodeId>>,
+    captures: Vec<(NodeId, Value)>,
 }
 
 impl<'g> FunctionBuilder<'g> {
     pub(super) fn new(name: &str, graph: &'g Graph) -> FunctionBuilder<'g> {
-        let (inputs, outputs, control_outputs) = Default::default();
+        let (inputs, outputs, control_outputs, captures) = Default::default();
         let (name, doc) = (name.into(), String::new());
-        FunctionBuilder { graph, name, doc, inputs, outputs, output_names: None, control_outputs, nodes: None }
+        FunctionBuilder {
+            graph,
+            name,
+            doc,
+            inputs,
+            outputs,
+            output_names: None,
+            control_outputs,
+            nodes: None,
+            captures,
+        }
     }
 
     /// Adds inputs. Any tensor can be one, and a call has to give it a value of its type and shape.
@@ -61,6 +72,10 @@ impl<'g> FunctionBuilder<'g> {
     /// Says what it does.
     pub fn doc(self, doc: &str) -> Self {
         FunctionBuilder { doc: doc.into(), ..self }
+    }
+
+    pub(crate) fn captures(self, captures: Vec<(NodeId, Value)>) -> Self {
+        FunctionBuilder { captures, ..self }
     }
 
     /// Copies the nodes that it needs. Later changes to the graph do not reach it.
@@ -104,9 +119,10 @@ impl<'g> FunctionBuilder<'g> {
         control_outputs.sort_unstable();
         control_outputs.dedup();
         let (is_stateful, depth) = (copy.last_stateful.is_some(), 1 + deepest.map_or(0, |callee| callee.0));
+        let captures = self.captures.iter().filter_map(|(id, value)| Some((copy.node(*id)?, value.clone()))).collect();
         body.freeze();
         let (name, doc, plan) = (self.name.clone(), self.doc.clone(), OnceLock::new());
-        Ok(Definition { name, doc, body, inputs, outputs, control_outputs, is_stateful, depth, plan })
+        Ok(Definition { name, doc, body, inputs, outputs, control_outputs, is_stateful, depth, plan, captures })
     }
 
     /// The nodes of the body, in the order in which they run.

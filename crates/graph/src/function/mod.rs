@@ -6,6 +6,7 @@ mod library;
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 
+use foldhash::HashMap;
 use opdock_host::{Context, DType, Error, Result, Shape, Tensor, TensorSpec};
 use opdock_plugin_api::ensure;
 
@@ -13,7 +14,7 @@ pub use self::builder::FunctionBuilder;
 pub use self::library::Library;
 use crate::graph::check_fit;
 use crate::plan::{Plan, Request, StatefulKernels, accepts};
-use crate::{Graph, NodeId, Output};
+use crate::{Graph, NodeId, Output, Value};
 
 /// How deeply calls may nest. Without a conditional op, any recursion goes past it.
 pub(crate) const MAX_DEPTH: usize = 100;
@@ -35,6 +36,8 @@ struct Definition {
     /// 1 if it calls no other function.
     depth: usize,
     plan: OnceLock<Arc<Plan>>,
+    /// The value that each constant of a traced body was made from.
+    captures: HashMap<NodeId, Value>,
 }
 
 #[derive(Default)]
@@ -134,6 +137,10 @@ impl Function {
             check_fit(spec, dtype, &shape)
                 .map_err(|error| error.context(format_args!("input '{input}' of function '{name}'")))
         })
+    }
+
+    pub(crate) fn captured(&self, node: NodeId) -> Option<&Value> {
+        self.0.captures.get(&node)
     }
 
     pub(crate) fn is(&self, other: &Function) -> bool {

@@ -26,7 +26,9 @@ pub(super) fn inline(context: &dyn Context, function: &Function, inputs: &[&Valu
     for node in function.body().nodes() {
         let inputs: Vec<_> = node.inputs().iter().map(|input| &values[input]).collect();
         let outputs = match (node.operator(), node.constant()) {
-            (_, Some(constant)) => Ok(vec![constant.clone().into()]),
+            (_, Some(constant)) => {
+                Ok(vec![function.captured(node.id()).cloned().unwrap_or_else(|| constant.clone().into())])
+            }
             (Operator::Kernel(_), _) => context.execute(node.op(), &inputs, &node.host_attrs()),
             (Operator::Call(callee, _), _) => context.call(callee, &inputs),
             (Operator::Placeholder(_) | Operator::WithDefault(_), _) => Ok(inputs.into_iter().cloned().collect()),

@@ -136,12 +136,11 @@ impl Context for Tape<'_> {
     }
 
     /// A function without a gradient of its own is run op by op. Its gradient then uses the values that it really had,
-    /// whatever effects it has, and reaches the variables that it holds.
+    /// whatever effects it has, and reaches the variables and watched values that it has captured.
     fn call(&self, function: &Function, inputs: &[&Value]) -> Result<Vec<Value>> {
         let (library, name) = (self.library(), function.name());
-        let may_read_variables = function.is_stateful() && self.recording.borrow().is_some();
         let has_own = library.gradient_fn(name).is_some() || library.gradient(name).is_some() || call::is_marker(name);
-        if !has_own && (may_read_variables || self.tracks(inputs)) {
+        if !has_own && self.recording.borrow().is_some() {
             return call::inline(self, function, inputs);
         }
         let describe = |record| Record { op: name.into(), function: Some(function.clone()), ..record };
