@@ -4,6 +4,9 @@ use opdock_host::{Context, DType, PreparedOp, Result, Tensor};
 
 use crate::Function;
 
+/// The inputs or outputs of one op. Memory that one thread allocates and another frees is slow, so a few take none.
+pub(super) type Few<T> = smallvec::SmallVec<[T; 2]>;
+
 pub(super) enum Callee {
     Op(PreparedOp),
     Function(Function),
@@ -24,17 +27,17 @@ impl Callee {
         }
     }
 
-    pub(super) fn output_types(&self) -> Vec<DType> {
+    pub(super) fn output_types(&self) -> Few<DType> {
         match self {
             Callee::Op(op) => op.outputs().map(|(_, dtype)| dtype).collect(),
             Callee::Function(function) => function.output_specs().iter().map(|spec| spec.dtype).collect(),
         }
     }
 
-    pub(super) fn call_owned(&self, context: &Context, inputs: Vec<Tensor>) -> Result<Vec<Tensor>> {
+    pub(super) fn call_owned(&self, context: &Context, inputs: Few<Tensor>) -> Result<Few<Tensor>> {
         match self {
-            Callee::Op(op) => Ok(op.call_owned_in(context, inputs)?.into_iter().collect()),
-            Callee::Function(function) => function.call(context, inputs),
+            Callee::Op(op) => Ok(op.call_owned_in(context, inputs)?.iter().cloned().collect()),
+            Callee::Function(function) => function.call(context, inputs).map(Few::from_vec),
         }
     }
 }

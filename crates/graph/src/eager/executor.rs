@@ -7,7 +7,7 @@ use std::{fmt, thread};
 use opdock_host::fork::PerProcess;
 use opdock_host::{Code, Context, Error, Result, Tensor};
 
-use super::callee::Callee;
+use super::callee::{Callee, Few};
 use crate::{Value, sync};
 
 /// Runs ops in the order in which it gets them. Clones share one queue, and dropping the last waits for it to empty.
@@ -48,9 +48,9 @@ enum Message {
 pub(super) struct Task {
     pub(super) callee: Callee,
     pub(super) context: Arc<Context>,
-    pub(super) inputs: Vec<Value>,
+    pub(super) inputs: Few<Value>,
     /// Each is a promise.
-    pub(super) outputs: Vec<Value>,
+    pub(super) outputs: Few<Value>,
 }
 
 impl Executor {
@@ -144,9 +144,9 @@ fn work(messages: Receiver<Message>, failure: &Failure) {
 }
 
 impl Task {
-    fn run(&mut self, failure: &Failure) -> Result<Vec<Tensor>> {
+    fn run(&mut self, failure: &Failure) -> Result<Few<Tensor>> {
         // A value that only the task still holds goes here, which leaves its tensor free to be written over.
-        let inputs = self.inputs.drain(..).map(|input| input.tensor().cloned()).collect::<Result<Vec<_>>>()?;
+        let inputs = self.inputs.drain(..).map(|input| input.tensor().cloned()).collect::<Result<_>>()?;
         if let Some(error) = self.callee.is_stateful().then(|| failure.lock().clone()).flatten() {
             let name = self.callee.name();
             return Err(error.context(format_args!("{name} was not run, because the executor has an uncleared error")));

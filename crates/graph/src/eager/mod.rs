@@ -16,7 +16,7 @@ pub use self::executor::Executor;
 use self::executor::Task;
 pub(crate) use self::promise::Promise;
 pub use self::variable::Variable;
-use crate::context::{called_function, cloned};
+use crate::context::called_function;
 use crate::{Context, Function, GradientFn, Library, Value};
 
 /// A context that runs ops. Any number of threads can use it. Clones share their functions, resources and executor.
@@ -64,7 +64,8 @@ impl Eager {
         // A traced value is the caller's mistake, and should not poison the executor.
         inputs.iter().filter(|input| input.output().is_some()).try_for_each(|input| input.tensor().map(drop))?;
         let outputs: Vec<_> = callee.output_types().into_iter().map(Promise::new).map(Value::promised).collect();
-        let task = Task { callee, context: self.calls.clone(), inputs: cloned(inputs), outputs: outputs.clone() };
+        let inputs = inputs.iter().map(|&input| input.clone()).collect();
+        let task = Task { callee, context: self.calls.clone(), inputs, outputs: outputs.iter().cloned().collect() };
         self.executor.enqueue(task).map(|()| outputs)
     }
 
