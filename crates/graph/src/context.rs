@@ -1,4 +1,5 @@
-//! The one way to run ops, so that the same code runs at once, is traced into a function, or is recorded for a gradient.
+//! The one way to run ops, so that the same code runs at once, is traced into a function, or is recorded for a
+//! gradient.
 
 use opdock_host::{AttrValue, Error, Host, Result};
 
@@ -31,8 +32,8 @@ pub trait Context {
     /// The functions that can be called by name, and the custom gradients.
     fn library(&self) -> &Library;
 
-    /// Runs an op of the host or a function of the library. Inputs and outputs are in the order of the schema, with lists
-    /// flattened. Types and the lengths of lists follow from the inputs.
+    /// Runs an op of the host or a function of the library. Inputs and outputs are in the order of the schema, with
+    /// lists flattened. Types and the lengths of lists follow from the inputs.
     fn execute(&self, op: &str, inputs: &[&Value], attrs: &[(&str, AttrValue)]) -> Result<Vec<Value>>;
 
     /// Calls a function, which need not be in the library.

@@ -1,4 +1,4 @@
-//! Graphs, functions and sessions over whichever ops a host has.
+//! Graphs, functions, sessions, eager contexts and gradients over whichever ops a host has.
 //!
 //! ```
 //! use opdock_graph::{Graph, Session};

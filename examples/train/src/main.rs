@@ -2,8 +2,8 @@
 //!
 //!     OPDOCK_PLUGIN_PATH=target/dist/plugins train CHECKPOINT.safetensors STEPS
 //!
-//! The checkpoint is a URI of any scheme. If it exists, training resumes from it. It goes on until STEPS steps have been
-//! taken in all, prints the loss of each, and replaces the checkpoint every 50 steps and at the end.
+//! The checkpoint is a URI of any scheme. If it exists, training resumes from it. It goes on until STEPS steps have
+//! been taken in all, prints the loss of each, and replaces the checkpoint every 50 steps and at the end.
 
 use std::collections::BTreeMap;
 use std::f64::consts::TAU;

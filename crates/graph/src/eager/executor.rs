@@ -12,8 +12,8 @@ use crate::{Value, sync};
 
 /// Runs ops in the order in which it gets them. Clones share one queue, and dropping the last waits for it to empty.
 ///
-/// When a queued op fails, its outputs hold the error, and so do those of each op that uses them. An op with effects may
-/// depend on any op before it, so none runs until [`clear_error`](Self::clear_error). Other ops go on.
+/// When a queued op fails, its outputs hold the error, and so do those of each op that uses them. An op with effects
+/// may depend on any op before it, so none runs until [`clear_error`](Self::clear_error). Other ops go on.
 #[derive(Clone, Default)]
 pub struct Executor(Option<Arc<Queue>>);
 

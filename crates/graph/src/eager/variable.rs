@@ -4,7 +4,8 @@ use opdock_host::{DType, Result, Shape, Tensor};
 
 use crate::{Context, Value};
 
-/// A tensor that can be changed, of a fixed type and shape. Clones are the same variable, which lives as long as they do.
+/// A tensor that can be changed, of a fixed type and shape. Clones are the same variable, which lives as long as they
+/// do.
 ///
 /// Its methods are the standard variable ops, run in any [`Context`]. A [`Tape`](crate::Tape) watches every variable.
 #[derive(Clone, Debug)]

@@ -7,7 +7,8 @@ use opdock_host::{AttrValue, Error, OpSchema, Result};
 
 use crate::{Context, Value};
 
-/// A custom gradient. It gives a gradient for each input, of that input's type and shape, or `None` if none flows to it.
+/// A custom gradient. It gives a gradient for each input, of that input's type and shape, or `None` if none flows to
+/// it.
 pub type GradientFn = Arc<dyn Fn(&Backward) -> Result<Vec<Option<Value>>> + Send + Sync>;
 
 /// An op or a function that has been run, and the gradients of its outputs.

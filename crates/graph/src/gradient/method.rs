@@ -77,7 +77,8 @@ fn is_loaded(host: &Host, schema: &OpSchema) -> bool {
 }
 
 impl Library {
-    /// Whether a gradient can be taken through an op: it has a rule of any kind, or says that no gradient flows through it.
+    /// Whether a gradient can be taken through an op: it has a rule of any kind, or says that no gradient flows through
+    /// it.
     pub fn knows_gradient(&self, op: &str) -> Result<bool> {
         Ok(!matches!(Method::find(self, op, None, Some(&self.host().op(op)?))?, Method::Missing))
     }

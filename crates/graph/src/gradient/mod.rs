@@ -1,5 +1,5 @@
-//! Reverse-mode gradients. A [`Tape`] and a graph both give a list of recorded ops to one backward pass, which finds each
-//! op's rule among the custom gradients, the gradient ops that plugins declare, and the table of the standard ops.
+//! Reverse-mode gradients. A [`Tape`] and a graph both give a list of recorded ops to one backward pass, which finds
+//! each op's rule among the custom gradients, the gradient ops that plugins declare, and the table of the standard ops.
 
 mod backward;
 mod call;

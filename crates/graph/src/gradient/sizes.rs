@@ -81,8 +81,8 @@ impl<'a> Term<'a> {
         })
     }
 
-    /// An input that decides a shape, as a constant if inference knows it. Others are not taken for constants, because a
-    /// run may feed them.
+    /// An input that decides a shape, as a constant if inference knows it. Others are not taken for constants, because
+    /// a run may feed them.
     pub(super) fn fixed(self) -> Term<'a> {
         self.then(|value| Ok(value.inferred().map_or(self, |known| self.site.term(Ok(known.clone().into()))))).index()
     }

@@ -13,11 +13,11 @@ use crate::trace::outputs_of;
 use crate::{Graph, Node, Output, Tracer};
 
 impl Graph {
-    /// Adds nodes for the gradient of the sum of all elements of `targets`, with respect to each source. Their names start
-    /// with `gradients/`, or if that is taken `gradients_1/` and so on.
+    /// Adds nodes for the gradient of the sum of all elements of `targets`, with respect to each source. Their names
+    /// start with `gradients/`, or if that is taken `gradients_1/` and so on.
     ///
-    /// A source is any tensor of floats, or the handle of a variable. It gets `None` if no gradient flows to it. An op on
-    /// the way that has no gradient is an error, which may leave nodes behind that nothing uses.
+    /// A source is any tensor of floats, or the handle of a variable. It gets `None` if no gradient flows to it. An op
+    /// on the way that has no gradient is an error, which may leave nodes behind that nothing uses.
     pub fn gradients(&self, targets: &[Output], sources: &[Output]) -> Result<Vec<Option<Output>>> {
         self.gradients_with(targets, None, sources, None)
     }
