@@ -296,6 +296,22 @@ fn a_graph_differentiates_a_call_again_and_by_variables_but_repeats_no_effect() 
 }
 
 #[test]
+fn gradients_survive_an_export_and_can_be_differentiated_after_it() {
+    let (eager, spec) = (eager(), TensorSpec::new(DType::F32, Shape::unknown()));
+    let function = trace(&eager, "Cube", &[spec], |cx, x| Ok(vec![cube(cx, &x[0])?])).unwrap();
+    let graph = Graph::new(eager.host());
+    let x = input(&graph, "x");
+    let slope = graph.gradients(&[graph.call(&function).input(x).output().unwrap()], &[x]).unwrap()[0].unwrap();
+    graph.op("Identity").name("slope").input(slope).finish().unwrap();
+    graph.save("mem://slope.pb").unwrap();
+
+    let graph = Graph::load(eager.host(), "mem://slope.pb").unwrap();
+    let [x, slope] = ["x", "slope"].map(|name| graph.tensor(name).unwrap());
+    let fetches = [slope, graph.gradients(&[slope], &[x]).unwrap()[0].unwrap()];
+    assert_eq!(values(Session::new(&graph).run([(x, floats(&[3.0]))], &fetches).unwrap()), [[27.0], [18.0]]);
+}
+
+#[test]
 fn gradient_nodes_get_a_prefix_of_their_own() {
     let graph = Graph::new(&crate::host());
     let x = input(&graph, "x");

@@ -46,7 +46,8 @@ fn each_call_has_its_effects_in_order_and_tracing_has_none() {
         total.assign(cx, &cx.op("AddV2", &[&after, &after], &[])?)?;
         Ok(vec![before, after])
     });
-    assert!(traced.unwrap().is_stateful());
+    let exported = traced.unwrap().to_def();
+    assert_fails(exported, Code::INVALID_ARGUMENT, &["Accumulate", "resource"]);
     let call =
         || eager.execute("Accumulate", &[&vector(&[10.0])], &[]).unwrap().iter().map(elements).collect::<Vec<_>>();
     assert_eq!([call(), call()], [[[1.0], [11.0]], [[22.0], [32.0]]]);
