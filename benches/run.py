@@ -8,6 +8,7 @@ import cloud
 import dispatch
 import eager
 import files
+import frameworks
 import graph
 import kernels
 import model
@@ -22,6 +23,9 @@ SUITES = {
     "graph": graph.run,
     "files": files.run,
     "cloud": cloud.run,
+    "onnxruntime": frameworks.in_onnxruntime,
+    "jax": frameworks.in_jax,
+    "tensorflow": frameworks.in_tensorflow,
 }
 
 

@@ -1,10 +1,10 @@
 """Applies the gradient that an op declares, in any framework."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from opdock._namespace import Call
-from opdock._schema import Attrs, Op, Values, find
+from opdock._schema import Attrs, Op, Values, find, group
 from opdock.errors import InvalidArgumentError, NotFoundError, UnimplementedError
 
 
@@ -51,6 +51,28 @@ def apply(
     for index, value in zip(op.gradient.outputs, values, strict=True):
         results[index] = value
     return results
+
+
+def apply_flat(
+    op: Op,
+    call: Call,
+    inputs: Sequence[Any],
+    outputs: Sequence[Any],
+    gradients: Sequence[Any],
+    all_attrs: Attrs,
+    zeros_like: Callable[[Any], Any],
+) -> list[Any]:
+    """`apply` for a framework that knows nothing of lists: each sequence has one item for each tensor."""
+    inputs, outputs = group(op.inputs, inputs, all_attrs), group(op.outputs, outputs, all_attrs)
+
+    def zeros(index: int, position: int | None) -> Any:
+        return zeros_like(outputs[index] if position is None else outputs[index][position])
+
+    results = apply(op, call, inputs, outputs, group(op.outputs, gradients, all_attrs), all_attrs, zeros)
+    flat: list[Any] = []
+    for arg, value, result in zip(op.inputs, inputs, results, strict=True):
+        flat += [result] if not arg.is_list else [None] * len(value) if result is None else result
+    return flat
 
 
 def _gradient_op(op: Op) -> Op:

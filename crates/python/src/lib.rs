@@ -1,6 +1,7 @@
 //! `opdock._native`, the native half of the Python package. `opdock/_native.pyi` states its interface.
 
 mod attrs;
+mod bridges;
 mod builtin;
 mod call;
 mod errors;
@@ -27,6 +28,8 @@ fn run_command(py: Python, args: Vec<OsString>) -> u8 {
 
 #[pymodule]
 mod _native {
+    #[pymodule_export]
+    use crate::bridges::{onnxruntime_offer, refusal, tensorflow_ops, tensorflow_scheme, xla_description, xla_handler};
     #[pymodule_export]
     use crate::function::make_function;
     #[pymodule_export]

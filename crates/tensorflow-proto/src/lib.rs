@@ -19,6 +19,7 @@ mod attr;
 mod data_type;
 mod function;
 mod graph;
+mod op_list;
 mod shape;
 mod tensor;
 mod wire;
@@ -31,5 +32,6 @@ pub use crate::function::{
     ArgAttrEntry, ArgAttrs, ArgDef, AttrDef, FunctionDef, FunctionDefLibrary, GradientDef, NameEntry, OpDef,
 };
 pub use crate::graph::{GraphDef, NodeDef, VersionDef, node_name};
+pub use crate::op_list::OpList;
 pub use crate::shape::{Dim, TensorShapeProto};
 pub use crate::tensor::TensorProto;

@@ -1,4 +1,4 @@
-//! Lays out a release build: the command line, the headers, the plugins and the wheel.
+//! Lays out a release build: the command line, the headers, the plugins, the bridges and the wheel.
 
 use std::env::consts::{DLL_PREFIX, DLL_SUFFIX, EXE_SUFFIX};
 use std::path::{Path, PathBuf};
@@ -11,6 +11,7 @@ use crate::paths;
 use crate::venv::Venv;
 
 const RUST_PLUGINS: [&str; 3] = ["opdock-cloud", "opdock-example-kernels", "opdock-example-sqlar"];
+const BRIDGES: [&str; 2] = ["opdock-onnxruntime", "opdock-tensorflow"];
 const PYTHON_MODULE: &str = "opdock-python";
 
 /// A finished layout.
@@ -60,6 +61,9 @@ fn lay_out(built: &Path, name: &str) -> Result<Dist> {
     install(&built.join(format!("opdock{EXE_SUFFIX}")), &dist.opdock())?;
     for name in RUST_PLUGINS {
         install(&built.join(library_name(name)), &dist.plugin(name))?;
+    }
+    for library in BRIDGES.map(library_name) {
+        install(&built.join(&library), &dist.folder.join("bridges").join(library))?;
     }
 
     let library = built.join(library_name("opdock-example-c"));

@@ -1,0 +1,22 @@
+//! The host of a bridge that is a library of its own, in a program that knows nothing of opdock.
+
+#![allow(unsafe_code)]
+
+use std::sync::{Arc, LazyLock};
+
+use opdock_host::{Host, OpSchema, PluginInfo, Result};
+
+/// The process's host, with the plugins that `OPDOCK_PLUGIN_PATH` now names.
+///
+/// # Safety
+/// As for [`Host::load_env`].
+pub unsafe fn host_from_env() -> Result<Host> {
+    static HOST: LazyLock<Host> = LazyLock::new(Host::new);
+    // SAFETY: the same contract.
+    unsafe { HOST.load_env() }.map(|()| HOST.clone())
+}
+
+/// The ops that a plugin declares.
+pub fn ops_of(host: &Host, plugin: &PluginInfo) -> Result<Vec<Arc<OpSchema>>> {
+    plugin.ops.iter().map(|name| host.op(name)).collect()
+}

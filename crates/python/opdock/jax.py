@@ -1,0 +1,120 @@
+"""Runs a plugin's ops in JAX, as custom calls of XLA on the CPU."""
+
+import dataclasses
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from opdock import _gradients, _namespace, _native, _plugins
+from opdock._namespace import Ops
+from opdock._plugins import PathLike, Plugin
+from opdock._schema import Attrs, Op, Spec, Values, flatten, group, map_values
+from opdock.errors import UnimplementedError
+
+__all__ = ["load"]
+
+_TARGET = "opdock"
+
+
+def load(path: PathLike) -> Ops:
+    """Loads the plugin in a shared library, and gives its ops as functions for `jit`, `grad` and `vmap`."""
+    return _open(_plugins.load(path))
+
+
+@functools.cache
+def _open(plugin: Plugin) -> Ops:
+    _register(_native.xla_handler())
+    return _namespace.build(plugin, _open, _call, lambda op: _native.refusal("JAX", op.native))
+
+
+@functools.cache
+def _register(handler: int) -> None:
+    jax.ffi.register_ffi_target(_TARGET, jax.ffi.pycapsule(handler), platform="cpu")
+
+
+@dataclasses.dataclass(frozen=True)
+class _CustomCall:
+    """All that tells one call from another, except the shapes and values of its inputs."""
+
+    op: Op
+    description: str
+    outputs: tuple[jax.ShapeDtypeStruct, ...]
+    all_attrs: Attrs = dataclasses.field(compare=False)
+
+
+def _call(op: Op, given: Values, attrs: Attrs) -> Values:
+    inputs = [
+        [_array(item, arg.dtype) for item in value] if arg.is_list else _array(value, arg.dtype)
+        for arg, value in zip(op.inputs, given, strict=True)
+    ]
+    dtypes = map_values(op.inputs, inputs, lambda array: array.dtype.name)
+    lengths = [len(value) for arg, value in zip(op.inputs, inputs, strict=True) if arg.is_list]
+    description = _native.xla_description(op.native, flatten(op.inputs, dtypes), lengths, dict(attrs))
+    all_attrs = op.all_attrs(dtypes, attrs)
+    outputs = _outputs(op, given, inputs, attrs, all_attrs)
+    return group(
+        op.outputs, _compiled(_CustomCall(op, description, outputs, all_attrs))(*flatten(op.inputs, inputs)), all_attrs
+    )
+
+
+def _array(value: Any, fixed_type: str | None) -> jax.Array:
+    return jnp.asarray(value, None if hasattr(value, "dtype") else fixed_type)
+
+
+def _outputs(op: Op, given: Values, inputs: Values, attrs: Attrs, all_attrs: Attrs) -> tuple[jax.ShapeDtypeStruct, ...]:
+    def infer(specs: list[Spec]) -> list[Spec]:
+        return flatten(op.outputs, op.infer(group(op.inputs, specs, all_attrs), attrs))
+
+    def is_known(spec: Spec) -> bool:
+        return spec.shape is not None and None not in spec.shape
+
+    def with_value(spec: Spec, value: Any) -> Spec:
+        is_traced = any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(value))
+        return spec if is_traced else spec._replace(value=np.asarray(value, spec.dtype))
+
+    specs = [Spec(array.dtype.name, array.shape) for array in flatten(op.inputs, inputs)]
+    outputs = infer(specs)
+    # Reading a value waits for it, so that is the second try.
+    if not all(map(is_known, outputs)):
+        outputs = infer(list(map(with_value, specs, flatten(op.inputs, given))))
+    for output in outputs:
+        if not is_known(output):
+            raise UnimplementedError(
+                f"op {op.name} cannot run in JAX: XLA has to know the shapes of its outputs, and it has no shape"
+                " function that tells them, or one that needs the value of a traced input"
+            )
+        if jax.dtypes.canonicalize_dtype(jnp.dtype(output.dtype)).name != output.dtype:
+            raise UnimplementedError(f"op {op.name} gives {output.dtype}, which JAX has only with jax_enable_x64")
+    return tuple(jax.ShapeDtypeStruct(output.shape, jnp.dtype(output.dtype)) for output in outputs)
+
+
+@functools.lru_cache(maxsize=4096)
+def _compiled(call: _CustomCall) -> Callable[..., list[jax.Array]]:
+    """The call as a function of flattened inputs."""
+    op = call.op
+    # A kernel need not take a batch as one more axis, so a batch is a loop.
+    target = jax.ffi.ffi_call(_TARGET, call.outputs, has_side_effect=op.is_stateful, vmap_method="sequential")
+
+    def run(*inputs: jax.Array) -> list[jax.Array]:
+        return list(
+            target(*(inputs if op.is_differentiable else map(jax.lax.stop_gradient, inputs)), call=call.description)
+        )
+
+    def forward(*inputs: jax.Array) -> tuple[list[jax.Array], Any]:
+        outputs = function(*inputs)
+        return outputs, (inputs, outputs)
+
+    def backward(saved: Any, cotangents: list[jax.Array]) -> tuple[Any, ...]:
+        given = [None if item.dtype == jax.dtypes.float0 else item for item in cotangents]
+        return tuple(_gradients.apply_flat(op, _call, saved[0], saved[1], given, call.all_attrs, jnp.zeros_like))
+
+    run.__name__ = op.name
+    if not op.is_differentiable:
+        return jax.jit(run, inline=True)
+    function = jax.custom_vjp(run)
+    function.defvjp(forward, backward)
+    return jax.jit(function, inline=True)
