@@ -53,7 +53,7 @@ def in_jax(setting: Setting) -> None:
 
     import opdock.jax
 
-    library = ctypes.CDLL(setting.compile("xla_kernel.cc", "-shared", "-fPIC", "-w", f"-I{jax.ffi.include_dir()}"))
+    library = ctypes.CDLL(str(setting.compile("xla_kernel.cc", "-shared", "-fPIC", "-w", f"-I{jax.ffi.include_dir()}")))
     jax.ffi.register_ffi_target("native_affine", jax.ffi.pycapsule(library.NativeAffine), platform="cpu")
 
     def native(x: Any, scale: float) -> Any:

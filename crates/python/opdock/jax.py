@@ -105,7 +105,7 @@ def _compiled(call: _CustomCall) -> Callable[..., list[jax.Array]]:
         )
 
     def forward(*inputs: jax.Array) -> tuple[list[jax.Array], Any]:
-        outputs = function(*inputs)
+        outputs = differentiable(*inputs)
         return outputs, (inputs, outputs)
 
     def backward(saved: Any, cotangents: list[jax.Array]) -> tuple[Any, ...]:
@@ -113,8 +113,7 @@ def _compiled(call: _CustomCall) -> Callable[..., list[jax.Array]]:
         return tuple(_gradients.apply_flat(op, _call, saved[0], saved[1], given, call.all_attrs, jnp.zeros_like))
 
     run.__name__ = op.name
-    if not op.is_differentiable:
-        return jax.jit(run, inline=True)
-    function = jax.custom_vjp(run)
-    function.defvjp(forward, backward)
-    return jax.jit(function, inline=True)
+    differentiable: Any = jax.custom_vjp(run)
+    differentiable.defvjp(forward, backward)
+    compiled: Callable[..., list[jax.Array]] = jax.jit(differentiable if op.is_differentiable else run, inline=True)
+    return compiled

@@ -71,7 +71,7 @@ def _tensors(op: Op, inputs: Values) -> Values:
     }
     tensors = []
     for arg, items in lists:
-        own = [tf.convert_to_tensor(item, dtype_hint=arg.dtype or known.get(arg.type_attr)) for item in items]
+        own = [tf.convert_to_tensor(item, dtype_hint=arg.dtype or known.get(arg.type_attr or "")) for item in items]
         tensors.append(own if arg.is_list else own[0])
     return tensors
 
