@@ -19,6 +19,7 @@
 #![forbid(unsafe_code)]
 
 mod context;
+mod device;
 mod eager;
 mod exchange;
 mod function;
@@ -33,6 +34,7 @@ mod value;
 pub use opdock_tensorflow_proto as proto;
 
 pub use crate::context::Context;
+pub use crate::device::{CustomDevice, DeviceHandle, Devices, LogicalDevice, Operation};
 pub use crate::eager::{Eager, Executor, Variable};
 pub use crate::exchange::ImportOptions;
 pub use crate::function::{Function, FunctionBuilder, Library};

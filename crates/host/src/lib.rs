@@ -26,6 +26,7 @@
 //! ```
 
 mod config;
+mod device_name;
 mod dispatch;
 mod files;
 #[doc(hidden)]
@@ -45,6 +46,7 @@ pub use opdock_plugin_api::{Code, DType, Device, Element, Error, LogLevel, Resul
 pub use opdock_plugin_api::{Complex, bf16, f16};
 
 pub use crate::config::Config;
+pub use crate::device_name::DeviceName;
 pub use crate::dispatch::{Allocator, Caller, Cancellation, Context, Outputs, PreparedOp, TensorSpec};
 pub use crate::files::Transfer;
 pub use crate::host::{Host, HostBuilder};

@@ -41,6 +41,7 @@ impl Failure {
 
 enum Message {
     Run(Task),
+    Watch(Box<dyn FnOnce() -> Result<()> + Send>),
     /// Dropped once all that came before it has run.
     Marker(#[expect(dead_code)] SyncSender<()>),
 }
@@ -76,6 +77,9 @@ impl Executor {
 
     /// Waits for the ops queued so far, and then gives the [`status`](Self::status).
     pub fn wait(&self) -> Result<()> {
+        if !self.is_asynchronous() {
+            return Ok(());
+        }
         let (marker, dropped) = mpsc::sync_channel(0);
         self.send(Message::Marker(marker))?;
         let _ = dropped.recv();
@@ -93,6 +97,12 @@ impl Executor {
         if let (Err(_), Some(queue)) = (self.wait(), &self.0) {
             queue.line.get().failure.lock().take();
         }
+    }
+
+    /// Counts work that runs elsewhere, such as on a [`CustomDevice`](crate::CustomDevice), as one of its ops. `wait`
+    /// waits for that work and gives its outcome. It is called in its turn: at once, if the executor is synchronous.
+    pub fn watch(&self, wait: impl FnOnce() -> Result<()> + Send + 'static) -> Result<()> {
+        if self.is_asynchronous() { self.send(Message::Watch(Box::new(wait))) } else { wait() }
     }
 
     pub(super) fn enqueue(&self, task: Task) -> Result<()> {
@@ -131,7 +141,16 @@ impl Drop for Line {
 
 fn work(messages: Receiver<Message>, failure: &Failure) {
     for message in messages {
-        let Message::Run(mut task) = message else { continue };
+        let mut task = match message {
+            Message::Run(task) => task,
+            Message::Marker(_) => continue,
+            Message::Watch(wait) => {
+                if let Err(error) = wait() {
+                    failure.lock().get_or_insert(error);
+                }
+                continue;
+            }
+        };
         match task.run(failure) {
             Ok(tensors) => task.outputs.drain(..).zip(tensors).for_each(|(output, tensor)| settle(output, Ok(tensor))),
             Err(error) => {

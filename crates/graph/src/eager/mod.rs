@@ -1,14 +1,16 @@
 //! Eager contexts, which run each op as it comes: at once, or in order on a thread of their own.
 
 mod callee;
+mod copy;
 mod executor;
+mod placement;
 mod promise;
 mod variable;
 
 use std::fmt;
 use std::sync::Arc;
 
-use opdock_host::{AttrValue, Cancellation, Host, Outputs, Result, Shape};
+use opdock_host::{AttrValue, Cancellation, DeviceName, Host, Outputs, Result, Shape};
 use smallvec::SmallVec;
 
 use self::callee::Callee;
@@ -17,15 +19,18 @@ use self::executor::Task;
 pub(crate) use self::promise::Promise;
 pub use self::variable::Variable;
 use crate::context::called_function;
-use crate::{Context, Function, GradientFn, Library, Value};
+use crate::{Context, Devices, Function, GradientFn, Library, Value};
 
-/// A context that runs ops. Any number of threads can use it. Clones share their functions, resources and executor.
+/// A context that runs ops. Any number of threads can use it. Clones share their functions, devices, resources
+/// and executor.
 #[derive(Clone)]
 #[must_use]
 pub struct Eager {
     library: Library,
     calls: Arc<opdock_host::Context>,
     executor: Executor,
+    devices: Arc<Devices>,
+    request: Option<Arc<DeviceName>>,
 }
 
 impl Eager {
@@ -36,12 +41,13 @@ impl Eager {
 
     /// A synchronous context that shares a library, and uses its host.
     pub fn with_library(library: &Library) -> Eager {
-        Eager { library: library.clone(), calls: Arc::default(), executor: Executor::synchronous() }
+        let (executor, devices) = (Executor::synchronous(), Arc::new(Devices::new()));
+        Eager { library: library.clone(), calls: Arc::default(), executor, devices, request: None }
     }
 
     /// This context, with its ops given to `executor`. Values can pass between contexts with different executors.
     pub fn with_executor(&self, executor: Executor) -> Eager {
-        Eager { library: self.library.clone(), calls: self.calls.clone(), executor }
+        Eager { executor, ..self.clone() }
     }
 
     /// This context, with its ops stopped by `cancellation`. Those that have not started fail with `CANCELLED`, and a
@@ -60,9 +66,46 @@ impl Eager {
         &self.calls
     }
 
+    /// Its devices.
+    pub fn devices(&self) -> &Devices {
+        &self.devices
+    }
+
+    /// This context with no queue, once the ops in its queue have run.
+    pub(crate) fn synchronous(&self) -> Result<Eager> {
+        self.executor.wait().map_err(|error| error.context("the executor has an uncleared error"))?;
+        Ok(self.with_executor(Executor::synchronous()))
+    }
+
+    #[inline]
+    fn needs_placement(&self, inputs: &[&Value]) -> bool {
+        self.request.is_some() || inputs.iter().any(|input| input.is_placed())
+    }
+
+    /// Runs or queues an op in this process.
+    #[inline(always)]
+    fn execute_here(&self, op: &str, inputs: &[&Value], attrs: &[(&str, AttrValue)]) -> Result<Vec<Value>> {
+        if self.executor.is_asynchronous() {
+            let types: SmallVec<[_; 4]> = inputs.iter().map(|input| input.dtype()).collect();
+            return self.enqueue(Callee::Op(self.host().prepare_cached(op, &types, attrs)?), inputs);
+        }
+        Ok(self.run(op, inputs, attrs)?.iter().cloned().map(Value::from).collect())
+    }
+
+    #[inline(always)]
+    fn call_here(&self, function: &Function, inputs: &[&Value]) -> Result<Vec<Value>> {
+        if self.executor.is_asynchronous() {
+            let shape = |input: &Value| input.known().map_or_else(Shape::unknown, |tensor| tensor.dims().into());
+            function.check_inputs(inputs.iter().map(|input| (input.dtype(), shape(input))))?;
+            return self.enqueue(Callee::Function(function.clone()), inputs);
+        }
+        let inputs = inputs.iter().map(|input| input.tensor().cloned()).collect::<Result<SmallVec<[_; 4]>>>()?;
+        Ok(function.call(&self.calls, inputs)?.into_iter().map(Value::from).collect())
+    }
+
     fn enqueue(&self, callee: Callee, inputs: &[&Value]) -> Result<Vec<Value>> {
         // A traced value is the caller's mistake, and should not poison the executor.
-        inputs.iter().filter(|input| input.output().is_some()).try_for_each(|input| input.tensor().map(drop))?;
+        inputs.iter().try_for_each(|input| input.check_not_traced())?;
         let outputs: Vec<_> = callee.output_types().into_iter().map(Promise::new).map(Value::promised).collect();
         let inputs = inputs.iter().map(|&input| input.clone()).collect();
         let task = Task { callee, context: self.calls.clone(), inputs, outputs: outputs.iter().cloned().collect() };
@@ -91,21 +134,17 @@ impl Context for Eager {
         if let Some(function) = called_function(&self.library, op, attrs)? {
             return self.call(&function, inputs);
         }
-        if self.executor.is_asynchronous() {
-            let types: SmallVec<[_; 4]> = inputs.iter().map(|input| input.dtype()).collect();
-            return self.enqueue(Callee::Op(self.host().prepare_cached(op, &types, attrs)?), inputs);
+        if self.needs_placement(inputs) {
+            return self.place(op, None, inputs, attrs);
         }
-        Ok(self.run(op, inputs, attrs)?.iter().cloned().map(Value::from).collect())
+        self.execute_here(op, inputs, attrs)
     }
 
     fn call(&self, function: &Function, inputs: &[&Value]) -> Result<Vec<Value>> {
-        if self.executor.is_asynchronous() {
-            let shape = |input: &Value| input.known().map_or_else(Shape::unknown, |tensor| tensor.dims().into());
-            function.check_inputs(inputs.iter().map(|input| (input.dtype(), shape(input))))?;
-            return self.enqueue(Callee::Function(function.clone()), inputs);
+        if self.needs_placement(inputs) || function.needs().requests_devices() {
+            return self.place(function.name(), Some(function), inputs, &[]);
         }
-        let inputs = inputs.iter().map(|input| input.tensor().cloned()).collect::<Result<SmallVec<[_; 4]>>>()?;
-        Ok(function.call(&self.calls, inputs)?.into_iter().map(Value::from).collect())
+        self.call_here(function, inputs)
     }
 
     /// Only a tape has a use for the rule. The values are new ones, so that it can tell them from `outputs`.
@@ -119,6 +158,7 @@ impl fmt::Debug for Eager {
         f.debug_struct("Eager")
             .field("library", &self.library)
             .field("executor", &self.executor)
+            .field("devices", &self.devices)
             .finish_non_exhaustive()
     }
 }

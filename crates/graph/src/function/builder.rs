@@ -6,7 +6,7 @@ use foldhash::{HashMap, HashSet};
 use opdock_host::{Error, Result, TensorSpec};
 use opdock_plugin_api::ensure;
 
-use super::{Arguments, Definition, Function, MAX_DEPTH};
+use super::{Arguments, Definition, Function, MAX_DEPTH, Needs};
 use crate::graph::{Draft, Name, Operator, Store, check_name};
 use crate::{Graph, Node, NodeId, Output, Value};
 
@@ -122,7 +122,8 @@ impl<'g> FunctionBuilder<'g> {
         let captures = self.captures.iter().filter_map(|(id, value)| Some((copy.node(*id)?, value.clone()))).collect();
         body.freeze();
         let (name, doc, plan) = (self.name.clone(), self.doc.clone(), OnceLock::new());
-        Ok(Definition { name, doc, body, inputs, outputs, control_outputs, is_stateful, depth, plan, captures })
+        let needs = Needs::of(&body.nodes());
+        Ok(Definition { name, doc, body, inputs, outputs, control_outputs, is_stateful, depth, needs, plan, captures })
     }
 
     /// The nodes of the body, in the order in which they run.

@@ -2,6 +2,7 @@
 
 mod builder;
 mod library;
+mod walk;
 
 use std::fmt;
 use std::sync::{Arc, OnceLock};
@@ -12,6 +13,7 @@ use opdock_plugin_api::ensure;
 
 pub use self::builder::FunctionBuilder;
 pub use self::library::Library;
+use self::walk::Needs;
 use crate::graph::check_fit;
 use crate::plan::{Plan, Request, StatefulKernels, accepts};
 use crate::{Graph, NodeId, Output, Value};
@@ -35,6 +37,7 @@ struct Definition {
     is_stateful: bool,
     /// 1 if it calls no other function.
     depth: usize,
+    needs: Needs,
     plan: OnceLock<Arc<Plan>>,
     /// The value that each constant of a traced body was made from.
     captures: HashMap<NodeId, Value>,
@@ -141,6 +144,11 @@ impl Function {
 
     pub(crate) fn captured(&self, node: NodeId) -> Option<&Value> {
         self.0.captures.get(&node)
+    }
+
+    #[inline]
+    pub(crate) fn needs(&self) -> &Needs {
+        &self.0.needs
     }
 
     pub(crate) fn is(&self, other: &Function) -> bool {

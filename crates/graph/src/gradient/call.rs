@@ -3,12 +3,10 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use foldhash::HashMap;
 use opdock_host::{Error, Result};
 
 use super::{Backward, GradientFn, Tape};
 use crate::context::borrowed;
-use crate::graph::Operator;
 use crate::{Context, Function, Graph, Library, Node, Tracer, Value, trace};
 
 /// Starts the name of each function that stands for a use of [`Context::custom_gradient`] in a graph.
@@ -19,24 +17,10 @@ const REPEATABLE: [&str; 3] = ["ReadVariableOp", "VarHandleOp", "Assert"];
 
 /// Runs the body of a function op by op, so that a tape sees each.
 pub(super) fn inline(context: &dyn Context, function: &Function, inputs: &[&Value]) -> Result<Vec<Value>> {
-    let shapes = inputs.iter().map(|input| Ok((input.dtype(), input.shape()?))).collect::<Result<Vec<_>>>()?;
-    function.check_inputs(shapes.into_iter())?;
-    let mut values: HashMap<_, _> =
-        function.inputs().iter().zip(inputs).map(|(at, &input)| (*at, input.clone())).collect();
-    for node in function.body().nodes() {
-        let inputs: Vec<_> = node.inputs().iter().map(|input| &values[input]).collect();
-        let outputs = match (node.operator(), node.constant()) {
-            (_, Some(constant)) => {
-                Ok(vec![function.captured(node.id()).cloned().unwrap_or_else(|| constant.clone().into())])
-            }
-            (Operator::Kernel(_), _) => context.execute(node.op(), &inputs, &node.host_attrs()),
-            (Operator::Call(callee, _), _) => context.call(callee, &inputs),
-            (Operator::Placeholder(_) | Operator::WithDefault(_), _) => Ok(inputs.into_iter().cloned().collect()),
-        };
-        let in_function = |error| node.blame(error).context(format_args!("function '{}'", function.name()));
-        values.extend(node.outputs().zip(outputs.map_err(in_function)?));
-    }
-    Ok(function.outputs().iter().map(|output| values[output].clone()).collect())
+    function.walk(inputs, |node, inputs| match node.function() {
+        Some(callee) => context.call(callee, inputs),
+        None => context.execute(node.op(), inputs, &node.host_attrs()),
+    })
 }
 
 /// A call gives out none of the values inside it, so its gradient is another function, which computes them again.

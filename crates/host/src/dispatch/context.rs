@@ -2,6 +2,7 @@
 
 #![allow(unsafe_code)]
 
+use std::any::Any;
 use std::ffi::c_void;
 use std::ptr::NonNull;
 use std::sync::Arc;
@@ -85,6 +86,7 @@ pub struct Context {
     allocator: Option<Arc<dyn Allocator>>,
     cancellation: Option<Cancellation>,
     pub(super) resources: Arc<ResourceTable>,
+    attachment: Option<Arc<dyn Any + Send + Sync>>,
 }
 
 // SAFETY: whoever sets a stream promises that any thread may use it.
@@ -120,6 +122,16 @@ impl Context {
     /// Lets `cancellation` stop the calls.
     pub fn with_cancellation(self, cancellation: Cancellation) -> Context {
         Context { cancellation: Some(cancellation), ..self }
+    }
+
+    /// Carries a value for whatever runs the ops, in place of any other. Kernels do not see it.
+    pub fn with_attachment(self, attachment: Arc<dyn Any + Send + Sync>) -> Context {
+        Context { attachment: Some(attachment), ..self }
+    }
+
+    /// The value that it carries, if that is a `T`.
+    pub fn attachment<T: Any>(&self) -> Option<&T> {
+        self.attachment.as_deref()?.downcast_ref()
     }
 
     /// What can stop the calls.

@@ -1,0 +1,71 @@
+//! Goes through a function node by node, for those who cannot run it as one plan.
+
+use foldhash::HashMap;
+use opdock_host::{DType, DeviceName, Result};
+
+use super::Function;
+use crate::graph::Operator;
+use crate::{Node, Value};
+
+/// What the nodes of a function, and those of the functions that it calls, ask of the place where it runs.
+pub(crate) struct Needs {
+    /// The different requests for devices.
+    pub(crate) devices: Result<Vec<DeviceName>>,
+    /// Whether it holds a local variable.
+    pub(crate) this_process: bool,
+}
+
+impl Needs {
+    pub(super) fn of(nodes: &[Node]) -> Needs {
+        let callees = || nodes.iter().filter_map(Node::function).map(Function::needs);
+        let requests = nodes.iter().filter(|node| !node.device().is_empty());
+        let own = requests.map(|node| node.device().parse().map(|name| vec![name]).map_err(|error| node.blame(error)));
+        let devices =
+            own.chain(callees().map(|needs| needs.devices.clone())).collect::<Result<Vec<_>>>().map(|lists| {
+                let mut names = lists.concat();
+                names.sort();
+                names.dedup();
+                names
+            });
+        let holds_variable = nodes.iter().filter_map(Node::constant).any(|value| value.dtype() == DType::RESOURCE);
+        Needs { devices, this_process: holds_variable || callees().any(|needs| needs.this_process) }
+    }
+
+    #[inline]
+    pub(crate) fn requests_devices(&self) -> bool {
+        !self.devices.as_ref().is_ok_and(Vec::is_empty)
+    }
+}
+
+impl Function {
+    /// Computes the outputs in order, with `run` for each node that is an op or a call.
+    pub(crate) fn walk(
+        &self,
+        inputs: &[&Value],
+        run: impl Fn(&Node, &[&Value]) -> Result<Vec<Value>>,
+    ) -> Result<Vec<Value>> {
+        let shapes = inputs.iter().map(|input| Ok((input.dtype(), input.shape()?))).collect::<Result<Vec<_>>>()?;
+        self.check_inputs(shapes.into_iter())?;
+        let nodes = self.body().nodes();
+        let mut last_uses: HashMap<_, _> =
+            nodes.iter().flat_map(|node| node.inputs().iter().map(|input| (*input, node.id()))).collect();
+        self.outputs().iter().for_each(|output| _ = last_uses.remove(output));
+        let mut values: HashMap<_, _> =
+            self.inputs().iter().zip(inputs).map(|(at, &input)| (*at, input.clone())).collect();
+        for node in &nodes {
+            let inputs: Vec<_> = node.inputs().iter().map(|input| &values[input]).collect();
+            let outputs = match (node.operator(), node.constant()) {
+                (_, Some(constant)) => {
+                    vec![self.captured(node.id()).cloned().unwrap_or_else(|| constant.clone().into())]
+                }
+                (Operator::Placeholder(_) | Operator::WithDefault(_), _) => inputs.into_iter().cloned().collect(),
+                _ => run(node, &inputs).map_err(|error| self.blame(node.blame(error)))?,
+            };
+            values.extend(node.outputs().zip(outputs));
+            for spent in node.inputs().iter().filter(|input| last_uses.get(input) == Some(&node.id())) {
+                values.remove(spent);
+            }
+        }
+        Ok(self.outputs().iter().map(|output| values[output].clone()).collect())
+    }
+}
