@@ -3,15 +3,22 @@
 import importlib.metadata
 import subprocess
 from functools import partial
+from pathlib import Path
 
 from harness import Setting, Word, compare, heading, mebibytes, nanoseconds, number
 
 
-def run(setting: Setting) -> None:
+def tvm_flags() -> list[str]:
     tvm = importlib.metadata.distribution("apache-tvm-ffi").locate_file("tvm_ffi")
-    flags = [f"-I{tvm}/include", f"-L{tvm}/lib", f"-Wl,-rpath,{tvm}/lib", "-ltvm_ffi"]
-    module = setting.compile("tvm_kernel.cc", "-shared", "-fPIC", "-fvisibility=hidden", *flags)
-    client = setting.compile("tvm_client.c", *flags)
+    return [f"-I{tvm}/include", f"-L{tvm}/lib", f"-Wl,-rpath,{tvm}/lib", "-ltvm_ffi"]
+
+
+def tvm_module(setting: Setting) -> Path:
+    return setting.compile("tvm_kernel.cc", "-shared", "-fPIC", "-fvisibility=hidden", *tvm_flags())
+
+
+def run(setting: Setting) -> None:
+    module, client = tvm_module(setting), setting.compile("tvm_client.c", *tvm_flags())
     assert subprocess.check_output([client, module, "once"]) == b"[3, 5, 7, 9]\n"
     ours = partial(setting.ours, "dispatch", plugin="example_kernels")
 

@@ -12,11 +12,13 @@ import frameworks
 import graph
 import kernels
 import model
+import python
 from harness import Setting
 
 SUITES = {
     "dispatch": dispatch.run,
     "eager": eager.run,
+    "python": python.run,
     "rms-norm": kernels.rms_norm,
     "ops": kernels.standard_ops,
     "model": model.run,

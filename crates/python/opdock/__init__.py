@@ -12,9 +12,11 @@ import importlib
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from opdock import errors as errors
+    from opdock import fsspec as fsspec
     from opdock import jax as jax
     from opdock import onnxruntime as onnxruntime
     from opdock import tensorflow as tensorflow
+    from opdock import torch as torch
     from opdock._namespace import Ops
     from opdock._numpy import load, standard_ops
     from opdock._plugins import configure
@@ -24,7 +26,7 @@ if TYPE_CHECKING:
 
 __all__ = ["Error", "Ops", "configure", "load", "standard_ops"]
 
-_SUBMODULES = ["errors", "jax", "onnxruntime", "tensorflow"]
+_SUBMODULES = ["errors", "fsspec", "jax", "onnxruntime", "tensorflow", "torch"]
 _HOMES = {
     "Error": "errors",
     "Ops": "_namespace",

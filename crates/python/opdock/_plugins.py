@@ -66,6 +66,11 @@ def option_texts(options: Mapping[str, object]) -> dict[str, str]:
     return {key: str(value).lower() if isinstance(value, bool) else str(value) for key, value in options.items()}
 
 
+def configured_options(scheme: str) -> dict[str, str]:
+    """The options that the host gives a scheme."""
+    return _settings[1].get(scheme, {}) if _settings else {}
+
+
 def configure(*, threads: int | None = None, options: Mapping[str, Mapping[str, object]] | None = None) -> None:
     """Sets up the host of this process. It has to come before anything is loaded.
 
@@ -75,7 +80,7 @@ def configure(*, threads: int | None = None, options: Mapping[str, Mapping[str, 
     """
     if threads is not None and not 1 <= threads <= _MAX_THREADS:
         raise InvalidArgumentError(f"threads has to be from 1 to {_MAX_THREADS}, but is {threads}")
-    settings = threads, {scheme: option_texts(own) for scheme, own in (options or {}).items()}
+    settings = threads, {scheme.lower(): option_texts(own) for scheme, own in (options or {}).items()}
     _start(settings)
     if _settings != settings:
         raise FailedPreconditionError("the host has started already; call opdock.configure before anything is loaded")

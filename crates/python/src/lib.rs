@@ -5,6 +5,7 @@ mod bridges;
 mod builtin;
 mod call;
 mod errors;
+mod files;
 mod function;
 mod host;
 mod inputs;
@@ -30,6 +31,8 @@ fn run_command(py: Python, args: Vec<OsString>) -> u8 {
 mod _native {
     #[pymodule_export]
     use crate::bridges::{onnxruntime_offer, refusal, tensorflow_ops, tensorflow_scheme, xla_description, xla_handler};
+    #[pymodule_export]
+    use crate::files::{Files, Reader, Writer};
     #[pymodule_export]
     use crate::function::make_function;
     #[pymodule_export]

@@ -32,7 +32,9 @@ pub(crate) fn describe<'py>(py: Python<'py>, schema: &OpSchema) -> PyResult<Boun
 }
 
 /// Its name, its spec, its fixed type, and the attributes that give its type, its types and its length.
-fn arg(arg: &ArgSchema) -> (&str, String, Option<String>, Option<&str>, Option<&str>, Option<&str>) {
+type Arg<'a> = (&'a str, String, Option<String>, Option<&'a str>, Option<&'a str>, Option<&'a str>);
+
+fn arg(arg: &ArgSchema) -> Arg<'_> {
     let (dtype, type_attr, types_attr) = match &arg.dtype {
         ArgType::Fixed(dtype) => (Some(type_name(*dtype)), None, None),
         ArgType::Attr(name) => (None, Some(name.as_str()), None),

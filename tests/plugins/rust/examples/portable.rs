@@ -112,6 +112,15 @@ fn shapes(plugin: &mut Plugin) -> Result<()> {
             y.copy_from(&[x.len() * times], &x.repeat(*times))
         }))?;
 
+    plugin.op("FirstFive").input("x: float").output("y: float").shape(|context| {
+        let len = context.input("x")?.with_rank(1)?[0];
+        Ok(vec![Shape::new([len.map(|len| len.min(5))])])
+    });
+    plugin.kernel(cpu("FirstFive").compute(|x: Input<f32>, y: Output<f32>| {
+        let len = x.len().min(5);
+        y.copy_from(&[len], &x[..len])
+    }))?;
+
     plugin
         .op("Plain")
         .output("y: dtype")

@@ -1,0 +1,44 @@
+"""Attrs as the keyword arguments of an operator. None stands for the default."""
+
+from typing import Any
+
+import torch
+
+from opdock._arrays import type_name
+from opdock._schema import Attr, Op
+from opdock.errors import UnimplementedError
+
+_TYPES = {
+    "int": "int",
+    "float": "float",
+    "bool": "bool",
+    "string": "str",
+    "func": "str",
+    "type": "str",
+    "shape": "int[]",
+}
+
+
+def is_expressible(attr: Attr) -> bool:
+    return attr.kind in _TYPES and not (attr.kind == "shape" and attr.is_list)
+
+
+def declare(name: str, attr: Attr) -> str:
+    """The argument in PyTorch's language of schemas."""
+    kind = _TYPES[attr.kind] + ("[]" if attr.is_list else "")
+    return f"{kind}? {name}=None" if attr.has_default else f"{kind}{'?' if attr.kind == 'shape' else ''} {name}"
+
+
+def lower(op: Op, attr: Attr, value: Any) -> Any:
+    """The argument for a value that is not the default. `torch.compile` traces this."""
+    if not is_expressible(attr) or (value is None and attr.has_default):
+        raise UnimplementedError(f"PyTorch cannot run op {op.name} with this value of attr '{attr.name}'")
+    return [_lower_item(attr, item) for item in value] if attr.is_list else _lower_item(attr, value)
+
+
+def _lower_item(attr: Attr, value: Any) -> Any:
+    if attr.kind == "type" and not isinstance(value, str):
+        return str(value).removeprefix("torch.") if isinstance(value, torch.dtype) else type_name(value)
+    if attr.kind == "shape" and value is not None:
+        return [-1 if dim is None else dim for dim in value]
+    return value

@@ -1,0 +1,218 @@
+//! The file layer, for `opdock/fsspec`. Everything that may wait runs without the GIL.
+
+#![allow(unsafe_code)]
+
+use std::path::PathBuf;
+use std::sync::{Mutex, PoisonError};
+use std::time::SystemTime;
+
+use opdock_host::fs::{self, FileKind, FsPath, Metadata, WriteMode};
+use opdock_host::{Error, Result};
+use opdock_plugin_api::boundary::array;
+use pyo3::buffer::PyBuffer;
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+use pyo3::types::{PyBytes, PyString};
+
+use crate::attrs::decode;
+use crate::errors::OrRaise;
+use crate::host::{SchemeOptions, builder_with, host};
+use crate::inputs::string_bytes;
+
+/// The kind, the size, and the time of the last change in seconds.
+type Description = (&'static str, Option<u64>, Option<f64>);
+
+fn describe(metadata: Metadata) -> Description {
+    let kind = match metadata.kind {
+        FileKind::FILE => "file",
+        FileKind::DIRECTORY => "directory",
+        FileKind::LINK => "link",
+        _ => "other",
+    };
+    let seconds = |time: SystemTime| match time.duration_since(SystemTime::UNIX_EPOCH) {
+        Ok(since) => since.as_secs_f64(),
+        Err(before) => -before.duration().as_secs_f64(),
+    };
+    (kind, metadata.size, metadata.modified.map(seconds))
+}
+
+#[pyclass(frozen, module = "opdock._native")]
+pub(crate) struct Files(fs::Files);
+
+impl Files {
+    fn at<T: Send>(
+        &self,
+        uri: &Bound<PyAny>,
+        work: impl FnOnce(&fs::Files, &FsPath) -> Result<T> + Send,
+    ) -> PyResult<T> {
+        let bytes = string_bytes(uri)?;
+        let path = FsPath::new(bytes.as_bytes());
+        uri.py().detach(|| work(&self.0, path)).or_raise()
+    }
+
+    fn between<T: Send>(
+        &self,
+        from: &Bound<PyAny>,
+        to: &Bound<PyAny>,
+        work: impl FnOnce(&fs::Files, &FsPath, &FsPath) -> Result<T> + Send,
+    ) -> PyResult<T> {
+        let bytes = string_bytes(to)?;
+        let to = FsPath::new(bytes.as_bytes());
+        self.at(from, |files, from| work(files, from, to))
+    }
+}
+
+#[pymethods]
+impl Files {
+    /// Those of the process's host.
+    #[new]
+    fn new() -> Files {
+        Files(host().files().clone())
+    }
+
+    /// Those of a new host with one plugin, since a host's options are fixed.
+    #[staticmethod]
+    fn with_options(py: Python, plugin: Option<PathBuf>, options: SchemeOptions) -> PyResult<Files> {
+        let host = builder_with(&options).build();
+        // SAFETY: the program has loaded this plugin before.
+        py.detach(|| plugin.map(|path| unsafe { host.load(path) }).transpose()).or_raise()?;
+        Ok(Files(host.files().clone()))
+    }
+
+    fn stat(&self, uri: &Bound<PyAny>) -> PyResult<Description> {
+        self.at(uri, |files, uri| files.stat(uri)).map(describe)
+    }
+
+    /// What is in a directory, or anywhere below it, by paths relative to it.
+    fn list<'py>(
+        &self,
+        uri: &Bound<'py, PyAny>,
+        recursive: bool,
+    ) -> PyResult<Vec<(Bound<'py, PyString>, Description)>> {
+        let entries: Vec<_> =
+            self.at(uri, |files, uri| if recursive { files.walk(uri) } else { files.list(uri) }?.collect())?;
+        entries.iter().map(|entry| Ok((decode(uri.py(), entry.name.as_bytes())?, describe(entry.metadata)))).collect()
+    }
+
+    fn create_dir(&self, uri: &Bound<PyAny>) -> PyResult<()> {
+        self.at(uri, |files, uri| files.create_dir(uri))
+    }
+
+    fn create_dirs(&self, uri: &Bound<PyAny>) -> PyResult<()> {
+        self.at(uri, |files, uri| files.create_dirs(uri))
+    }
+
+    fn delete_file(&self, uri: &Bound<PyAny>) -> PyResult<()> {
+        self.at(uri, |files, uri| files.delete_file(uri))
+    }
+
+    fn delete_dir(&self, uri: &Bound<PyAny>) -> PyResult<()> {
+        self.at(uri, |files, uri| files.delete_dir(uri))
+    }
+
+    fn delete_tree(&self, uri: &Bound<PyAny>) -> PyResult<()> {
+        self.at(uri, |files, uri| files.delete_tree(uri))
+    }
+
+    fn copy(&self, source: &Bound<PyAny>, target: &Bound<PyAny>) -> PyResult<()> {
+        self.between(source, target, |files, from, to| files.copy(from, to))
+    }
+
+    fn rename(&self, source: &Bound<PyAny>, target: &Bound<PyAny>) -> PyResult<()> {
+        self.between(source, target, |files, from, to| files.rename(from, to))
+    }
+
+    fn same_file(&self, source: &Bound<PyAny>, target: &Bound<PyAny>) -> PyResult<bool> {
+        self.between(source, target, |files, first, second| files.same_file(first, second))
+    }
+
+    fn open_reader(&self, uri: &Bound<PyAny>) -> PyResult<Reader> {
+        self.at(uri, |files, uri| files.open_reader(uri)).map(Reader)
+    }
+
+    /// Opens a file in Python's mode `w`, `x` or `a`. Gives it, and whether it shows before it is closed.
+    fn open_writer(&self, uri: &Bound<PyAny>, mode: char) -> PyResult<(Writer, bool)> {
+        self.at(uri, |files, uri| {
+            let can_write = |mode| files.capabilities(uri).map(|all| all.can_write(mode));
+            let mode = match mode {
+                'a' => WriteMode::APPEND,
+                'x' => WriteMode::CREATE_NEW,
+                _ if !can_write(WriteMode::REPLACE)? && can_write(WriteMode::TRUNCATE)? => WriteMode::TRUNCATE,
+                _ => WriteMode::REPLACE,
+            };
+            Ok((Writer(Mutex::new(Some(files.open_writer(uri, mode)?))), mode.is_in_place()))
+        })
+    }
+}
+
+#[pyclass(frozen, module = "opdock._native")]
+pub(crate) struct Reader(fs::Reader);
+
+#[pymethods]
+impl Reader {
+    fn size(&self, py: Python) -> PyResult<Option<u64>> {
+        py.detach(|| self.0.size()).or_raise()
+    }
+
+    fn read_all<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyBytes>> {
+        Ok(PyBytes::new(py, &py.detach(|| self.0.read_all()).or_raise()?))
+    }
+
+    /// Reads until the buffer is full or the file ends, and gives the number of bytes read.
+    fn read_into(&self, py: Python, offset: u64, buffer: PyBuffer<u8>) -> PyResult<usize> {
+        if buffer.readonly() || !buffer.is_c_contiguous() {
+            return Err(PyValueError::new_err("the buffer has to be writable and contiguous"));
+        }
+        let bytes = match buffer.len_bytes() {
+            0 => &mut [],
+            // SAFETY: the exporter keeps the memory for us. As with Python's own files, nothing else uses it meanwhile.
+            len => unsafe { std::slice::from_raw_parts_mut(buffer.buf_ptr().cast(), len) },
+        };
+        py.detach(|| self.0.read_at(offset, bytes)).or_raise()
+    }
+}
+
+/// `None` once it has been closed or aborted.
+#[pyclass(frozen, module = "opdock._native")]
+pub(crate) struct Writer(Mutex<Option<fs::Writer>>);
+
+impl Writer {
+    fn with<T: Send>(
+        &self,
+        py: Python,
+        work: impl FnOnce(&mut Option<fs::Writer>) -> Option<Result<T>> + Send,
+    ) -> PyResult<T> {
+        let outcome = py.detach(|| work(&mut self.0.lock().unwrap_or_else(PoisonError::into_inner)));
+        outcome.unwrap_or_else(|| Err(Error::invalid_argument("the file has been closed"))).or_raise()
+    }
+}
+
+#[pymethods]
+impl Writer {
+    fn append(&self, py: Python, buffer: PyBuffer<u8>) -> PyResult<()> {
+        if !buffer.is_c_contiguous() {
+            return Err(PyValueError::new_err("the buffer has to be contiguous"));
+        }
+        // SAFETY: the exporter keeps the memory for us. As with Python's own files, nothing changes it meanwhile.
+        let bytes = unsafe { array(buffer.buf_ptr().cast::<u8>(), buffer.len_bytes()) };
+        self.with(py, |file| file.as_mut().map(|file| file.append(bytes)))
+    }
+
+    fn tell(&self, py: Python) -> PyResult<u64> {
+        self.with(py, |file| file.as_mut().map(fs::Writer::tell))
+    }
+
+    fn flush(&self, py: Python) -> PyResult<()> {
+        self.with(py, |file| file.as_mut().map(fs::Writer::flush))
+    }
+
+    /// It does nothing the second time.
+    fn close(&self, py: Python) -> PyResult<()> {
+        self.with(py, |file| Some(file.take().map_or(Ok(()), fs::Writer::close)))
+    }
+
+    /// It does nothing after `close`.
+    fn abort(&self, py: Python) -> PyResult<()> {
+        self.with(py, |file| Some(Ok(file.take().into_iter().for_each(fs::Writer::abort))))
+    }
+}
