@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use clap::error::ContextValue;
 use clap::{Args, FromArgMatches, Subcommand};
+use opdock_host::Isolation;
 
 use crate::commands::Command;
 
@@ -36,6 +37,27 @@ pub(crate) struct Globals {
     /// How many threads a kernel may use [default: one per core]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
     pub(crate) threads: Option<u16>,
+
+    /// Run each plugin in a child process, so that a crash or a hang is only an error
+    #[arg(long)]
+    pub(crate) isolate: bool,
+
+    /// Load a plugin, or all the plugins in a folder, and isolate just those
+    #[arg(long = "isolated-plugin", value_name = "PATH")]
+    pub(crate) isolated_plugins: Vec<PathBuf>,
+
+    /// How long an isolated plugin may take to load or to answer; 0 for ever [default: 60]
+    #[arg(long = "isolate-timeout", value_name = "SECONDS", value_parser = parse_timeout)]
+    pub(crate) isolation: Option<Isolation>,
+
+    /// Write a timeline of loads, ops and file operations, which Perfetto opens
+    #[arg(long, value_name = "FILE")]
+    pub(crate) trace: Option<PathBuf>,
+}
+
+fn parse_timeout(text: &str) -> Result<Isolation, &'static str> {
+    let isolation = text.parse().ok().and_then(|seconds| Isolation::new().with_timeout_seconds(seconds).ok());
+    isolation.ok_or("expected a number of seconds, or 0 for none")
 }
 
 #[derive(Clone)]
@@ -72,11 +94,16 @@ pub(crate) fn parse(args: impl Iterator<Item = OsString>) -> Result<(Globals, Co
 
     let mut globals = Globals::default();
     for level in std::iter::successors(Some(&matches), |level| Some(level.subcommand()?.1)) {
-        let Globals { plugins, configs, options, threads } = Globals::from_arg_matches(level)?;
+        let Globals { plugins, configs, options, threads, isolate, isolated_plugins, isolation, trace } =
+            Globals::from_arg_matches(level)?;
         globals.plugins.extend(plugins);
         globals.configs.extend(configs);
         globals.options.extend(options);
         globals.threads = threads.or(globals.threads);
+        globals.isolate |= isolate;
+        globals.isolated_plugins.extend(isolated_plugins);
+        globals.isolation = isolation.or(globals.isolation);
+        globals.trace = trace.or(globals.trace);
     }
     Ok((globals, Command::from_arg_matches(&matches)?))
 }

@@ -6,25 +6,50 @@ mod console;
 mod escape;
 mod startup;
 mod tensors;
+mod trace;
 
 use std::ffi::OsString;
 use std::io::{self, BufWriter, Write};
 
+use opdock_host::Isolation;
+
 use crate::console::{Failure, Outcome};
+use crate::trace::Trace;
 
 /// Runs a command line, whose first word is the program's name, and gives the exit status: 0 for success, 1 for a
 /// failure and 2 for bad usage.
 ///
-/// It uses the process's standard streams, and runs the plugins that the arguments and the environment name.
+/// It uses the process's standard streams, and runs the plugins that the arguments and the environment name. Isolated
+/// plugins run in the `opdock` that is on the `PATH`.
 pub fn run(args: impl IntoIterator<Item: Into<OsString>>) -> u8 {
-    let (globals, command) = match args::parse(args.into_iter().map(Into::into)) {
+    run_as(["opdock"], args)
+}
+
+/// [`run`] in a program that the words of `program` start, such as `["python", "-m", "opdock"]`. Isolated plugins run in
+/// further processes of that program.
+pub fn run_as(program: impl IntoIterator<Item: Into<OsString>>, args: impl IntoIterator<Item: Into<OsString>>) -> u8 {
+    let args: Vec<OsString> = args.into_iter().map(Into::into).collect();
+    if args.get(1).is_some_and(|command| command == Isolation::CHILD_COMMAND) {
+        return status(startup::serve_parent().map_err(Failure::from));
+    }
+    let (globals, command) = match args::parse(args.into_iter()) {
         Ok(parsed) => parsed,
         Err(usage) => {
             _ = usage.print();
             return if usage.use_stderr() { 2 } else { 0 };
         }
     };
-    match execute(&globals, command) {
+    let trace = match globals.trace.as_deref().map(Trace::start).transpose() {
+        Ok(trace) => trace,
+        Err(error) => return status(Err(error.into())),
+    };
+    let own = status(execute(&globals, program.into_iter().map(Into::into).collect(), command));
+    own.max(status(trace.map_or(Ok(()), Trace::finish).map_err(Failure::from)))
+}
+
+/// Reports a failure.
+fn status(outcome: Outcome) -> u8 {
+    match outcome {
         Ok(()) | Err(Failure::PipeClosed) => 0,
         Err(Failure::Reported) => 1,
         Err(Failure::Error(error) | Failure::Output(error)) => {
@@ -34,8 +59,8 @@ pub fn run(args: impl IntoIterator<Item: Into<OsString>>) -> u8 {
     }
 }
 
-fn execute(globals: &args::Globals, command: commands::Command) -> Outcome {
-    let host = startup::start(globals)?;
+fn execute(globals: &args::Globals, program: Vec<OsString>, command: commands::Command) -> Outcome {
+    let host = startup::start(globals, program)?;
     let mut out = BufWriter::new(io::stdout());
     command.execute(&host, &mut out)?;
     Ok(out.flush()?)

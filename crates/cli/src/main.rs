@@ -1,5 +1,6 @@
 //! The `opdock` program.
 
 fn main() -> std::process::ExitCode {
-    opdock::run(std::env::args_os()).into()
+    let program = std::env::current_exe().unwrap_or_else(|_| "opdock".into());
+    opdock::run_as([program], std::env::args_os()).into()
 }

@@ -2,12 +2,14 @@
 
 #![allow(unsafe_code)]
 
-use opdock_host::{Config, Host, LogLevel, Result};
+use std::ffi::OsString;
+
+use opdock_host::{Config, Host, Isolation, LogLevel, Result};
 
 use crate::args::{Globals, SchemeOption};
 use crate::console;
 
-pub(crate) fn start(globals: &Globals) -> Result<Host> {
+pub(crate) fn start(globals: &Globals, program: Vec<OsString>) -> Result<Host> {
     let configs = globals.configs.iter().map(Config::read).collect::<Result<Vec<_>>>()?;
     let mut builder =
         configs.iter().fold(Host::builder().logger(console::log), |builder, config| builder.config(config));
@@ -18,18 +20,41 @@ pub(crate) fn start(globals: &Globals) -> Result<Host> {
     if let Some(threads) = globals.threads {
         builder = builder.threads(threads.into());
     }
-    let host = builder.build();
+    let host = builder.child_program(program).build();
     #[cfg(feature = "std-kernels")]
     host.link("opdock_std", opdock_std_kernels::register)?;
 
-    for path in globals.plugins.iter().chain(configs.iter().flat_map(|config| &config.plugins)) {
+    let loader = |asked: Option<Isolation>| match asked.or(globals.isolate.then(Isolation::new)) {
+        Some(isolation) => host.isolating(globals.isolation.unwrap_or(isolation)),
+        None => host.clone(),
+    };
+    let isolated = globals.isolated_plugins.iter().map(|path| (path, Some(Isolation::new())));
+    let configured = configs.iter().flat_map(|config| &config.plugins).map(|plugin| (&plugin.path, plugin.isolation));
+    let mut named: Vec<_> = isolated.chain(globals.plugins.iter().map(|path| (path, None))).chain(configured).collect();
+    // A library stays isolated even if it is named again, or lies in a folder that is.
+    named.sort_by_key(|(_, isolation)| isolation.is_none());
+    for (path, isolation) in named {
         // SAFETY: whoever names a plugin asks for its code to run.
-        unsafe { host.load_path(path) }?;
+        unsafe { loader(isolation).load_path(path) }?;
     }
     // SAFETY: as above.
-    unsafe { host.load_env() }?;
+    unsafe { loader(None).load_env() }?;
+    if globals.isolation.is_some() && !globals.isolate && host.plugins().iter().all(|plugin| plugin.isolation.is_none())
+    {
+        console::log(
+            LogLevel::WARNING,
+            "opdock",
+            "--isolate-timeout has no effect: no plugin is isolated; add --isolate",
+        );
+    }
     warn_of_unused_options(&host, globals);
     Ok(host)
+}
+
+/// Runs the plugin that the parent process has isolated.
+pub(crate) fn serve_parent() -> Result<()> {
+    // SAFETY: the parent names the plugin, and so asks for its code to run.
+    unsafe { opdock_host::serve_isolated() }
 }
 
 /// A misspelt scheme would otherwise leave its filesystem on the defaults without a word.

@@ -8,14 +8,17 @@ use opdock_plugin_api::ensure;
 use serde::Deserialize;
 
 use crate::threads::MAX_THREADS;
-use crate::{Error, Result};
+use crate::{Error, Isolation, Result};
 
 const MAX_SIZE: u64 = 1 << 20;
 
 /// A TOML file of settings for a host.
 ///
 /// ```toml
-/// plugins = ["libkernels.so", "/opt/opdock/plugins"]  # files or folders, relative to this file
+/// plugins = [
+///     "libkernels.so",  # a file or a folder, relative to this file
+///     { path = "/opt/opdock/plugins", isolate = true, timeout = 10 },
+/// ]
 /// threads = 4
 ///
 /// [options.s3]
@@ -24,18 +27,38 @@ const MAX_SIZE: u64 = 1 << 20;
 #[derive(Default)]
 #[non_exhaustive]
 pub struct Config {
-    /// The files and folders to load, each with [`Host::load_path`](crate::Host::load_path).
-    pub plugins: Vec<PathBuf>,
+    /// The files and folders to load, each with [`Host::load_path`](crate::Host::load_path). The isolated ones come
+    /// first, so that a library stays isolated even if its folder is named too.
+    pub plugins: Vec<ConfiguredPlugin>,
     pub(crate) threads: Option<usize>,
     /// Scheme, key and value.
     pub(crate) options: Vec<[String; 3]>,
+}
+
+/// An item of `plugins` in a [`Config`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ConfiguredPlugin {
+    /// The absolute path of a library or a folder.
+    pub path: PathBuf,
+    /// What to give to [`Host::isolating`](crate::Host::isolating) for it, if anything.
+    pub isolation: Option<Isolation>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a path, or a table with the keys path, isolate and timeout")]
+struct PluginTable {
+    path: PathBuf,
+    #[serde(default)]
+    isolate: bool,
+    timeout: Option<f64>,
 }
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct File {
     #[serde(default)]
-    plugins: Vec<PathBuf>,
+    plugins: Vec<toml::Value>,
     threads: Option<usize>,
     #[serde(default)]
     options: BTreeMap<String, toml::Table>,
@@ -60,18 +83,26 @@ fn read(path: &Path) -> Result<Config> {
         Error::invalid_argument(format!("line {}: {}", line + 1, error.message()))
     })?;
     ensure!(file.threads.is_none_or(|n| (1..=MAX_THREADS).contains(&n)), "threads has to be from 1 to {MAX_THREADS}");
-    ensure!(file.plugins.iter().all(|plugin| !plugin.as_os_str().is_empty()), "a path in plugins is empty");
 
     let folder = std::path::absolute(path)?.parent().map(Path::to_owned).unwrap_or_default();
     let mut options = Vec::new();
     for (scheme, table) in &file.options {
         flatten(scheme, "", table, &mut options)?;
     }
-    Ok(Config {
-        plugins: file.plugins.iter().map(|plugin| folder.join(plugin)).collect(),
-        threads: file.threads,
-        options,
-    })
+    let mut plugins = file.plugins.into_iter().map(|item| plugin(item, &folder)).collect::<Result<Vec<_>>>()?;
+    plugins.sort_by_key(|plugin| plugin.isolation.is_none());
+    Ok(Config { plugins, threads: file.threads, options })
+}
+
+fn plugin(item: toml::Value, folder: &Path) -> Result<ConfiguredPlugin> {
+    let PluginTable { path, isolate, timeout } = match item {
+        toml::Value::String(path) => PluginTable { path: path.into(), ..PluginTable::default() },
+        table => table.try_into().map_err(|error| Error::invalid_argument(format!("plugins: {}", error.message())))?,
+    };
+    ensure!(!path.as_os_str().is_empty(), "a path in plugins is empty");
+    ensure!(isolate || timeout.is_none(), "the timeout of '{}' needs isolate = true", path.display());
+    let isolation = timeout.map_or(Ok(Isolation::new()), |seconds| Isolation::new().with_timeout_seconds(seconds))?;
+    Ok(ConfiguredPlugin { path: folder.join(path), isolation: isolate.then_some(isolation) })
 }
 
 /// Turns nested tables into keys with dots.

@@ -8,17 +8,34 @@ use std::sync::atomic::{AtomicPtr, AtomicU32, Ordering};
 
 /// How many forks lie between the first process and this one.
 fn generation() -> u32 {
-    static GENERATION: AtomicU32 = AtomicU32::new(0);
+    watch();
+    GENERATION.load(Ordering::Relaxed)
+}
+
+/// Changes with each fork, in both processes.
+#[cfg(target_os = "linux")]
+pub(crate) fn count() -> u32 {
+    watch();
+    FORKS.load(Ordering::SeqCst)
+}
+
+static GENERATION: AtomicU32 = AtomicU32::new(0);
+#[cfg(unix)]
+static FORKS: AtomicU32 = AtomicU32::new(0);
+
+fn watch() {
     #[cfg(unix)]
     {
         static WATCH: std::sync::Once = std::sync::Once::new();
+        extern "C" fn before() {
+            FORKS.fetch_add(1, Ordering::SeqCst);
+        }
         extern "C" fn in_child() {
             GENERATION.fetch_add(1, Ordering::Relaxed);
         }
-        // SAFETY: the handler only changes an atomic, which is allowed between `fork` and `exec`.
-        WATCH.call_once(|| _ = unsafe { libc::pthread_atfork(None, None, Some(in_child)) });
+        // SAFETY: the handlers only change atomics, which is allowed between `fork` and `exec`.
+        WATCH.call_once(|| _ = unsafe { libc::pthread_atfork(Some(before), None, Some(in_child)) });
     }
-    GENERATION.load(Ordering::Relaxed)
 }
 
 /// A value that only the process that made it can use or drop.

@@ -1,8 +1,10 @@
 //! The host: one registry, one thread pool and one file layer.
 
 use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::fmt;
 use std::io::Write;
+use std::path::Path;
 use std::sync::Arc;
 
 use arc_swap::ArcSwap;
@@ -15,7 +17,7 @@ use crate::fs::Files;
 use crate::reentry::Gate;
 use crate::registry::{KernelInfo, LoadFailure, PluginInfo, Registry};
 use crate::threads::Pool;
-use crate::{Config, Context, LogLevel, OpSchema, Result};
+use crate::{Config, Context, Isolation, LogLevel, OpSchema, Result};
 
 type LogFn = dyn Fn(LogLevel, &str, &str) + Send + Sync;
 
@@ -52,6 +54,8 @@ pub struct Host {
     pub(crate) shared: Arc<Shared>,
     /// Outside `Shared`, because the prepared ops in it hold that.
     pub(crate) cache: Arc<CallCache>,
+    /// How the libraries that are loaded through this handle run.
+    pub(crate) isolation: Option<Isolation>,
 }
 
 /// What a prepared op needs of its host.
@@ -63,6 +67,7 @@ pub(crate) struct Shared {
     pub(crate) context: Context,
     pub(crate) logger: Logger,
     pub(crate) options: BTreeMap<String, BTreeMap<String, String>>,
+    pub(crate) child_program: Vec<OsString>,
     files: Files,
 }
 
@@ -73,6 +78,7 @@ pub struct HostBuilder {
     threads: Option<usize>,
     options: BTreeMap<String, BTreeMap<String, String>>,
     logger: Logger,
+    child_program: Option<Vec<OsString>>,
 }
 
 impl HostBuilder {
@@ -91,6 +97,18 @@ impl HostBuilder {
     /// Sets what receives each message's level, source and text. The default prints warnings and errors to stderr.
     pub fn logger(mut self, logger: impl Fn(LogLevel, &str, &str) + Send + Sync + 'static) -> HostBuilder {
         self.logger = Logger(Arc::new(logger));
+        self
+    }
+
+    /// Sets the program in which isolated plugins run, with any arguments that come first. The default is `["opdock"]`,
+    /// which is looked for on the `PATH`. It has to be of this release.
+    pub fn child_program(mut self, words: impl IntoIterator<Item: Into<OsString>>) -> HostBuilder {
+        let mut words: Vec<OsString> = words.into_iter().map(Into::into).collect();
+        // A child may be started after the working directory has changed.
+        if let Some(path) = words.first_mut().filter(|name| Path::new(name).components().count() > 1) {
+            *path = std::path::absolute(&path).map_or(path.clone(), Into::into);
+        }
+        self.child_program = Some(words);
         self
     }
 
@@ -113,8 +131,9 @@ impl HostBuilder {
             context: Context::new(),
             logger: self.logger,
             options: self.options,
+            child_program: self.child_program.unwrap_or_else(|| vec!["opdock".into()]),
         };
-        let host = Host { shared: Arc::new(shared), cache: Arc::default() };
+        let host = Host { shared: Arc::new(shared), cache: Arc::default(), isolation: None };
         host.link("opdock_files", files::register).expect("the built-in schemes are valid, and nothing can clash yet");
         host
     }

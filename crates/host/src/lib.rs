@@ -34,6 +34,7 @@ pub mod fork;
 #[cfg(feature = "formats")]
 pub mod formats;
 mod host;
+mod isolate;
 mod load;
 mod reentry;
 mod registry;
@@ -45,11 +46,12 @@ mod threads;
 pub use opdock_plugin_api::{Code, DType, Device, Element, Error, LogLevel, Result, Shape, TensorView, fs};
 pub use opdock_plugin_api::{Complex, bf16, f16};
 
-pub use crate::config::Config;
+pub use crate::config::{Config, ConfiguredPlugin};
 pub use crate::device_name::DeviceName;
 pub use crate::dispatch::{Allocator, Caller, Cancellation, Context, Outputs, PreparedOp, TensorSpec};
 pub use crate::files::Transfer;
 pub use crate::host::{Host, HostBuilder};
+pub use crate::isolate::{Isolation, serve_isolated};
 pub use crate::registry::{KernelInfo, LoadFailure, PluginInfo};
 pub use crate::schema::{AttrValue, OpSchema};
 pub use crate::tensor::{Lent, Tensor, dlpack};

@@ -9,9 +9,9 @@ use foldhash::HashMap;
 use opdock_plugin_api::abi::AttrKind;
 
 use crate::files::Scheme;
-use crate::load::{Instance, KernelCallbacks, LibraryId, ShapeCallback};
+use crate::load::{Instance, KernelCallbacks, LibraryFile, ShapeCallback};
 use crate::suggest::{did_you_mean, list};
-use crate::{AttrValue, DType, Device, Error, OpSchema, Result};
+use crate::{AttrValue, DType, Device, Error, Isolation, OpSchema, Result};
 
 /// A plugin that has been loaded.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -23,6 +23,8 @@ pub struct PluginInfo {
     pub version: String,
     /// The absolute path of its library. A built-in plugin has none.
     pub path: Option<PathBuf>,
+    /// How it runs in a child process, if it does.
+    pub isolation: Option<Isolation>,
     /// The major and minor version of the ABI that it was built with.
     pub abi_version: (u32, u32),
     /// The ops that it declares.
@@ -186,8 +188,11 @@ impl Registry {
         })
     }
 
-    pub(crate) fn loaded(&self, library: &LibraryId) -> Option<&Arc<Instance>> {
-        self.plugins.iter().find(|plugin| plugin.library.as_ref() == Some(library))
+    /// The plugin that was loaded from this file. Fails if the file has changed since.
+    pub(crate) fn loaded(&self, file: &LibraryFile) -> Result<Option<&Arc<Instance>>> {
+        let mut libraries = self.plugins.iter().filter_map(|plugin| Some((plugin, plugin.library.as_ref()?)));
+        let found = libraries.find(|(_, earlier)| file.is_version_of(earlier));
+        found.map(|(plugin, earlier)| file.check_same_as(earlier).map(|()| plugin)).transpose()
     }
 
     /// A line for each library that might have had what is missing.

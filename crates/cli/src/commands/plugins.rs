@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use opdock_host::{Host, LoadFailure, PluginInfo};
+use opdock_host::{Host, Isolation, LoadFailure, PluginInfo};
 use serde_json::{Value, json};
 
 use crate::console::{Outcome, table};
@@ -34,12 +34,17 @@ fn describe(out: &mut dyn Write, plugin: &PluginInfo) -> io::Result<()> {
     writeln!(out, "{}", format!("{} {}", plugin.name, plugin.version).trim_end())?;
     let rows = [
         ("from", plugin.path.as_ref().map_or("the host itself".into(), |path| path.display().to_string())),
+        ("isolated", plugin.isolation.map(describe_isolation).unwrap_or_default()),
         ("ops", plugin.ops.join(", ")),
         ("kernels for", implemented_ops(plugin).join(", ")),
         ("schemes", plugin.schemes.join(", ")),
     ];
     let rows = rows.into_iter().filter(|(_, text)| !text.is_empty()).map(|(label, text)| [label.into(), text]);
     table(out, "  ", &rows.collect::<Vec<_>>())
+}
+
+fn describe_isolation(isolation: Isolation) -> String {
+    isolation.timeout().map_or("with no time-out".into(), |timeout| format!("with a time-out of {timeout:?}"))
 }
 
 fn implemented_ops(plugin: &PluginInfo) -> Vec<&str> {
@@ -54,6 +59,8 @@ fn plugin_json(plugin: &PluginInfo) -> Value {
         "name": plugin.name,
         "version": plugin.version,
         "path": plugin.path.as_ref().map(|path| path.to_string_lossy()),
+        "isolated": plugin.isolation.is_some(),
+        "timeout": plugin.isolation.and_then(|isolation| Some(isolation.timeout()?.as_secs_f64())),
         "abi_version": format!("{}.{}", plugin.abi_version.0, plugin.abi_version.1),
         "ops": plugin.ops,
         "kernels_for": implemented_ops(plugin),

@@ -11,6 +11,7 @@ use std::ptr;
 use opdock_plugin_api::abi::{self, ErrorSink};
 use opdock_plugin_api::boundary::{Collector, array, guard, guard_into};
 use opdock_plugin_api::ensure;
+use tracing::level_filters::LevelFilter;
 
 use super::prepared::{Port, Prepared, overlap};
 use super::{Caller, Context};
@@ -96,11 +97,29 @@ pub(super) unsafe fn run(
     };
     let slots = Cell::from_mut(slots).as_slice_of_cells();
     let frame = Frame { call, op, context, slots, mode, extras: ManuallyDrop::default() };
+    let compute = if LevelFilter::current() == LevelFilter::TRACE { compute_in_span } else { op.compute };
     // SAFETY: the op keeps its state and its plugin alive, the inputs fit, and the frame outlives the call.
-    let code = unsafe { (op.compute)(op.state, ptr::from_ref(&frame).cast_mut().cast()) };
+    let code = unsafe { compute(op.state, ptr::from_ref(&frame).cast_mut().cast()) };
     match frame.extras.take() {
         None if code == Code::OK && slots.iter().all(|slot| !slot.get().is_null()) => Ok(()),
         extras => frame.wind_up(errors.finish(code), extras),
+    }
+}
+
+/// Stands in for the kernel's `compute` while somebody may be tracing, so that other calls carry no span.
+#[cold]
+unsafe extern "C" fn compute_in_span(state: *mut c_void, call: *mut abi::Call) -> Code {
+    // SAFETY: `run` passes a frame, whose inputs are views, and the state of its op.
+    unsafe {
+        let Frame { op, call: fields, .. } = Frame::of(call);
+        let (inputs, mut code) = (array(fields.inputs.cast::<&TensorView>(), fields.input_count), Code::OK);
+        // A subscriber may panic.
+        let traced = guard(fields.error, || {
+            let span = tracing::trace_span!("op", op = op.schema.name, plugin = op.kernel.info.plugin, ?inputs);
+            code = span.in_scope(|| (op.compute)(state, call));
+            Ok(())
+        });
+        if traced == Code::OK { code } else { traced }
     }
 }
 
@@ -278,7 +297,7 @@ unsafe fn dims_of<'a>(dims: *const usize, rank: usize) -> Result<&'a [usize]> {
 }
 
 /// A tensor that a kernel passed.
-pub(super) unsafe fn view_of<'a>(tensor: *const abi::Tensor) -> Result<&'a TensorView> {
+pub(crate) unsafe fn view_of<'a>(tensor: *const abi::Tensor) -> Result<&'a TensorView> {
     ensure!(!tensor.is_null(), "the kernel passed a null tensor");
     // SAFETY: the kernel lends a valid tensor.
     Ok(unsafe { TensorView::from_raw(tensor) })

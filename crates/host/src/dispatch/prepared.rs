@@ -92,14 +92,25 @@ impl Host {
         let schema = registry.op(op)?.schema.clone();
         let signature = schema.resolve(input_types, attrs)?;
         let kernel = choose_kernel(&registry, &schema, &signature, device)?.clone();
-        let state = create_state(&kernel, &schema, &signature).map_err(|error| kernel.plugin.blame(op, error))?;
+        self.prepare_kernel(kernel, schema, &signature)
+    }
+
+    pub(crate) fn prepare_kernel(
+        &self,
+        kernel: Arc<Kernel>,
+        schema: Arc<OpSchema>,
+        signature: &Signature,
+    ) -> Result<PreparedOp> {
+        let _span = tracing::debug_span!("prepare", op = schema.name, plugin = kernel.info.plugin).entered();
+        let state =
+            create_state(&kernel, &schema, signature).map_err(|error| kernel.plugin.blame(&schema.name, error))?;
         let inputs = ports(&kernel.info, &schema.inputs, &signature.inputs);
         let outputs = ports(&kernel.info, &schema.outputs, &signature.outputs);
         Ok(PreparedOp(Arc::new(Prepared {
             state,
             compute: kernel.callbacks.compute,
             table: kernel.plugin.table.as_abi(),
-            device,
+            device: kernel.info.device,
             threads: self.shared.pool.threads(),
             kernel,
             inputs,

@@ -10,6 +10,7 @@ use opdock_plugin_api::ensure;
 
 use super::attrs::Arena;
 use crate::load::ShapeCallback;
+use crate::registry::Op;
 use crate::schema::Signature;
 use crate::{AttrValue, Code, DType, Device, Error, Host, OpSchema, Result, Shape, Tensor};
 
@@ -61,17 +62,20 @@ impl Host {
         inputs: &[TensorSpec],
         attrs: &[(&str, AttrValue)],
     ) -> Result<Vec<TensorSpec>> {
-        let op = self.shared.registry.load().op(op)?.clone();
-        let signature = op.schema.resolve(&inputs.iter().map(|input| input.dtype).collect::<Vec<_>>(), attrs)?;
-        inputs
-            .iter()
-            .try_for_each(TensorSpec::check)
-            .map_err(|error| error.context(format_args!("op {}", op.schema.name)))?;
+        self.shared.registry.load_full().op(op)?.infer_shapes(inputs, attrs)
+    }
+}
+
+impl Op {
+    pub(crate) fn infer_shapes(&self, inputs: &[TensorSpec], attrs: &[(&str, AttrValue)]) -> Result<Vec<TensorSpec>> {
+        let name = &self.schema.name;
+        let signature = self.schema.resolve(&inputs.iter().map(|input| input.dtype).collect::<Vec<_>>(), attrs)?;
+        inputs.iter().try_for_each(TensorSpec::check).map_err(|error| error.context(format_args!("op {name}")))?;
         let types = signature.outputs.concat();
         let mut shapes = vec![Shape::unknown(); types.len()];
-        if let Some(callback) = op.shape {
-            run(callback, &op.schema, &signature, inputs, &mut shapes)
-                .map_err(|error| op.plugin.blame(&op.schema.name, error))?;
+        if let Some(callback) = self.shape {
+            run(callback, &self.schema, &signature, inputs, &mut shapes)
+                .map_err(|error| self.plugin.blame(name, error))?;
         }
         Ok(types.into_iter().zip(shapes).map(|(dtype, shape)| TensorSpec::new(dtype, shape)).collect())
     }

@@ -6,7 +6,7 @@ use arc_swap::ArcSwap;
 
 use super::open_files::{Origin, TrackedListing, TrackedReader, TrackedWriter};
 use super::uri::{Uri, shown, without_end_slashes};
-use super::{ABSENT, Scheme, Transfer, glob, tolerate, tree};
+use super::{ABSENT, Scheme, Transfer, glob, span, tolerate, tree};
 use crate::fs::{
     Capabilities, Entry, Filesystem, FsPath, FsPathBuf, Listing, Metadata, ReadableFile, WritableFile, WriteMode,
     Writer,
@@ -32,6 +32,7 @@ pub(super) struct Place<'a> {
 impl Place<'_> {
     /// Runs an operation of the filesystem on the path.
     pub(super) fn run<T>(&self, operation: impl FnOnce(&dyn Filesystem, &FsPath) -> Result<T>) -> Result<T> {
+        let _span = span(self.verb, self.uri);
         self.scheme
             .filesystem()
             .and_then(|filesystem| operation(filesystem, self.path))
@@ -52,6 +53,7 @@ impl Place<'_> {
         if !self.shares_scheme(target) {
             return Ok(None);
         }
+        let _span = span(self.verb, self.uri);
         let outcome = self.scheme.filesystem().and_then(|own| tolerate(operation(own), &[Code::UNIMPLEMENTED]));
         outcome.map_err(|error| {
             let (from, to) = (shown(self.uri), shown(target.uri));

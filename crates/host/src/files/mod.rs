@@ -14,16 +14,24 @@ mod tree;
 mod uri;
 
 use opdock_plugin_api::Plugin;
+use tracing::span::EnteredSpan;
 
 pub(crate) use self::layer::FileLayer;
 pub(crate) use self::scheme::Scheme;
 pub use self::transfer::Transfer;
+use crate::fs::FsPath;
 use crate::{Code, Result};
 
 /// The built-in schemes, which are a plugin like any other.
 pub(crate) fn register(plugin: &mut Plugin) -> Result<()> {
     plugin.filesystem("file", |options| options.expect_only(&[]).map(|()| local::Local))?;
     plugin.filesystem("mem", |options| options.expect_only(&[]).map(|()| memory::Memory::default()))
+}
+
+/// Covers one call into a filesystem, for whoever is tracing.
+#[inline]
+fn span(verb: &'static str, uri: &FsPath) -> EnteredSpan {
+    tracing::debug_span!("file", verb, uri = %uri::shown(uri)).entered()
 }
 
 /// `None` in place of an error with one of these codes.

@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use super::uri::{is_plain_name, shown};
-use super::{ABSENT, FileLayer, Scheme, tolerate};
+use super::{ABSENT, FileLayer, Scheme, span, tolerate};
 use crate::fork::ThisProcess;
 use crate::fs::{Entry, FileKind, Filesystem, FsPathBuf, Listing, ReadableFile, WritableFile};
 use crate::{Error, Result};
@@ -22,7 +22,8 @@ impl Origin {
         self.scheme.blame(error).context(format_args!("cannot {} '{}'", self.verb, shown(&self.uri)))
     }
 
-    fn attempt<F, T>(&self, file: Option<F>, operation: impl FnOnce(F) -> Result<T>) -> Result<T> {
+    fn attempt<F, T>(&self, verb: &'static str, file: Option<F>, operation: impl FnOnce(F) -> Result<T>) -> Result<T> {
+        let _span = span(verb, &self.uri);
         let inherited = || Error::failed_precondition("it was opened before this process was forked; open it again");
         file.ok_or_else(inherited).and_then(operation).map_err(|error| self.blame(error))
     }
@@ -52,17 +53,17 @@ impl TrackedReader {
 
 impl ReadableFile for TrackedReader {
     fn read_at(&self, offset: u64, buffer: &mut [u8]) -> Result<usize> {
-        self.origin.attempt(self.file(), |file| file.read_at(offset, buffer))
+        self.origin.attempt("read bytes", self.file(), |file| file.read_at(offset, buffer))
     }
 
     fn size(&self) -> Result<u64> {
-        self.origin.attempt(self.file(), |file| file.size())
+        self.origin.attempt("size", self.file(), |file| file.size())
     }
 
     #[allow(unsafe_code)]
     unsafe fn map(&self) -> Result<&[u8]> {
         // SAFETY: the same contract.
-        self.origin.attempt(self.file(), |file| unsafe { file.map() })
+        self.origin.attempt("map", self.file(), |file| unsafe { file.map() })
     }
 }
 
@@ -77,30 +78,34 @@ impl TrackedWriter {
         Box::new(TrackedWriter { file: ThisProcess::new(Some(file)), origin })
     }
 
-    fn attempt<T>(&mut self, operation: impl FnOnce(&mut Box<dyn WritableFile>) -> Result<T>) -> Result<T> {
-        self.origin.attempt(self.file.get_mut().and_then(Option::as_mut), operation)
+    fn attempt<T>(
+        &mut self,
+        verb: &'static str,
+        operation: impl FnOnce(&mut Box<dyn WritableFile>) -> Result<T>,
+    ) -> Result<T> {
+        self.origin.attempt(verb, self.file.get_mut().and_then(Option::as_mut), operation)
     }
 }
 
 impl WritableFile for TrackedWriter {
     fn append(&mut self, bytes: &[u8]) -> Result<()> {
-        self.attempt(|file| file.append(bytes))
+        self.attempt("append", |file| file.append(bytes))
     }
 
     fn close(mut self: Box<Self>) -> Result<()> {
-        self.origin.attempt(self.file.get_mut().and_then(Option::take), WritableFile::close)
+        self.origin.attempt("close", self.file.get_mut().and_then(Option::take), WritableFile::close)
     }
 
     fn tell(&mut self) -> Result<u64> {
-        self.attempt(|file| file.tell())
+        self.attempt("tell", |file| file.tell())
     }
 
     fn flush(&mut self) -> Result<()> {
-        self.attempt(|file| file.flush())
+        self.attempt("flush", |file| file.flush())
     }
 
     fn sync(&mut self) -> Result<()> {
-        self.attempt(|file| file.sync())
+        self.attempt("sync", |file| file.sync())
     }
 }
 
@@ -142,7 +147,8 @@ impl Iterator for TrackedListing {
     type Item = Result<Entry>;
 
     fn next(&mut self) -> Option<Result<Entry>> {
-        let entry = self.origin.attempt(self.listing.as_mut()?.get_mut(), |listing| listing.next().transpose());
+        let entry =
+            self.origin.attempt("next entry", self.listing.as_mut()?.get_mut(), |listing| listing.next().transpose());
         entry.inspect_err(|_| self.listing = None).transpose()
     }
 }

@@ -48,7 +48,7 @@ impl Scheme {
         Ok(&**filesystem.get_or_init(|| made))
     }
 
-    fn create(&self) -> Result<Arc<dyn Filesystem>> {
+    pub(crate) fn create(&self) -> Result<Arc<dyn Filesystem>> {
         let (SchemeCallback { data, create }, options) = (self.callback, StringList::new(&self.options)?);
         // SAFETY: the plugin is alive, and the filesystem that it gives keeps it so.
         unsafe {

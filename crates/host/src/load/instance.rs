@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use opdock_plugin_api::abi;
 
-use super::LibraryId;
+use super::LibraryFile;
 use super::services::HostTable;
 use crate::registry::PluginInfo;
 use crate::{Code, Error};
@@ -15,7 +15,7 @@ use crate::{Code, Error};
 /// Whatever may call into a plugin holds its instance, so the instance is destroyed last.
 pub(crate) struct Instance {
     pub(crate) info: Arc<PluginInfo>,
-    pub(crate) library: Option<LibraryId>,
+    pub(crate) library: Option<LibraryFile>,
     pub(crate) table: Box<HostTable>,
     pub(super) state: *mut c_void,
     pub(super) destroy: Option<unsafe extern "C" fn(*mut c_void)>,

@@ -23,11 +23,12 @@ const MIN_DESCRIPTOR: usize = std::mem::offset_of!(abi::PluginDef, destroy) + si
 
 /// Tells files apart, whatever paths lead to them: the device and inode where there are such, else the real path.
 #[derive(Clone, PartialEq, Eq)]
-pub(crate) struct LibraryId(#[cfg(unix)] (u64, u64), #[cfg(not(unix))] PathBuf);
+struct LibraryId(#[cfg(unix)] (u64, u64), #[cfg(not(unix))] PathBuf);
 
+/// One build of a library.
 #[derive(Clone)]
-struct Opened {
-    real_path: PathBuf,
+pub(crate) struct LibraryFile {
+    pub(crate) real_path: PathBuf,
     id: LibraryId,
     /// The size and the time of the last change.
     stamp: (u64, Option<SystemTime>),
@@ -35,20 +36,15 @@ struct Opened {
 
 /// Every library that this process has opened. The system's loader would answer a second request for one of these paths
 /// with the old code.
-static OPENED: Mutex<Vec<Opened>> = Mutex::new(Vec::new());
+static OPENED: Mutex<Vec<LibraryFile>> = Mutex::new(Vec::new());
 
 /// # Safety
 /// The library's constructors and its entry point are sound.
-pub(super) unsafe fn open(path: &Path) -> Result<(LibraryId, abi::PluginDef)> {
-    let file = identify(path)?;
+pub(super) unsafe fn open(file: &LibraryFile) -> Result<abi::PluginDef> {
     let is_known = {
         let opened = OPENED.lock().unwrap_or_else(PoisonError::into_inner);
-        let mut earlier = opened.iter().filter(|other| other.real_path == file.real_path || other.id == file.id);
-        if earlier.clone().any(|other| other.id != file.id || other.stamp != file.stamp) {
-            return Err(Error::failed_precondition(
-                "the file has changed since this process loaded it, and a library cannot be reloaded; restart the process",
-            ));
-        }
+        let mut earlier = opened.iter().filter(|other| file.is_version_of(other));
+        earlier.clone().try_for_each(|other| file.check_same_as(other))?;
         earlier.any(|other| other.real_path == file.real_path)
     };
     if !is_known {
@@ -60,26 +56,42 @@ pub(super) unsafe fn open(path: &Path) -> Result<(LibraryId, abi::PluginDef)> {
         OPENED.lock().unwrap_or_else(PoisonError::into_inner).push(file.clone());
     }
     // SAFETY: the caller trusts the library.
-    Ok((file.id, unsafe { descriptor(&library) }?))
+    unsafe { descriptor(&library) }
 }
 
-fn identify(path: &Path) -> Result<Opened> {
-    let real_path = fs::canonicalize(path).map_err(|error| match Error::from(error) {
-        error if error.code() == Code::NOT_FOUND => {
-            Error::not_found("there is no such file; check the path, or build the plugin")
+impl LibraryFile {
+    pub(crate) fn identify(path: &Path) -> Result<LibraryFile> {
+        let real_path = fs::canonicalize(path).map_err(|error| match Error::from(error) {
+            error if error.code() == Code::NOT_FOUND => {
+                Error::not_found("there is no such file; check the path, or build the plugin")
+            }
+            error => error,
+        })?;
+        let metadata = fs::metadata(&real_path)?;
+        if !metadata.is_file() {
+            return Err(Error::invalid_argument("it is not a regular file; name the plugin's shared library"));
         }
-        error => error,
-    })?;
-    let metadata = fs::metadata(&real_path)?;
-    if !metadata.is_file() {
-        return Err(Error::invalid_argument("it is not a regular file; name the plugin's shared library"));
+        #[cfg(unix)]
+        let id =
+            LibraryId((std::os::unix::fs::MetadataExt::dev(&metadata), std::os::unix::fs::MetadataExt::ino(&metadata)));
+        #[cfg(not(unix))]
+        let id = LibraryId(real_path.clone());
+        Ok(LibraryFile { real_path, id, stamp: (metadata.len(), metadata.modified().ok()) })
     }
-    #[cfg(unix)]
-    let id =
-        LibraryId((std::os::unix::fs::MetadataExt::dev(&metadata), std::os::unix::fs::MetadataExt::ino(&metadata)));
-    #[cfg(not(unix))]
-    let id = LibraryId(real_path.clone());
-    Ok(Opened { real_path, id, stamp: (metadata.len(), metadata.modified().ok()) })
+
+    /// Whether both are the same file or have the same path.
+    pub(crate) fn is_version_of(&self, other: &LibraryFile) -> bool {
+        self.real_path == other.real_path || self.id == other.id
+    }
+
+    pub(crate) fn check_same_as(&self, earlier: &LibraryFile) -> Result<()> {
+        if self.id == earlier.id && self.stamp == earlier.stamp {
+            return Ok(());
+        }
+        Err(Error::failed_precondition(
+            "the file has changed since this process loaded it, and a library cannot be reloaded; restart the process",
+        ))
+    }
 }
 
 /// Reads the file without running it. The system's loader crashes on a truncated library, says little about a foreign

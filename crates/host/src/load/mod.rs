@@ -13,13 +13,16 @@ use std::ffi::c_void;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use opdock_plugin_api::boundary::{destroy_instance, initialize, text};
+use opdock_plugin_api::boundary::{destroy_instance, initialize};
 use opdock_plugin_api::{Plugin, abi, ensure};
 use walkdir::WalkDir;
 
 pub(crate) use self::instance::{Instance, KernelCallbacks, SchemeCallback, ShapeCallback};
-pub(crate) use self::library::LibraryId;
-use self::registrar::Candidate;
+pub(crate) use self::library::LibraryFile;
+pub(crate) use self::registrar::Candidate;
+#[cfg(target_os = "linux")]
+pub(crate) use self::registrar::Offer;
+pub(crate) use self::services::HostTable;
 use crate::reentry::Passage;
 use crate::registry::{LoadFailure, PluginInfo, Registry};
 use crate::{Code, Error, Host, LogLevel, Result};
@@ -113,11 +116,13 @@ impl Host {
     ///
     /// It counts as built in: a loaded plugin's ops, kernels and schemes take the place of its own.
     pub fn link(&self, name: &str, register: impl FnOnce(&mut Plugin) -> Result<()>) -> Result<Arc<PluginInfo>> {
+        let _span = tracing::info_span!("link", plugin = name).entered();
         let candidate = Candidate {
             name: name.into(),
             version: env!("CARGO_PKG_VERSION").into(),
             abi_version: (abi::ABI_MAJOR, abi::ABI_MINOR),
             source: None,
+            isolation: None,
             destroy: Some(destroy_instance),
         };
         let _loading = self.lock_loading()?;
@@ -127,36 +132,36 @@ impl Host {
     }
 
     unsafe fn load_library(&self, path: &Path) -> Result<Arc<PluginInfo>> {
-        let _loading = self.lock_loading()?;
-        // SAFETY: the caller trusts the library, and its descriptor is valid for good.
-        unsafe {
-            let (id, def) = library::open(path)?;
-            if let Some(instance) = self.shared.registry.load().loaded(&id) {
-                return Ok(instance.info.clone());
+        let _span = tracing::info_span!("load", path = %path.display(), isolated = self.isolation.is_some()).entered();
+        let (_loading, file) = (self.lock_loading()?, LibraryFile::identify(path)?);
+        let loaded = self.shared.registry.load().loaded(&file)?.map(|plugin| plugin.info.clone());
+        match (loaded, self.isolation) {
+            (Some(info), Some(_)) if info.isolation.is_none() => {
+                Err(Error::failed_precondition("it is already loaded without isolation; load it with isolation first"))
             }
-            let (name, no_init) = (text(def.name), || Error::invalid_argument("its descriptor has no init function"));
-            ensure!(!name.is_empty(), "its descriptor has no name");
-            let init = def.init.ok_or_else(no_init)?;
-            let candidate = Candidate {
-                name: name.into(),
-                version: text(def.version).into(),
-                abi_version: (def.abi_major, def.abi_minor),
-                source: Some((path.into(), id)),
-                destroy: def.destroy,
-            };
-            self.register(candidate, |registrar, instance| init(registrar, instance))
+            (Some(info), _) => Ok(info),
+            (None, Some(isolation)) => crate::isolate::register(self, path, file, isolation),
+            // SAFETY: the caller trusts the library.
+            (None, None) => unsafe {
+                let (candidate, init) = Candidate::open(path, file)?;
+                self.register(candidate, |registrar, instance| init(registrar, instance))
+            },
         }
     }
 
     /// Runs `init`, and publishes a registry with all that it offers. The caller holds the lock for loading.
-    unsafe fn register(
+    ///
+    /// # Safety
+    /// `init` keeps the ABI's promises, and the candidate's `destroy` belongs with it.
+    pub(crate) unsafe fn register(
         &self,
         candidate: Candidate,
         init: impl FnOnce(*mut abi::Registrar, *mut *mut c_void) -> Code,
     ) -> Result<Arc<PluginInfo>> {
-        let mut registry = Registry::clone(&self.shared.registry.load());
-        // SAFETY: the caller vouches for `init`.
-        let info = unsafe { candidate.register(&self.shared, &mut registry, init) }?;
+        let (mut registry, table) =
+            (Registry::clone(&self.shared.registry.load()), HostTable::new(&self.shared, &candidate.name));
+        // SAFETY: the same contract.
+        let info = unsafe { candidate.initialize(table, init) }?.add_to(&mut registry, &self.shared)?;
         registry.failures.retain(|failure| Some(&failure.path) != info.path.as_ref());
         self.shared.registry.store(Arc::new(registry));
         self.cache.invalidate();

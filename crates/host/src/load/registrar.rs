@@ -3,7 +3,7 @@
 #![allow(unsafe_code)]
 
 use std::ffi::c_void;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::ptr;
 use std::sync::Arc;
 
@@ -11,27 +11,38 @@ use opdock_plugin_api::boundary::{Collector, array, catch, guard, is_scheme, rea
 use opdock_plugin_api::{abi, ensure};
 
 use super::services::HostTable;
-use super::{Instance, KernelCallbacks, LibraryId, SchemeCallback, ShapeCallback};
+use super::{Instance, KernelCallbacks, LibraryFile, SchemeCallback, ShapeCallback, library};
 use crate::files::Scheme;
 use crate::host::Shared;
 use crate::registry::{Kernel, KernelInfo, Op, PluginInfo, Registry};
 use crate::schema::{Declaration, check_op_name};
-use crate::{Code, Error, OpSchema, Result};
+use crate::{Code, Error, Isolation, OpSchema, Result};
 
 /// A plugin that has not been initialised yet.
-pub(super) struct Candidate {
-    pub(super) name: String,
-    pub(super) version: String,
-    pub(super) abi_version: (u32, u32),
-    pub(super) source: Option<(PathBuf, LibraryId)>,
-    pub(super) destroy: Option<unsafe extern "C" fn(*mut c_void)>,
+pub(crate) struct Candidate {
+    pub(crate) name: String,
+    pub(crate) version: String,
+    pub(crate) abi_version: (u32, u32),
+    pub(crate) source: Option<(PathBuf, LibraryFile)>,
+    pub(crate) isolation: Option<Isolation>,
+    pub(crate) destroy: Option<unsafe extern "C" fn(*mut c_void)>,
+}
+
+type InitFn = unsafe extern "C" fn(*mut abi::Registrar, *mut *mut c_void) -> Code;
+
+/// A plugin that has been initialised, and all that it offers.
+pub(crate) struct Offer {
+    pub(crate) plugin: Arc<Instance>,
+    pub(crate) ops: Vec<(Declaration, Op)>,
+    pub(crate) kernels: Vec<Kernel>,
+    pub(crate) schemes: Vec<(String, SchemeCallback)>,
 }
 
 #[repr(C)]
 struct Registrar {
     table: abi::Registrar,
     candidate: Candidate,
-    ops: Vec<(OpSchema, Option<ShapeCallback>)>,
+    ops: Vec<(Declaration, OpSchema, Option<ShapeCallback>)>,
     kernels: Vec<(KernelInfo, KernelCallbacks)>,
     schemes: Vec<(String, SchemeCallback)>,
     /// The first definition that was refused.
@@ -39,17 +50,33 @@ struct Registrar {
 }
 
 impl Candidate {
-    /// Initialises the plugin and adds what it offers to `registry`, which is of no use after a failure.
+    /// Opens a library in this process.
     ///
     /// # Safety
+    /// The library keeps the ABI's promises.
+    pub(crate) unsafe fn open(path: &Path, file: LibraryFile) -> Result<(Candidate, InitFn)> {
+        // SAFETY: the same contract, and a descriptor is valid for good.
+        let (def, name, version) = unsafe { library::open(&file).map(|def| (def, text(def.name), text(def.version))) }?;
+        ensure!(!name.is_empty(), "its descriptor has no name");
+        let init = def.init.ok_or_else(|| Error::invalid_argument("its descriptor has no init function"))?;
+        let candidate = Candidate {
+            name: name.into(),
+            version: version.into(),
+            abi_version: (def.abi_major, def.abi_minor),
+            source: Some((path.into(), file)),
+            isolation: None,
+            destroy: def.destroy,
+        };
+        Ok((candidate, init))
+    }
+
+    /// # Safety
     /// `init` keeps the ABI's promises, and `destroy` belongs with it.
-    pub(super) unsafe fn register(
+    pub(crate) unsafe fn initialize(
         self,
-        host: &Shared,
-        registry: &mut Registry,
+        host_table: Box<HostTable>,
         init: impl FnOnce(*mut abi::Registrar, *mut *mut c_void) -> Code,
-    ) -> Result<Arc<PluginInfo>> {
-        let host_table = HostTable::new(host, &self.name);
+    ) -> Result<Offer> {
         let (mut errors, mut state) = (Collector::default(), ptr::null_mut());
         let table = abi::Registrar {
             struct_size: size_of::<abi::Registrar>(),
@@ -72,27 +99,35 @@ impl Candidate {
             name: candidate.name,
             version: candidate.version,
             path,
+            isolation: candidate.isolation,
             abi_version: candidate.abi_version,
-            ops: ops.iter().map(|op| op.0.name.clone()).collect(),
+            ops: ops.iter().map(|op| op.1.name.clone()).collect(),
             kernels: kernels.iter().map(|kernel| kernel.0.clone()).collect(),
             schemes: schemes.iter().map(|scheme| scheme.0.clone()).collect(),
         });
         // From here on, a failure destroys the instance.
-        let plugin =
-            Arc::new(Instance { info: info.clone(), library, table: host_table, state, destroy: candidate.destroy });
+        let plugin = Arc::new(Instance { info, library, table: host_table, state, destroy: candidate.destroy });
         refusal.map_or(Ok(()), Err)?;
-        for (schema, shape) in ops {
-            registry.add_op(Op { schema: Arc::new(schema), shape, plugin: plugin.clone() })?;
-        }
-        for (info, callbacks) in kernels {
-            registry.add_kernel(Kernel { info, callbacks, plugin: plugin.clone() })?;
-        }
+        let op = |(declaration, schema, shape)| {
+            (declaration, Op { schema: Arc::new(schema), shape, plugin: plugin.clone() })
+        };
+        let kernel = |(info, callbacks)| Kernel { info, callbacks, plugin: plugin.clone() };
+        let (ops, kernels) = (ops.into_iter().map(op).collect(), kernels.into_iter().map(kernel).collect());
+        Ok(Offer { plugin, ops, kernels, schemes })
+    }
+}
+
+impl Offer {
+    /// After a failure, `registry` is of no use.
+    pub(super) fn add_to(self, registry: &mut Registry, host: &Shared) -> Result<Arc<PluginInfo>> {
+        let Offer { plugin, ops, kernels, schemes } = self;
+        ops.into_iter().try_for_each(|(_, op)| registry.add_op(op))?;
+        kernels.into_iter().try_for_each(|kernel| registry.add_kernel(kernel))?;
         for (name, callback) in schemes {
             let options = host.options.get(&name).into_iter().flatten().map(|(key, value)| format!("{key}={value}"));
             registry.add_scheme(Scheme::new(name, callback, options.collect(), plugin.clone()))?;
         }
-        registry.plugins.push(plugin);
-        Ok(info)
+        Ok(registry.plugins.push_mut(plugin).info.clone())
     }
 }
 
@@ -127,13 +162,14 @@ unsafe extern "C" fn add_op(
                 inputs: texts(def.inputs),
                 outputs: texts(def.outputs),
                 attrs: texts(def.attrs),
-                flags: def.flags,
+                flags: def.flags.0,
                 gradient_op: (!def.gradient_op.is_null()).then(|| text(def.gradient_op).into()),
                 gradient_inputs: texts(def.gradient_inputs),
                 gradient_outputs: texts(def.gradient_outputs),
             };
             let shape = def.shape.map(|infer| ShapeCallback { data: def.data, infer });
-            registrar.ops.push((declaration.parse(&registrar.candidate.name)?, shape));
+            let schema = declaration.parse(&registrar.candidate.name)?;
+            registrar.ops.push((declaration, schema, shape));
             Ok(())
         })
     }

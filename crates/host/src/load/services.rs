@@ -27,7 +27,7 @@ struct Services {
 pub(crate) struct HostTable(abi::Host);
 
 impl HostTable {
-    pub(super) fn new(host: &Shared, plugin: &str) -> Box<HostTable> {
+    pub(crate) fn new(host: &Shared, plugin: &str) -> Box<HostTable> {
         let layer = FileLayer::Weak(Arc::downgrade(&host.registry));
         let services = Services { plugin: plugin.into(), logger: host.logger.clone(), files: layer };
         Box::new(HostTable(abi::Host {
@@ -54,6 +54,13 @@ impl HostTable {
             variable_assign: Some(resource_calls::assign),
             variable_update: Some(resource_calls::update),
         }))
+    }
+
+    /// The same table with other functions in some slots.
+    #[cfg(target_os = "linux")]
+    pub(crate) fn with(mut self: Box<Self>, change: fn(&mut abi::Host)) -> Box<HostTable> {
+        change(&mut self.0);
+        self
     }
 
     pub(crate) fn as_abi(&self) -> *const abi::Host {

@@ -11,14 +11,15 @@ use crate::{Error, Result};
 const MAX_SPECS: usize = 1024;
 
 /// An op as a plugin states it.
-#[derive(Default)]
+#[derive(Default, PartialEq, serde::Serialize, serde::Deserialize)]
 pub(crate) struct Declaration {
     pub(crate) name: String,
     pub(crate) doc: String,
     pub(crate) inputs: Vec<String>,
     pub(crate) outputs: Vec<String>,
     pub(crate) attrs: Vec<String>,
-    pub(crate) flags: OpFlags,
+    /// The bits of [`OpFlags`].
+    pub(crate) flags: u32,
     pub(crate) gradient_op: Option<String>,
     pub(crate) gradient_inputs: Vec<String>,
     pub(crate) gradient_outputs: Vec<String>,
@@ -57,7 +58,7 @@ impl Declaration {
     }
 
     fn has(&self, flag: OpFlags) -> bool {
-        self.flags.0 & flag.0 != 0
+        self.flags & flag.0 != 0
     }
 
     fn gradient(&self, inputs: &[ArgSchema], outputs: &[ArgSchema]) -> Result<Gradient> {

@@ -1,0 +1,98 @@
+//! Answers the other process's requests to a filesystem, and to the files and listings that it opens there.
+
+use std::any::Any;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::SystemTime;
+
+use serde_bytes::ByteBuf;
+
+use super::Peer;
+use super::message::{self, Batch, FileRequest, Id, PathVerb, PathsVerb, Reply};
+use crate::Result;
+use crate::fs::{Filesystem, FsPath, Listing, Metadata, ReadableFile, WritableFile, WriteMode};
+
+/// The most bytes of a file in one message.
+pub(super) const CHUNK: usize = 1 << 20;
+
+/// `None` once it has been closed. Dropping it before that is an abort.
+type Writer = Mutex<Option<Box<dyn WritableFile>>>;
+
+pub(crate) fn export_filesystem(peer: &Peer, filesystem: Arc<dyn Filesystem>) -> Result<Id> {
+    peer.export(Arc::new(filesystem))
+}
+
+pub(super) fn answer(peer: &Peer, id: Id, request: FileRequest) -> Result<Reply> {
+    let (filesystem, reader) = (|| peer.object::<Arc<dyn Filesystem>>(id), || peer.object::<Box<dyn ReadableFile>>(id));
+    let closed = || peer.distrust("a request for a file that it has closed");
+    let write = |operation: &dyn Fn(&mut dyn WritableFile) -> Result<Reply>| {
+        let writer = peer.object::<Writer>(id)?;
+        operation(writer.lock().unwrap_or_else(PoisonError::into_inner).as_deref_mut().ok_or_else(closed)?)
+    };
+    match request {
+        FileRequest::Path(verb, path) => on_path(peer, &**filesystem()?, verb, FsPath::new(&path)),
+        FileRequest::Paths(verb, first, second) => {
+            let (filesystem, first, second) = (filesystem()?, FsPath::new(&first), FsPath::new(&second));
+            match verb {
+                PathsVerb::Copy => filesystem.copy(first, second).map(Reply::from),
+                PathsVerb::Rename => filesystem.rename(first, second).map(Reply::from),
+                PathsVerb::SameFile => filesystem.same_file(first, second).map(Reply::from),
+            }
+        }
+        FileRequest::ReadAt { offset, len } => {
+            let mut bytes = vec![0; len.min(CHUNK)];
+            let count = ReadableFile::read_at(&**reader()?, offset, &mut bytes)?;
+            bytes.truncate(count);
+            Ok(ByteBuf::from(bytes).into())
+        }
+        FileRequest::Size => ReadableFile::size(&**reader()?).map(Reply::from),
+        FileRequest::Append(bytes) => write(&|file| file.append(&bytes).map(Reply::from)),
+        FileRequest::Tell => write(&|file| file.tell().map(Reply::from)),
+        FileRequest::Flush => write(&|file| file.flush().map(Reply::from)),
+        FileRequest::Sync => write(&|file| file.sync().map(Reply::from)),
+        FileRequest::Close => {
+            let file = peer.object::<Writer>(id)?.lock().unwrap_or_else(PoisonError::into_inner).take();
+            file.ok_or_else(closed)?.close().map(Reply::from)
+        }
+        FileRequest::NextBatch => {
+            let listing = peer.object::<Mutex<Listing>>(id)?;
+            Ok(next_batch(&mut listing.lock().unwrap_or_else(PoisonError::into_inner)).into())
+        }
+    }
+}
+
+fn on_path(peer: &Peer, filesystem: &dyn Filesystem, verb: PathVerb, path: &FsPath) -> Result<Reply> {
+    let export = |object: Arc<dyn Any + Send + Sync>| peer.export(object).map(Reply::from);
+    let stream = |listing: Listing| export(Arc::new(Mutex::new(listing)));
+    match verb {
+        PathVerb::Capabilities => Ok(u64::from(filesystem.capabilities(path)?.0).into()),
+        PathVerb::Stat => Ok(message::Metadata::from(filesystem.stat(path)?).into()),
+        PathVerb::List => stream(filesystem.list(path)?),
+        PathVerb::OpenReader => export(Arc::new(filesystem.open_reader(path)?)),
+        PathVerb::OpenWriter { mode } => {
+            export(Arc::new(Writer::new(Some(filesystem.open_writer(path, WriteMode(mode))?))))
+        }
+        PathVerb::CreateDir => filesystem.create_dir(path).map(Reply::from),
+        PathVerb::DeleteFile => filesystem.delete_file(path).map(Reply::from),
+        PathVerb::DeleteDir => filesystem.delete_dir(path).map(Reply::from),
+        PathVerb::CreateDirs => filesystem.create_dirs(path).map(Reply::from),
+        PathVerb::DeleteTree => filesystem.delete_tree(path).map(Reply::from),
+        PathVerb::Walk => stream(filesystem.walk(path)?),
+        PathVerb::Glob => stream(filesystem.glob(path)?),
+        PathVerb::Container => Ok(filesystem.container(path)?.map(|uri| ByteBuf::from(uri.into_bytes())).into()),
+    }
+}
+
+fn next_batch(listing: &mut Listing) -> Batch {
+    let mut entries = Vec::new();
+    let outcome = listing
+        .take(Batch::FULL)
+        .try_for_each(|entry| entry.map(|entry| entries.push((entry.name.into_bytes().into(), entry.metadata.into()))));
+    Batch { entries, failure: outcome.err().map(Into::into) }
+}
+
+impl From<Metadata> for message::Metadata {
+    fn from(metadata: Metadata) -> message::Metadata {
+        let since_epoch = |time: SystemTime| time.duration_since(SystemTime::UNIX_EPOCH).map_err(|ago| ago.duration());
+        message::Metadata { kind: metadata.kind.0, size: metadata.size, modified: metadata.modified.map(since_epoch) }
+    }
+}
