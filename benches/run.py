@@ -10,6 +10,7 @@ import eager
 import files
 import frameworks
 import graph
+import isolation
 import kernels
 import model
 import python
@@ -24,6 +25,7 @@ SUITES = {
     "model": model.run,
     "graph": graph.run,
     "files": files.run,
+    "isolation": isolation.run,
     "cloud": cloud.run,
     "onnxruntime": frameworks.in_onnxruntime,
     "jax": frameworks.in_jax,

@@ -6,6 +6,7 @@ mod dispatch;
 mod eager;
 mod files;
 mod graph;
+mod isolation;
 mod kernels;
 
 use std::time::{Duration, Instant};
@@ -19,6 +20,7 @@ fn main() -> Result<()> {
         ["eager", case] => eager::measure(case),
         ["files", case, path, args @ ..] => files::measure(case, path, args),
         ["graph", file, input, output] => graph::measure(file, input, output),
+        ["isolation", case, program, args @ ..] => isolation::measure(case, program, args),
         ["kernel", threads, op, args @ ..] => kernels::measure(&host(parse(threads)?)?, op, args),
         _ => Err(unknown(&args.join(" "))),
     };

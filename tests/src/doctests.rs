@@ -6,6 +6,10 @@ struct Embedding;
 #[doc = include_str!("../../docs/graphs.md")]
 struct Graphs;
 
+#[cfg(target_os = "linux")]
+#[doc = include_str!("../../docs/isolation.md")]
+struct Isolation;
+
 #[doc = include_str!("../../docs/kernels.md")]
 struct Kernels;
 

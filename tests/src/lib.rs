@@ -126,9 +126,14 @@ pub fn compile_plugin(compiler: &str, name: &str, sources: &[PathBuf], flags: &[
     })
 }
 
+/// The program built from `tests/src/bin/NAME.rs`.
+pub fn program(name: &str) -> PathBuf {
+    cargo_build(format!("{name}{EXE_SUFFIX}"))
+}
+
 /// The `opdock` command, with no plugins from the environment.
 pub fn opdock() -> Command {
-    let mut command = Command::new(cargo_build(format!("opdock{EXE_SUFFIX}")));
+    let mut command = Command::new(program("opdock"));
     command.env_remove("OPDOCK_PLUGIN_PATH");
     command
 }

@@ -6,22 +6,6 @@ use opdock_tests::assert_fails;
 use crate::{floats, host, vector};
 
 #[test]
-fn a_tensor_of_every_type_passes_through_without_a_copy() {
-    let host = host();
-    let handle = host.call("Open", &[], &[]).unwrap().one().unwrap();
-    for dtype in DType::all() {
-        let x = match dtype {
-            DType::RESOURCE => handle.clone(),
-            DType::STRING => Tensor::from_strings(&[1, 2], [&b"a\0\xff"[..], b""]).unwrap(),
-            _ => Tensor::zeros(dtype, &[2, 3]).unwrap(),
-        };
-        let y = host.call("Flatten", &[&x], &[]).unwrap().one().unwrap();
-        assert_eq!((y.dtype(), y.dims(), y.as_ptr()), (dtype, &[x.len()][..], x.as_ptr()));
-        assert_eq!(y.reshape(x.dims()).unwrap(), x);
-    }
-}
-
-#[test]
 fn the_lengths_and_types_of_lists_follow_from_the_inputs() {
     let host = host();
     let (a, b, start) = (vector(&[1, 2]), vector(&[3]), Tensor::scalar(10));
@@ -48,23 +32,6 @@ fn a_prepared_op_refuses_other_inputs_than_it_was_prepared_for() {
         &["Affine", "'x' is double, but has to be float"],
     );
     assert_fails(op.call(&[]), Code::INVALID_ARGUMENT, &["prepared for 1 inputs, but got 0"]);
-}
-
-#[test]
-fn an_output_takes_over_an_input_only_if_nobody_else_holds_it() {
-    let op = host().prepare("NegateBoth", &[DType::F32; 2], &[]).unwrap();
-    let (sole, shared) = (floats(&[1.0]), floats(&[2.0]));
-    let address = sole.as_ptr();
-    let outputs = op.call_owned([sole, shared.clone()]).unwrap();
-    assert_eq!(outputs[..], [floats(&[-1.0]), floats(&[-2.0])]);
-    assert_eq!(outputs[0].as_ptr(), address);
-    assert_eq!(shared, floats(&[2.0]));
-
-    let (twice, viewed) = (floats(&[3.0]), floats(&[4.0]));
-    assert_eq!(op.call_owned([twice.clone(), twice]).unwrap()[..], [floats(&[-3.0]), floats(&[-3.0])]);
-    op.call_owned([viewed.reshape(&[]).unwrap(), floats(&[])]).unwrap();
-    op.call(&[&viewed, &viewed]).unwrap();
-    assert_eq!(viewed, floats(&[4.0]));
 }
 
 #[test]

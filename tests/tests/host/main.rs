@@ -9,6 +9,7 @@ mod fork;
 mod panics;
 mod registry;
 mod services;
+mod sharing;
 mod state;
 
 use std::sync::{Arc, Mutex};

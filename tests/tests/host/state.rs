@@ -1,9 +1,9 @@
 //! State that outlives a call, and what outlives the host.
 
-use opdock_host::{Code, Context, DType, Host, Tensor};
+use opdock_host::{Code, Context, Host, Tensor};
 use opdock_plugin_api::kernel;
 use opdock_plugin_api::prelude::{AnyInput, Device, KernelBuilder, Plugin};
-use opdock_tests::{assert_fails, rust_plugin};
+use opdock_tests::assert_fails;
 
 use crate::{floats, host, logged_host, vector};
 
@@ -31,16 +31,6 @@ fn each_prepared_op_has_a_state_that_ends_with_it_and_not_with_the_host() {
     assert!(log.lock().unwrap().is_empty());
     drop((first, second));
     assert_eq!(*log.lock().unwrap(), ["sampler: counter dropped at 2", "sampler: counter dropped at 1"]);
-}
-
-#[test]
-fn a_retained_tensor_is_kept_without_a_copy_and_cannot_be_changed() {
-    let op = host().prepare("Previous", &[DType::F32], &[]).unwrap();
-    let mut x = floats(&[1.0]);
-    op.call(&[&x]).unwrap();
-    assert_fails(x.as_mut_slice::<f32>(), Code::FAILED_PRECONDITION, &["shared"]);
-    assert_eq!(op.call(&[&floats(&[2.0])]).unwrap()[0].as_ptr(), x.as_ptr());
-    assert!(x.as_mut_slice::<f32>().is_ok());
 }
 
 #[test]
@@ -107,14 +97,4 @@ fn an_object_is_private_to_its_plugin_and_ends_with_its_last_handle() {
     assert!(log.lock().unwrap().is_empty());
     drop(handle);
     assert_eq!(*log.lock().unwrap(), ["sampler: counter dropped at 2"]);
-}
-
-/// <https://github.com/rust-lang/rust/issues/91979>
-#[test]
-fn a_thread_with_a_destructor_in_the_plugin_can_end_after_the_host() {
-    std::thread::spawn(|| assert_eq!(host().call("MarkThread", &[], &[]).unwrap()[0], Tensor::scalar(26)))
-        .join()
-        .unwrap();
-    let library = rust_plugin("sampler").canonicalize().unwrap();
-    assert!(std::fs::read_to_string("/proc/self/maps").unwrap().contains(library.to_str().unwrap()));
 }

@@ -167,7 +167,9 @@ impl Context {
         let device_index = if device == Device::CPU { 0 } else { self.device_index };
         let header = Header { dtype, dims, data: std::ptr::null_mut(), device, device_index };
         let size = header.measure()?.1.max(1);
-        let block = allocator.allocate(size)?;
+        let block = allocator
+            .allocate(size)
+            .map_err(|error| error.context(format_args!("a {dtype} tensor of shape {dims:?}")))?;
         let owner = Owner::Memory(Box::new(Allocation(allocator, block, size)), Access::Owned);
         // SAFETY: the allocator vouches for the block, and the caller for its elements.
         unsafe { Tensor::wrap(Header { data: block.as_ptr(), ..header }, owner) }

@@ -51,14 +51,10 @@ pub(super) struct Frame(Vec<u8>);
 impl Frame {
     pub(super) fn new(message: &Message) -> Result<Frame> {
         let mut bytes = Vec::with_capacity(256);
-        bytes.resize(HEADER, 0);
+        bytes.extend_from_slice(&[0; HEADER]);
         let too_large =
             || Error::resource_exhausted("more than 2 GiB of strings and small tensors cannot be sent at once");
-        postcard::to_extend(message, bytes)
-            .ok()
-            .filter(|bytes| bytes.len() <= MAX_MESSAGE)
-            .map(Frame)
-            .ok_or_else(too_large)
+        postcard::to_io(message, bytes).ok().filter(|bytes| bytes.len() <= MAX_MESSAGE).map(Frame).ok_or_else(too_large)
     }
 }
 
@@ -91,7 +87,7 @@ impl Channel {
         mut descriptors: &[BorrowedFd],
         watch: Watch,
     ) -> Result<(), Fault> {
-        let mut bytes = postcard::to_extend(released, frame.0).map_err(io::Error::other)?;
+        let mut bytes = postcard::to_io(released, frame.0).map_err(io::Error::other)?;
         let len = (bytes.len() - HEADER) as u32;
         bytes[..4].copy_from_slice(&self.next_mark());
         bytes[4..HEADER].copy_from_slice(&len.to_le_bytes());
@@ -129,7 +125,11 @@ impl Channel {
                     };
                 }
                 // Memory grows with what arrives, whatever the header claims.
-                bytes.resize(end.min(bytes.len().max(filled * 2).max(2 << 20)), 0);
+                if filled == bytes.len() {
+                    let mut larger = vec![0; end.min((filled * 2).max(2 << 20))];
+                    larger[..filled].copy_from_slice(&bytes);
+                    bytes = larger;
+                }
             }
             watch()?;
         }
