@@ -28,6 +28,15 @@ pub(crate) fn cargo(args: &str) -> Command {
     cargo
 }
 
+/// `$CC`, which may hold arguments too, or else `cc`, with more arguments separated by spaces.
+pub(crate) fn cc(args: &str) -> Command {
+    let compiler = env::var("CC").unwrap_or_default();
+    let mut words = compiler.split_whitespace();
+    let mut cc = new(words.next().unwrap_or("cc"));
+    cc.args(words).args(args.split_whitespace());
+    cc
+}
+
 /// Prints a command and runs it. It has to succeed.
 pub(crate) fn run(command: &mut Command) -> Result<()> {
     let words: Vec<_> = [command.get_program()].into_iter().chain(command.get_args()).map(as_typed).collect();

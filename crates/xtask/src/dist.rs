@@ -1,14 +1,14 @@
-//! Lays out a release build: the command line, the headers, the plugins, the bridges and the wheel.
+//! Lays out a release build: the command line, the headers, the plugins, the bridges, the C library and the wheel.
 
 use std::env::consts::{DLL_PREFIX, DLL_SUFFIX, EXE_SUFFIX};
+use std::fs;
 use std::path::{Path, PathBuf};
-use std::{env, fs};
 
 use anyhow::{Context, Result};
 
-use crate::command::{self, cargo, run};
-use crate::paths;
+use crate::command::{cargo, cc, run};
 use crate::venv::Venv;
+use crate::{c_library, paths};
 
 const RUST_PLUGINS: [&str; 3] = ["opdock-cloud", "opdock-example-kernels", "opdock-example-sqlar"];
 const BRIDGES: [&str; 2] = ["opdock-onnxruntime", "opdock-tensorflow"];
@@ -70,6 +70,7 @@ fn lay_out(built: &Path, name: &str) -> Result<Dist> {
     compile_plugin(&files_in("crates/example-plugins/c", "c")?, &library)?;
     install(&library, &dist.plugin("opdock-example-c"))?;
 
+    c_library::lay_out(built, &dist.folder)?;
     for header in files_in("include", "h")? {
         install(&header, &dist.folder.join(header.strip_prefix(paths::root())?))?;
     }
@@ -86,12 +87,8 @@ fn library_name(name: &str) -> String {
     format!("{DLL_PREFIX}{}{DLL_SUFFIX}", name.replace('-', "_"))
 }
 
-/// Compiles with `$CC`, which may hold arguments too, or else with `cc`.
 fn compile_plugin(sources: &[PathBuf], library: &Path) -> Result<()> {
-    let compiler = env::var("CC").unwrap_or_default();
-    let mut words = compiler.split_whitespace();
-    let mut cc = command::new(words.next().unwrap_or("cc"));
-    cc.args(words).args("-std=c99 -O2 -Wall -Wextra -shared -fPIC -fvisibility=hidden -pthread -Iinclude".split(' '));
+    let mut cc = cc("-std=c99 -O2 -Wall -Wextra -shared -fPIC -fvisibility=hidden -pthread -Iinclude");
     run(cc.args(sources).arg("-o").arg(library))
 }
 
@@ -106,7 +103,7 @@ fn files_in(folder: impl AsRef<Path>, extension: &str) -> Result<Vec<PathBuf>> {
 }
 
 /// Replaces `target` by a rename, because a process that has the old file mapped would crash if it changed.
-fn install(source: &Path, target: &Path) -> Result<()> {
+pub(crate) fn install(source: &Path, target: &Path) -> Result<()> {
     let copy = || -> Result<()> {
         let folder = target.parent().context("it is in no folder")?;
         fs::create_dir_all(folder)?;

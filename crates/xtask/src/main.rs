@@ -1,6 +1,7 @@
 //! Builds, tests, measures and packs opdock. Run it as `cargo xtask TASK`.
 
 mod bench;
+mod c_library;
 mod checks;
 mod command;
 mod conda;
@@ -20,6 +21,7 @@ const TASKS: &[(&str, Task, &str)] = &[
         bench::run_suites,
         "measure the speed beside the peers'; name suites to run only those; --torch adds PyTorch",
     ),
+    ("c-library", c_library::develop, "lay out a debug build of the C library alone in target/develop"),
     ("demo", demo::run, "build the examples and show them at work"),
     ("develop", dist::develop, "lay out a debug build in target/develop, for work on the Python package"),
     ("dist", || dist::build().map(drop), "lay out a release build in target/dist"),
@@ -35,7 +37,7 @@ fn main() -> ExitCode {
     let is_named = |name: &str| args.split_first().is_some_and(|(first, rest)| first == name && takes(name, rest));
     let Some((_, task, _)) = TASKS.iter().find(|(name, ..)| is_named(name)) else {
         eprintln!("usage: cargo xtask TASK\n");
-        TASKS.iter().for_each(|(name, _, purpose)| eprintln!("  {name:9}{purpose}"));
+        TASKS.iter().for_each(|(name, _, purpose)| eprintln!("  {name:11}{purpose}"));
         return ExitCode::from(2);
     };
     match task() {

@@ -1,0 +1,1 @@
+//! The headers in `eager/`.

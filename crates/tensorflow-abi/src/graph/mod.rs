@@ -1,0 +1,1 @@
+//! The graphs, sessions and functions of `c_api.h`.

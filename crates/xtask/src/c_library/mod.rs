@@ -1,0 +1,68 @@
+//! Links the stand-in for TensorFlow's C library, and generates what follows from its table of functions.
+
+mod stubs;
+mod table;
+
+use std::fs;
+use std::path::Path;
+
+use anyhow::{Context, Result};
+
+use self::table::Table;
+use crate::command::{cargo, cc, run};
+use crate::{dist, paths};
+
+const CRATE: &str = "crates/tensorflow-abi";
+/// The file, and then the links to it.
+const NAMES: [&str; 4] =
+    ["libtensorflow_framework.so.2", "libtensorflow.so.2", "libtensorflow_cc.so.2", "libtensorflow.so"];
+
+const PKG_CONFIG: &str = "\
+prefix=${pcfiledir}/../..
+libdir=${prefix}/lib
+includedir=${prefix}/include
+
+Name: tensorflow
+Description: opdock's stand-in for TensorFlow's C library
+Version: 2.22.0
+Libs: -L${libdir} -ltensorflow
+Cflags: -I${includedir}
+";
+
+/// Lays out a debug build of the library alone.
+pub(crate) fn develop() -> Result<()> {
+    run(&mut cargo("build --workspace --lib"))?;
+    let folder = paths::target().join("develop");
+    lay_out(&paths::target().join("debug"), &folder)?;
+    println!("\nFor pytest:\n\nexport OPDOCK_DIST={}", folder.display());
+    Ok(())
+}
+
+/// Links the archive that Cargo left in `built`, and fills `lib` in `folder`.
+pub(crate) fn lay_out(built: &Path, folder: &Path) -> Result<()> {
+    let (table, work, lib) = (Table::read()?, built.join("tensorflow"), folder.join("lib"));
+    fs::create_dir_all(&work)?;
+    let symbols: String = table.exports().map(|symbol| format!("    {symbol};\n")).collect();
+    fs::write(work.join("exports.map"), format!("tensorflow {{\n  global:\n{symbols}  local: *;\n}};\n"))?;
+    fs::write(work.join("roots"), table.exports().map(|symbol| format!("-u{symbol}\n")).collect::<String>())?;
+    fs::write(work.join("stubs.c"), stubs::generate(&table))?;
+    fs::write(work.join("tensorflow.pc"), PKG_CONFIG)?;
+
+    let mut link = cc("-std=c99 -O2 -Wall -shared -fPIC -Wl,-soname,libtensorflow.so.2");
+    link.arg("-Wl,--gc-sections,-Bsymbolic,-z,defs,-z,nodelete,-z,noexecstack,--no-undefined-version");
+    // By this path the library finds itself under its other names, ahead of any TensorFlow in LD_LIBRARY_PATH.
+    link.arg("-Wl,--disable-new-dtags,-rpath,$ORIGIN");
+    link.args(built.ends_with("release").then_some("-Wl,--strip-debug"));
+    link.arg(format!("-Wl,--version-script={}", work.join("exports.map").display()));
+    link.arg(format!("@{}", work.join("roots").display()));
+    link.arg(work.join("stubs.c")).arg(format!("{CRATE}/src/logging.c")).arg(built.join("libopdock_tensorflow_abi.a"));
+    run(link.args(["-pthread", "-ldl", "-lm", "-o"]).arg(work.join(NAMES[0])))?;
+
+    dist::install(&work.join(NAMES[0]), &lib.join(NAMES[0]))?;
+    dist::install(&work.join("tensorflow.pc"), &lib.join("pkgconfig/tensorflow.pc"))?;
+    #[cfg(unix)]
+    for link in NAMES[1..].iter().map(|name| lib.join(name)).filter(|link| !link.is_symlink()) {
+        std::os::unix::fs::symlink(NAMES[0], &link).with_context(|| format!("cannot make {}", link.display()))?;
+    }
+    Ok(())
+}
