@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use std::mem;
 use std::os::fd::{AsFd, OwnedFd};
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use opdock_plugin_api::boundary::catch;
 
@@ -17,6 +17,8 @@ use crate::{Error, LogLevel, Result};
 
 /// How deep calls may go back and forth. A plugin that calls itself without end must not overflow the parent's stack.
 const MAX_DEPTH: usize = 16;
+/// The most of one pause that counts towards a time-out. In a longer one, this process was suspended.
+const MAX_PAUSE: Duration = Duration::from_millis(100);
 
 thread_local! {
     /// The channel at whose far end a thread waits for this one, and so can take its calls.
@@ -78,12 +80,14 @@ impl<'a> Exchange<'a> {
         scope: Option<&dyn Scope>,
     ) -> Result<Result<Reply>, Fault> {
         let peer = self.peer;
-        let deadline = Cell::new(peer.timeout().and_then(|timeout| Instant::now().checked_add(timeout)));
+        let (mut waited, last_look) = (Duration::ZERO, Cell::new(Instant::now()));
         let watch: Watch = &mut || {
             if !peer.is_running() {
                 return Err(Fault::Closed);
             }
-            if deadline.get().is_some_and(|deadline| Instant::now() > deadline) {
+            let now = Instant::now();
+            waited += (now - last_look.replace(now)).min(MAX_PAUSE);
+            if peer.timeout().is_some_and(|timeout| waited > timeout) {
                 return Err(Fault::TimedOut);
             }
             scope.inspect(|scope| scope.while_waiting());
@@ -97,7 +101,7 @@ impl<'a> Exchange<'a> {
                     let start = Instant::now();
                     let frame = self.answer(Some(channel), request, scope);
                     // The time that this process takes is not the plugin's fault.
-                    deadline.set(deadline.get().and_then(|deadline| deadline.checked_add(start.elapsed())));
+                    last_look.set(last_look.get() + start.elapsed());
                     self.send(channel, frame?, watch)?;
                     watch()?;
                 }

@@ -12,6 +12,7 @@ use std::sync::Arc;
 
 use rustix::fs::{MemfdFlags, SealFlags};
 use rustix::mm::{self, Advice, MapFlags, MprotectFlags, ProtFlags};
+use rustix::process::{Resource, getrlimit};
 
 use crate::{Error, Result};
 
@@ -92,7 +93,15 @@ impl Segment {
     pub(super) fn new(size: usize) -> Result<Segment> {
         let len = size.next_multiple_of(HUGE_PAGE);
         // The system would grant shared memory of any size, and kill a process later. It may refuse private memory.
-        Vec::<u8>::new().try_reserve_exact(len).map_err(|_| out_of_memory(io::ErrorKind::OutOfMemory))?;
+        let mut trial = Vec::<u8>::new();
+        trial.try_reserve_exact(len).map_err(|_| out_of_memory(io::ErrorKind::OutOfMemory))?;
+        drop(std::hint::black_box(trial));
+        // To pass this limit would raise `SIGXFSZ`.
+        if getrlimit(Resource::Fsize).current.is_some_and(|limit| len as u64 > limit) {
+            return Err(out_of_memory(io::Error::other(
+                "the limit on the size of files is too low; raise it with ulimit -f",
+            )));
+        }
         let flags = MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING;
         let file = rustix::fs::memfd_create("opdock-tensor", flags).map_err(out_of_memory)?;
         rustix::fs::ftruncate(&file, len as u64)
