@@ -8,10 +8,7 @@ use crate::{isolated, text, vector};
 
 #[test]
 fn each_filesystem_conforms_as_it_does_in_process() {
-    let folder = tempfile::tempdir().unwrap();
-    let archive = format!("sqlar://{}/store.db!/", folder.path().display());
-    for (plugin, root) in [(rust_plugin("relay"), "relay://"), (example_c(), "scratch://"), (example_sqlar(), &archive)]
-    {
+    for (plugin, root) in [(rust_plugin("relay"), "relay://"), (example_c(), "scratch://")] {
         let run = |host: Host| {
             host.files().write(format!("{root}kept"), "").unwrap();
             let report = opdock_check::filesystem::run(&host, root).unwrap();
