@@ -18,3 +18,6 @@ struct Eager;
 
 #[doc = include_str!("../../docs/gradients.md")]
 struct Gradients;
+
+#[doc = include_str!("../../docs/check.md")]
+struct Check;

@@ -8,7 +8,10 @@
 
 pub mod filesystem;
 pub mod gradient;
+mod kernel;
 mod numbers;
+#[doc(hidden)]
+pub mod plugin;
 mod report;
 
 pub use crate::report::{Case, Outcome, Report};

@@ -19,7 +19,7 @@ Examples:
 OPDOCK_PLUGIN_PATH names more plugins, as files and folders between colons.";
 
 // A doc comment here would replace the description of every command.
-#[derive(Args, Default)]
+#[derive(Args, Clone, Default)]
 #[command(next_help_heading = "Global options")]
 pub(crate) struct Globals {
     /// Load a plugin, or all the plugins in a folder
@@ -115,7 +115,7 @@ fn with_globals(command: clap::Command) -> clap::Command {
 }
 
 /// Puts a space, which literals ignore, before `-1`, `-1e-3` and `-inf`, so that clap does not take them for flags.
-fn shield_negative_numbers(args: impl Iterator<Item = OsString>) -> impl Iterator<Item = OsString> {
+pub(crate) fn shield_negative_numbers(args: impl Iterator<Item = OsString>) -> impl Iterator<Item = OsString> {
     let mut past_flags = false;
     args.map(move |arg| {
         past_flags |= arg == "--";

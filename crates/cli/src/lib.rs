@@ -20,13 +20,13 @@ use crate::trace::Trace;
 /// failure and 2 for bad usage.
 ///
 /// It uses the process's standard streams, and runs the plugins that the arguments and the environment name. Isolated
-/// plugins run in the `opdock` that is on the `PATH`.
+/// and checked plugins run in the `opdock` that is on the `PATH`.
 pub fn run(args: impl IntoIterator<Item: Into<OsString>>) -> u8 {
     run_as(["opdock"], args)
 }
 
-/// [`run`] in a program that the words of `program` start, such as `["python", "-m", "opdock"]`. Isolated plugins run in
-/// further processes of that program.
+/// [`run`] in a program that the words of `program` start, such as `["python", "-m", "opdock"]`. Isolated and checked
+/// plugins run in further processes of that program.
 pub fn run_as(program: impl IntoIterator<Item: Into<OsString>>, args: impl IntoIterator<Item: Into<OsString>>) -> u8 {
     let args: Vec<OsString> = args.into_iter().map(Into::into).collect();
     if args.get(1).is_some_and(|command| command == Isolation::CHILD_COMMAND) {
@@ -60,8 +60,7 @@ fn status(outcome: Outcome) -> u8 {
 }
 
 fn execute(globals: &args::Globals, program: Vec<OsString>, command: commands::Command) -> Outcome {
-    let host = startup::start(globals, program)?;
     let mut out = BufWriter::new(io::stdout());
-    command.execute(&host, &mut out)?;
+    command.execute(globals, &program, &mut out)?;
     Ok(out.flush()?)
 }

@@ -13,6 +13,9 @@ use opdock_host::{Code, Host, Result};
 use self::trial::{Trial, Verdict};
 use crate::{Case, Outcome, Report};
 
+/// The case that cleans up.
+pub(crate) const LAST_CASE: &str = "remove_the_suite_folder";
+
 type Script = Box<dyn Fn(&mut Trial) -> Verdict>;
 
 /// Tests the filesystem at `root_uri` against the contract, as far as its declared capabilities go.
@@ -20,10 +23,28 @@ type Script = Box<dyn Fn(&mut Trial) -> Verdict>;
 /// It works in a fresh folder below the root, and removes that afterwards. An error means that the suite could not
 /// start. On a read-only filesystem, no case is exercised.
 pub fn run(host: &Host, root_uri: &str) -> Result<Report> {
+    let mut cases = Vec::new();
+    run_each(host, root_uri, fresh_id(), false, &mut |name, case| cases.push(Case { name, outcome: case() }))?;
+    Ok(Report { cases })
+}
+
+/// A number for the name of a folder that does not exist yet.
+pub(crate) fn fresh_id() -> u64 {
+    RandomState::new().hash_one(std::process::id())
+}
+
+/// Offers each case to `visit`, which may run it. If the suite `is_resumed`, its folder may be there already.
+pub(crate) fn run_each(
+    host: &Host,
+    root_uri: &str,
+    id: u64,
+    is_resumed: bool,
+    visit: &mut dyn FnMut(String, &dyn Fn() -> Outcome),
+) -> Result<()> {
     let local = local_path(host, root_uri)?;
     let root = local.as_deref().unwrap_or(root_uri);
     let separator = if root.ends_with('/') { "" } else { "/" };
-    let folder = format!("{root}{separator}opdock-check-{:016x}", RandomState::new().hash_one(std::process::id()));
+    let folder = format!("{root}{separator}opdock-check-{id:016x}");
     let capabilities = host.files().capabilities(&folder)?;
     let scripts = table::scripts().chain(scenarios::scripts());
 
@@ -31,24 +52,23 @@ pub fn run(host: &Host, root_uri: &str) -> Result<Report> {
     let is_writable = modes.into_iter().any(|mode| capabilities.can_write(mode))
         && match host.files().create_dir(&folder) {
             Err(error) if error.code() == Code::UNIMPLEMENTED => probe(host, &folder)?,
+            Err(error) if error.code() == Code::ALREADY_EXISTS && is_resumed => true,
             created => created.map(|()| true)?,
         };
     if !is_writable {
-        let outcome = Outcome::NotExercised("the filesystem is read-only".into());
-        return Ok(Report { cases: scripts.map(|(name, _)| Case { name, outcome: outcome.clone() }).collect() });
+        scripts.for_each(|(name, _)| visit(name, &|| Outcome::NotExercised("the filesystem is read-only".into())));
+        return Ok(());
     }
 
-    let attempt = |name: String, root: String, script: &dyn Fn(&mut Trial) -> Verdict| {
-        let outcome = script(&mut Trial::new(host, root, capabilities, local.is_some()));
-        Case { name, outcome: outcome.err().unwrap_or(Outcome::Passed) }
+    let attempt = |root: String, script: &dyn Fn(&mut Trial) -> Verdict| {
+        script(&mut Trial::new(host, root, capabilities, local.is_some())).err().unwrap_or(Outcome::Passed)
     };
-    let mut cases = Vec::new();
     for (name, script) in scripts {
         let root = format!("{folder}/{name}");
-        cases.push(attempt(name, root, &|trial| trial.create_root().and_then(|()| script(trial))));
+        visit(name, &|| attempt(root.clone(), &|trial| trial.create_root().and_then(|()| script(trial))));
     }
-    cases.push(attempt("remove_the_suite_folder".into(), folder, &|trial| trial.remove_root()));
-    Ok(Report { cases })
+    visit(LAST_CASE.into(), &|| attempt(folder.clone(), &|trial| trial.remove_root()));
+    Ok(())
 }
 
 /// Whether a filesystem that cannot make a directory can write a file. One that implements only reading cannot.

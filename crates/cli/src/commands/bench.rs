@@ -26,7 +26,7 @@ pub(crate) struct Bench {
 
 impl Bench {
     pub(super) fn execute(self, host: &Host, out: &mut dyn Write) -> Outcome {
-        let Call { op, inputs } = self.call.prepare(host)?;
+        let Call { op, inputs, .. } = self.call.prepare(host)?;
         let schema = op.schema();
         let inputs: Vec<_> = inputs.iter().map(Tensor::view).collect();
         let (calls, times) = measure(|| op.call(black_box(&inputs)).map(|outputs| drop(black_box(outputs))))?;

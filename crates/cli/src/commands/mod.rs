@@ -1,17 +1,20 @@
 //! The commands, one to a file.
 
 mod bench;
+mod check;
 mod fs;
 mod graph;
+mod new;
 mod ops;
 mod plugins;
 mod run;
 
+use std::ffi::OsString;
 use std::io::Write;
 
-use opdock_host::Host;
-
+use crate::args::Globals;
 use crate::console::Outcome;
+use crate::startup;
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
@@ -29,17 +32,26 @@ pub(crate) enum Command {
     /// Run or describe a TensorFlow GraphDef
     #[command(subcommand)]
     Graph(graph::GraphCommand),
+    /// Start a plugin project
+    New(new::New),
+    /// Look for faults in a plugin
+    Check(check::Check),
 }
 
 impl Command {
-    pub(crate) fn execute(self, host: &Host, out: &mut dyn Write) -> Outcome {
+    /// `program` has the words that start this program again.
+    pub(crate) fn execute(self, globals: &Globals, program: &[OsString], out: &mut dyn Write) -> Outcome {
+        let host = || startup::start(globals, program.into());
         match self {
-            Command::Run(command) => command.execute(host, out),
-            Command::Bench(command) => command.execute(host, out),
-            Command::Ops(command) => command.execute(host, out),
-            Command::Plugins(command) => command.execute(host, out),
-            Command::Fs(command) => command.execute(host, out),
-            Command::Graph(command) => command.execute(host, out),
+            Command::Run(command) => command.execute(&host()?, out),
+            Command::Bench(command) => command.execute(&host()?, out),
+            Command::Ops(command) => command.execute(&host()?, out),
+            Command::Plugins(command) => command.execute(&host()?, out),
+            Command::Fs(command) => command.execute(&host()?, out),
+            Command::Graph(command) => command.execute(&host()?, out),
+            // No plugin runs in the process of these two.
+            Command::New(command) => command.execute(out),
+            Command::Check(command) => command.execute(globals, program, out),
         }
     }
 }

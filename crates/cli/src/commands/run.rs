@@ -25,7 +25,7 @@ impl Run {
         let labels = call.output_labels();
         // A mistake in --output shows before the op runs, which may take long or have effects.
         let targets = Targets::new(host.files(), &labels, assign(&self.outputs, &labels)?)?;
-        let Call { op, inputs } = call;
+        let Call { op, inputs, .. } = call;
         targets.deliver(&op.call_owned(inputs)?, out)
     }
 }

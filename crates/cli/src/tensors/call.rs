@@ -28,6 +28,7 @@ pub(crate) struct CallArgs {
 
 pub(crate) struct Call {
     pub(crate) op: PreparedOp,
+    pub(crate) attrs: Vec<(String, AttrValue)>,
     pub(crate) inputs: Vec<Tensor>,
 }
 
@@ -72,7 +73,8 @@ impl CallArgs {
             }
         }
         let types: Vec<_> = inputs.iter().map(|input| input.dtype()).collect();
-        Ok(Call { op: host.prepare(&self.op, &types, &attrs)?, inputs })
+        let op = host.prepare(&self.op, &types, &attrs)?;
+        Ok(Call { op, attrs: attrs.into_iter().map(|(name, value)| (name.into(), value)).collect(), inputs })
     }
 }
 

@@ -1,0 +1,48 @@
+//! The child's line to its parent.
+
+use std::io::{self, Write};
+
+use opdock_host::{Error, Result};
+
+use super::message::{History, MARK, Message};
+use crate::Case;
+
+pub(crate) struct Journal {
+    /// How a reproduction starts the command line with the plugin.
+    pub(crate) program: String,
+    pub(super) history: History,
+}
+
+impl Journal {
+    /// Reads the history from standard input. From then on, the process ends when its parent does.
+    pub(super) fn open(program: String) -> Result<Journal> {
+        let mut line = String::new();
+        io::stdin().read_line(&mut line)?;
+        let history = History::parse(&line).ok_or_else(|| Error::invalid_argument("no check started this process"))?;
+        std::thread::Builder::new().spawn(|| {
+            _ = io::copy(&mut io::stdin(), &mut io::sink());
+            // `exit` would run the plugin's destructors, which may wait for the call that hangs.
+            std::process::abort();
+        })?;
+        Ok(Journal { program, history })
+    }
+
+    /// Whether a case got its outcome before this process started.
+    pub(crate) fn is_settled(&self, case: &str) -> bool {
+        self.history.settled.iter().any(|settled| settled == case)
+    }
+
+    /// Says what to blame if the process ends now, and starts the time that the next step may take.
+    pub(crate) fn announce(&self, case: &str, steps: Vec<String>) {
+        self.send(&Message::Trying(case.into(), steps));
+    }
+
+    pub(crate) fn settle(&self, case: Case) {
+        self.send(&Message::Settled(case));
+    }
+
+    pub(super) fn send(&self, message: &Message) {
+        // Without a parent to read it, the process is about to end.
+        _ = io::stdout().write_all(format!("{MARK}{}\n", message.to_json()).as_bytes());
+    }
+}
