@@ -13,6 +13,7 @@ import graph
 import isolation
 import kernels
 import model
+import parallel
 import python
 from harness import Setting
 
@@ -24,6 +25,7 @@ SUITES = {
     "ops": kernels.standard_ops,
     "model": model.run,
     "graph": graph.run,
+    "parallel": parallel.run,
     "files": files.run,
     "isolation": isolation.run,
     "cloud": cloud.run,

@@ -8,6 +8,7 @@ mod files;
 mod graph;
 mod isolation;
 mod kernels;
+mod parallel;
 
 use std::time::{Duration, Instant};
 
@@ -22,6 +23,7 @@ fn main() -> Result<()> {
         ["graph", file, input, output] => graph::measure(file, input, output),
         ["isolation", case, program, args @ ..] => isolation::measure(case, program, args),
         ["kernel", threads, op, args @ ..] => kernels::measure(&host(parse(threads)?)?, op, args),
+        ["parallel", case, op, size] => parallel::measure(case, op, parse(size)?),
         _ => Err(unknown(&args.join(" "))),
     };
     println!("{}", result?);

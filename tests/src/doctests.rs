@@ -21,3 +21,6 @@ struct Gradients;
 
 #[doc = include_str!("../../docs/check.md")]
 struct Check;
+
+#[doc = include_str!("../../docs/devices.md")]
+struct Devices;

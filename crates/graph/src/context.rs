@@ -39,6 +39,12 @@ pub trait Context {
     /// Calls a function, which need not be in the library.
     fn call(&self, function: &Function, inputs: &[&Value]) -> Result<Vec<Value>>;
 
+    /// [`execute`](Self::execute) with a request for a device, whose name may be partial or empty.
+    fn execute_on(&self, device: &str, op: &str, inputs: &[&Value], attrs: &[(&str, AttrValue)]) -> Result<Vec<Value>>;
+
+    /// [`call`](Self::call) with a request for a device, on which its nodes run unless they request another.
+    fn call_on(&self, device: &str, function: &Function, inputs: &[&Value]) -> Result<Vec<Value>>;
+
     /// Gives values equal to `outputs`, whose gradients go to `inputs` by `rule`, and not back through the ops that
     /// computed `outputs`.
     fn custom_gradient(&self, inputs: &[&Value], outputs: &[&Value], rule: GradientFn) -> Result<Vec<Value>>;

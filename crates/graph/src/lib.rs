@@ -18,6 +18,7 @@
 
 #![forbid(unsafe_code)]
 
+mod collective;
 mod context;
 mod device;
 mod eager;
@@ -33,6 +34,7 @@ mod value;
 
 pub use opdock_tensorflow_proto as proto;
 
+pub use crate::collective::Member;
 pub use crate::context::Context;
 pub use crate::device::{CustomDevice, DeviceHandle, Devices, LogicalDevice, Operation};
 pub use crate::eager::{Eager, Executor, Variable};

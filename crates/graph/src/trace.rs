@@ -4,12 +4,12 @@ use std::cell::{Cell, RefCell};
 use std::fmt;
 
 use foldhash::HashMap;
-use opdock_host::{AttrValue, Result, TensorSpec};
+use opdock_host::{AttrValue, DeviceName, Result, TensorSpec};
 
 use crate::context::called_function;
 use crate::gradient::mark_custom;
 use crate::value::Identity;
-use crate::{Context, Function, GradientFn, Graph, Library, Node, NodeBuilder, NodeId, Output, Value};
+use crate::{Context, Function, GradientFn, Graph, Library, Node, NodeBuilder, NodeId, Output, Value, collective};
 
 /// Runs `body` once on traced values, and adds the ops that it used to the library of `context`, as a function.
 ///
@@ -65,7 +65,8 @@ impl Tracer {
         Ok(Value::traced(output, self.graph.spec(output)?))
     }
 
-    /// A value as a tensor of the graph. One that is not traced is added as a constant.
+    /// A value as a tensor of the graph. One that is not traced is added as a constant, or as a placeholder if it has to
+    /// stay on a custom device.
     pub fn output(&self, value: &Value) -> Result<Output> {
         if let Some(output) = value.output() {
             let stranger = "a value from another trace has to be passed as an argument";
@@ -74,8 +75,12 @@ impl Tracer {
         if let Some((_, output)) = self.constants.borrow().get(&value.identity()) {
             return Ok(*output);
         }
-        let node = self.graph.op("Const").name_like(&format!("{}Const", self.prefix));
-        let output = node.attr("dtype", value.dtype()).attr("value", value.tensor()?.clone()).output()?;
+        let node = match value.stays_on_device() {
+            true => self.graph.op("Placeholder").attr("shape", value.shape()?),
+            false => self.graph.op("Const").attr("value", value.tensor()?.clone()),
+        };
+        let name = if value.stays_on_device() { "on_custom_device" } else { "Const" };
+        let output = node.name_like(&format!("{}{name}", self.prefix)).attr("dtype", value.dtype()).output()?;
         self.constants.borrow_mut().insert(value.identity(), (value.clone(), output));
         Ok(output)
     }
@@ -109,15 +114,25 @@ impl Context for Tracer {
     }
 
     fn execute(&self, op: &str, inputs: &[&Value], attrs: &[(&str, AttrValue)]) -> Result<Vec<Value>> {
-        let is_stateful = match called_function(self.library(), op, attrs)? {
-            Some(function) => function.is_stateful(),
-            None => self.host().has_op(op) && self.host().op(op)?.is_stateful,
-        };
-        self.add(self.graph.op(op).attrs(attrs.iter().cloned()), op, inputs, is_stateful)
+        self.execute_on("", op, inputs, attrs)
     }
 
     fn call(&self, function: &Function, inputs: &[&Value]) -> Result<Vec<Value>> {
-        self.add(self.graph.call(function), function.name(), inputs, function.is_stateful())
+        self.call_on("", function, inputs)
+    }
+
+    fn execute_on(&self, device: &str, op: &str, inputs: &[&Value], attrs: &[(&str, AttrValue)]) -> Result<Vec<Value>> {
+        device.parse::<DeviceName>()?;
+        let is_stateful = match called_function(self.library(), op, attrs)? {
+            Some(function) => function.is_stateful(),
+            None => op == collective::REDUCE || (self.host().has_op(op) && self.host().op(op)?.is_stateful),
+        };
+        self.add(self.graph.op(op).device(device).attrs(attrs.iter().cloned()), op, inputs, is_stateful)
+    }
+
+    fn call_on(&self, device: &str, function: &Function, inputs: &[&Value]) -> Result<Vec<Value>> {
+        device.parse::<DeviceName>()?;
+        self.add(self.graph.call(function).device(device), function.name(), inputs, function.is_stateful())
     }
 
     fn custom_gradient(&self, inputs: &[&Value], outputs: &[&Value], rule: GradientFn) -> Result<Vec<Value>> {

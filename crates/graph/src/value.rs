@@ -165,6 +165,11 @@ impl Value {
         if let Kind::Placed(Placed::Custom(custom)) = &*self.0 { Some(&custom.handle) } else { None }
     }
 
+    /// Whether it is on a custom device, and no local tensor can stand for it.
+    pub(crate) fn stays_on_device(&self) -> bool {
+        self.custom_device().is_some_and(|device| self.dtype() == DType::RESOURCE || !device.is_physical())
+    }
+
     pub(crate) fn check_not_traced(&self) -> Result<()> {
         if self.output().is_some() { self.tensor().map(drop) } else { Ok(()) }
     }

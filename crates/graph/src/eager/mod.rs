@@ -19,7 +19,7 @@ use self::executor::Task;
 pub(crate) use self::promise::Promise;
 pub use self::variable::Variable;
 use crate::context::called_function;
-use crate::{Context, Devices, Function, GradientFn, Library, Value};
+use crate::{Context, Devices, Function, GradientFn, Library, Value, collective};
 
 /// A context that runs ops. Any number of threads can use it. Clones share their functions, devices, resources
 /// and executor.
@@ -53,7 +53,7 @@ impl Eager {
     /// This context, with its ops stopped by `cancellation`. Those that have not started fail with `CANCELLED`, and a
     /// kernel that is running can see the request.
     pub fn with_cancellation(&self, cancellation: Cancellation) -> Eager {
-        Eager { calls: Arc::new(self.call_context().clone().with_cancellation(cancellation)), ..self.clone() }
+        self.with_call_context(self.call_context().clone().with_cancellation(cancellation))
     }
 
     /// What runs its ops.
@@ -69,6 +69,10 @@ impl Eager {
     /// Its devices.
     pub fn devices(&self) -> &Devices {
         &self.devices
+    }
+
+    pub(crate) fn with_call_context(&self, calls: opdock_host::Context) -> Eager {
+        Eager { calls: Arc::new(calls), ..self.clone() }
     }
 
     /// This context with no queue, once the ops in its queue have run.
@@ -89,7 +93,12 @@ impl Eager {
             let types: SmallVec<[_; 4]> = inputs.iter().map(|input| input.dtype()).collect();
             return self.enqueue(Callee::Op(self.host().prepare_cached(op, &types, attrs)?), inputs);
         }
-        Ok(self.run(op, inputs, attrs)?.iter().cloned().map(Value::from).collect())
+        let outputs = self.run(op, inputs, attrs)?;
+        Ok(if outputs.len() == 1 {
+            vec![outputs.one()?.into()]
+        } else {
+            outputs.into_iter().map(Value::from).collect()
+        })
     }
 
     #[inline(always)]
@@ -134,17 +143,25 @@ impl Context for Eager {
         if let Some(function) = called_function(&self.library, op, attrs)? {
             return self.call(&function, inputs);
         }
-        if self.needs_placement(inputs) {
+        if self.needs_placement(inputs) || op == collective::REDUCE {
             return self.place(op, None, inputs, attrs);
         }
         self.execute_here(op, inputs, attrs)
     }
 
     fn call(&self, function: &Function, inputs: &[&Value]) -> Result<Vec<Value>> {
-        if self.needs_placement(inputs) || function.needs().requests_devices() {
+        if self.needs_placement(inputs) || function.needs().placement {
             return self.place(function.name(), Some(function), inputs, &[]);
         }
         self.call_here(function, inputs)
+    }
+
+    fn execute_on(&self, device: &str, op: &str, inputs: &[&Value], attrs: &[(&str, AttrValue)]) -> Result<Vec<Value>> {
+        if device.is_empty() { self.execute(op, inputs, attrs) } else { self.on(device)?.execute(op, inputs, attrs) }
+    }
+
+    fn call_on(&self, device: &str, function: &Function, inputs: &[&Value]) -> Result<Vec<Value>> {
+        if device.is_empty() { self.call(function, inputs) } else { self.on(device)?.call(function, inputs) }
     }
 
     /// Only a tape has a use for the rule. The values are new ones, so that it can tell them from `outputs`.

@@ -7,13 +7,14 @@ use opdock_host::{DType, DeviceName, Error, Result};
 use smallvec::SmallVec;
 
 use super::Eager;
+use crate::collective::{self, Reduce};
 use crate::context::{Attrs, borrowed};
 use crate::device::{Backend, Packed, satisfies};
 use crate::{Context, Function, LogicalDevice, Operation, Value};
 
 impl Eager {
     /// This context, with its ops requested on a device. A partial name takes the rest from the request that the context
-    /// has, and an empty one ends that request.
+    /// has, if there is such a device. An empty name ends that request.
     ///
     /// An op on a variable runs on the variable's device. Any other runs on the requested device, or else on that of its
     /// inputs, or else on the default one.
@@ -26,8 +27,11 @@ impl Eager {
         if device.is_empty() {
             return Ok(self.without_request());
         }
-        let request = self.request.as_ref().map_or_else(|| device.clone(), |outer| device.or(outer));
-        self.devices.matching(&request)?;
+        let nested = self.request.as_ref().map(|outer| device.or(outer));
+        let request = match nested.filter(|nested| self.devices.matching(nested).is_ok()) {
+            Some(nested) => nested,
+            None => self.devices.matching(device).map(|_| device.clone())?,
+        };
         Ok(Eager { request: Some(Arc::new(request)), ..self.clone() })
     }
 
@@ -44,6 +48,9 @@ impl Eager {
         attrs: Attrs,
     ) -> Result<Vec<Value>> {
         inputs.iter().try_for_each(|input| input.check_not_traced())?;
+        if let Some(function) = function.filter(|function| function.needs().holds_device_value) {
+            return self.call_across_devices(function, inputs);
+        }
         let device = &self.choose(inputs, function.is_some()).map_err(|error| error.context(name))?;
         let (operation, eager) = (Operation { device, name, function, inputs, attrs }, self.without_request());
         match device.backend() {
@@ -58,7 +65,9 @@ impl Eager {
         let placed = || unpacked().filter(|input| input.is_placed()).map(|input| self.device_of(input));
         let requested = self.request.as_ref().map(|request| {
             let near_inputs = variables().chain(placed()).find(|device| satisfies(device, request));
-            near_inputs.filter(|_| !request.is_whole()).map_or_else(|| self.devices.matching(request), Ok)
+            // By name, since that device may have been replaced.
+            let current = near_inputs.and_then(|device| self.devices.matching(device.name()).ok());
+            current.map_or_else(|| self.devices.matching(request), Ok)
         });
         let (requested, wraps) = (requested.transpose()?, |device: &LogicalDevice| !device.is_physical());
 
@@ -85,7 +94,10 @@ impl Eager {
         if let Some(function) = function
             && self.reaches_elsewhere(function, inputs, device).map_err(|error| function.blame(error))?
         {
-            return self.call_across_devices(function, inputs, device);
+            return self.on_name(device.name())?.call_across_devices(function, inputs);
+        }
+        if function.is_none() && name == collective::REDUCE {
+            return self.reduce(operation).map(|result| vec![result]);
         }
         let bring = |(index, input): (usize, &&Value)| {
             self.bring(input, device).map_err(|error| error.context(format_args!("input {index} of {name}")))
@@ -96,12 +108,21 @@ impl Eager {
             Backend::Custom(object) => return object.execute(self, &Operation { inputs, ..*operation }),
             Backend::Cpu(index) => *index,
         };
-        let local = Eager { calls: Arc::new(self.call_context().clone().with_device_index(index)), ..self.clone() };
+        let local = self.with_call_context(self.call_context().clone().with_device_index(index));
         let outputs = match function {
             Some(function) => local.call_here(function, inputs),
             None => local.execute_here(name, inputs, attrs),
         };
         Ok(outputs?.into_iter().map(|output| output.on_cpu(index)).collect())
+    }
+
+    /// Collectives meet in this process, wherever their tensors are.
+    fn reduce(&self, operation: &Operation) -> Result<Value> {
+        let Operation { device, inputs, attrs, .. } = *operation;
+        let reduce = Reduce::new(&inputs.iter().map(|input| input.dtype()).collect::<Vec<_>>(), attrs)?;
+        let eager = self.synchronous()?;
+        let input = eager.copy(Packed::select(self, inputs[0], device)?, &self.devices.cpu(0))?;
+        eager.copy(&reduce.run(self.host(), self.call_context(), input.tensor()?.clone())?.into(), device)
     }
 
     /// The input in a form that the physical `device` can take.
@@ -126,30 +147,14 @@ impl Eager {
     fn reaches_elsewhere(&self, function: &Function, inputs: &[&Value], device: &LogicalDevice) -> Result<bool> {
         let needs = function.needs();
         let requests = needs.devices.as_ref().map_err(Error::clone)?;
-        Ok((needs.this_process && !device.is_local())
+        Ok(((needs.holds_local_variable || needs.has_collective) && !device.is_local())
             || requests.iter().any(|request| !request.matches(device.name()))
             || inputs.iter().any(|input| input.components().is_some() || self.is_distant_variable(input, device)))
     }
 
     /// Runs a function op by op. Nothing is queued, because the devices do not know of each other's effects.
-    fn call_across_devices(
-        &self,
-        function: &Function,
-        inputs: &[&Value],
-        device: &LogicalDevice,
-    ) -> Result<Vec<Value>> {
-        let home = self.synchronous()?.on_name(device.name())?;
-        function.walk(inputs, |node, inputs| {
-            let request: DeviceName = node.device().parse()?;
-            let eager = match request.matches(device.name()) {
-                true => home.clone(),
-                // `CPU:1` means that of this task, and `/job:other` need not have a task with this one's number.
-                false => home.on_name(&request).or_else(|_| home.without_request().on_name(&request))?,
-            };
-            match node.function() {
-                Some(callee) => eager.call(callee, inputs),
-                None => eager.execute(node.op(), inputs, &node.host_attrs()),
-            }
-        })
+    fn call_across_devices(&self, function: &Function, inputs: &[&Value]) -> Result<Vec<Value>> {
+        let eager = self.synchronous()?;
+        function.walk(inputs, |node, inputs| node.run(&eager, node.device(), inputs))
     }
 }

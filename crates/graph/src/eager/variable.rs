@@ -29,6 +29,13 @@ impl Variable {
         &self.handle
     }
 
+    /// A variable of the same type and shape with another handle, such as the parameter that a traced function gets
+    /// for this one's.
+    #[must_use]
+    pub fn with_handle(&self, handle: &Value) -> Variable {
+        Variable { handle: handle.clone(), ..self.clone() }
+    }
+
     /// The value now. Later changes to the variable leave it alone.
     pub fn read(&self, context: &dyn Context) -> Result<Value> {
         let value = context.op("ReadVariableOp", &[&self.handle], &[("dtype", self.dtype.into())])?;

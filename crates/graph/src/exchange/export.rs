@@ -65,6 +65,7 @@ impl Library {
 impl Function {
     /// The function alone, without those that it calls.
     pub fn to_def(&self) -> Result<FunctionDef> {
+        self.check_holds_no_device_value()?;
         self.describe(&self.body().read()).map_err(|error| self.blame(error))
     }
 

@@ -122,7 +122,7 @@ impl<'g> FunctionBuilder<'g> {
         let captures = self.captures.iter().filter_map(|(id, value)| Some((copy.node(*id)?, value.clone()))).collect();
         body.freeze();
         let (name, doc, plan) = (self.name.clone(), self.doc.clone(), OnceLock::new());
-        let needs = Needs::of(&body.nodes());
+        let needs = Needs::of(&body.nodes(), &captures);
         Ok(Definition { name, doc, body, inputs, outputs, control_outputs, is_stateful, depth, needs, plan, captures })
     }
 
@@ -144,7 +144,12 @@ impl<'g> FunctionBuilder<'g> {
         // A control edge may lead to an input, which is there before anything runs.
         nodes.retain(|node| !(is_placeholder(node) && input_nodes.contains(&node.id())));
         for node in &nodes {
-            ensure!(!is_placeholder(node), "it needs the placeholder '{}', which is not an input", node.name());
+            let is_captured = || self.captures.iter().any(|(id, _)| *id == node.id());
+            ensure!(
+                !is_placeholder(node) || is_captured(),
+                "it needs the placeholder '{}', which is not an input",
+                node.name()
+            );
             ensure!(is_inside(node.id()), "it needs '{}', which is neither one of its nodes nor an input", node.name());
         }
         Ok(nodes)

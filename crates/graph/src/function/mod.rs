@@ -127,6 +127,7 @@ impl Function {
         if let Some(plan) = self.0.plan.get() {
             return Ok(plan);
         }
+        self.check_holds_no_device_value()?;
         let request = Request { feeds: self.inputs(), fetches: self.outputs(), targets: self.control_outputs() };
         let plan = Plan::compile(&self.body().read(), &request, &mut StatefulKernels::of_function());
         plan.map(|plan| self.0.plan.get_or_init(|| Arc::new(plan))).map_err(|error| self.blame(error))
@@ -140,6 +141,12 @@ impl Function {
             check_fit(spec, dtype, &shape)
                 .map_err(|error| error.context(format_args!("input '{input}' of function '{name}'")))
         })
+    }
+
+    pub(crate) fn check_holds_no_device_value(&self) -> Result<()> {
+        let (name, remedy) = (self.name(), "call it in an eager context, or make that value an argument");
+        ensure!(!self.needs().holds_device_value, "function '{name}' holds a value on a custom device; {remedy}");
+        Ok(())
     }
 
     pub(crate) fn captured(&self, node: NodeId) -> Option<&Value> {

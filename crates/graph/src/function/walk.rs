@@ -5,18 +5,22 @@ use opdock_host::{DType, DeviceName, Result};
 
 use super::Function;
 use crate::graph::Operator;
-use crate::{Node, Value};
+use crate::{Context, Node, NodeId, Value};
 
 /// What the nodes of a function, and those of the functions that it calls, ask of the place where it runs.
 pub(crate) struct Needs {
     /// The different requests for devices.
     pub(crate) devices: Result<Vec<DeviceName>>,
-    /// Whether it holds a local variable.
-    pub(crate) this_process: bool,
+    pub(crate) has_collective: bool,
+    pub(crate) holds_local_variable: bool,
+    /// Whether it was traced over a value that has to stay on its custom device. No plan can run it then.
+    pub(crate) holds_device_value: bool,
+    /// Whether a call has to be placed even if its inputs are all on the default device.
+    pub(crate) placement: bool,
 }
 
 impl Needs {
-    pub(super) fn of(nodes: &[Node]) -> Needs {
+    pub(super) fn of(nodes: &[Node], captures: &HashMap<NodeId, Value>) -> Needs {
         let callees = || nodes.iter().filter_map(Node::function).map(Function::needs);
         let requests = nodes.iter().filter(|node| !node.device().is_empty());
         let own = requests.map(|node| node.device().parse().map(|name| vec![name]).map_err(|error| node.blame(error)));
@@ -28,12 +32,25 @@ impl Needs {
                 names
             });
         let holds_variable = nodes.iter().filter_map(Node::constant).any(|value| value.dtype() == DType::RESOURCE);
-        Needs { devices, this_process: holds_variable || callees().any(|needs| needs.this_process) }
+        let holds_device_value =
+            captures.values().any(Value::stays_on_device) || callees().any(|needs| needs.holds_device_value);
+        Needs {
+            has_collective: nodes.iter().any(Node::has_collective),
+            holds_local_variable: holds_variable || callees().any(|needs| needs.holds_local_variable),
+            holds_device_value,
+            placement: holds_device_value || !devices.as_ref().is_ok_and(Vec::is_empty),
+            devices,
+        }
     }
+}
 
-    #[inline]
-    pub(crate) fn requests_devices(&self) -> bool {
-        !self.devices.as_ref().is_ok_and(Vec::is_empty)
+impl Node {
+    /// Gives its op or its call to `context`, with a request for `device`.
+    pub(crate) fn run(&self, context: &dyn Context, device: &str, inputs: &[&Value]) -> Result<Vec<Value>> {
+        match self.function() {
+            Some(callee) => context.call_on(device, callee, inputs),
+            None => context.execute_on(device, self.op(), inputs, &self.host_attrs()),
+        }
     }
 }
 
@@ -55,9 +72,8 @@ impl Function {
         for node in &nodes {
             let inputs: Vec<_> = node.inputs().iter().map(|input| &values[input]).collect();
             let outputs = match (node.operator(), node.constant()) {
-                (_, Some(constant)) => {
-                    vec![self.captured(node.id()).cloned().unwrap_or_else(|| constant.clone().into())]
-                }
+                _ if self.captured(node.id()).is_some() => self.captured(node.id()).into_iter().cloned().collect(),
+                (_, Some(constant)) => vec![constant.clone().into()],
                 (Operator::Placeholder(_) | Operator::WithDefault(_), _) => inputs.into_iter().cloned().collect(),
                 _ => run(node, &inputs).map_err(|error| self.blame(node.blame(error)))?,
             };

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use opdock_host::{Error, Result};
+use opdock_host::{DeviceName, Error, Result};
 
 use super::{Backward, GradientFn, Tape};
 use crate::context::borrowed;
@@ -16,10 +16,15 @@ pub(super) const MARKER: &str = "CustomGradient";
 const REPEATABLE: [&str; 3] = ["ReadVariableOp", "VarHandleOp", "Assert"];
 
 /// Runs the body of a function op by op, so that a tape sees each.
-pub(super) fn inline(context: &dyn Context, function: &Function, inputs: &[&Value]) -> Result<Vec<Value>> {
-    function.walk(inputs, |node, inputs| match node.function() {
-        Some(callee) => context.call(callee, inputs),
-        None => context.execute(node.op(), inputs, &node.host_attrs()),
+pub(super) fn inline(
+    context: &dyn Context,
+    device: &str,
+    function: &Function,
+    inputs: &[&Value],
+) -> Result<Vec<Value>> {
+    let outer: DeviceName = device.parse()?;
+    function.walk(inputs, |node, inputs| {
+        node.run(context, &node.device().parse::<DeviceName>()?.or(&outer).to_string(), inputs)
     })
 }
 
@@ -42,7 +47,7 @@ pub(super) fn apply(step: &Backward, function: &Function) -> Result<Vec<Option<V
     let sources: Vec<_> =
         inputs.iter().zip(step.wanted).filter_map(|(input, wanted)| wanted.then_some(input)).collect();
     sources.iter().for_each(|source| tape.watch(source));
-    let outputs = inline(&tape, function, &borrowed(inputs))?;
+    let outputs = inline(&tape, "", function, &borrowed(inputs))?;
     let targets: Vec<_> =
         outputs.iter().zip(step.output_gradients).filter_map(|(y, dy)| dy.as_ref().map(|_| y)).collect();
     let inside = tape.gradient_with(&targets, &borrowed(seeds), &sources)?;

@@ -127,24 +127,32 @@ impl Context for Tape<'_> {
     }
 
     fn execute(&self, op: &str, inputs: &[&Value], attrs: &[(&str, AttrValue)]) -> Result<Vec<Value>> {
+        self.execute_on("", op, inputs, attrs)
+    }
+
+    fn call(&self, function: &Function, inputs: &[&Value]) -> Result<Vec<Value>> {
+        self.call_on("", function, inputs)
+    }
+
+    fn execute_on(&self, device: &str, op: &str, inputs: &[&Value], attrs: &[(&str, AttrValue)]) -> Result<Vec<Value>> {
         if let Some(function) = called_function(self.library(), op, attrs)? {
-            return self.call(&function, inputs);
+            return self.call_on(device, &function, inputs);
         }
         let describe =
             |record| Record { op: op.into(), schema: self.host().op(op).ok(), attrs: owned(attrs), ..record };
-        Ok(self.record(inputs, self.context.execute(op, inputs, attrs)?, describe))
+        Ok(self.record(inputs, self.context.execute_on(device, op, inputs, attrs)?, describe))
     }
 
     /// A function without a gradient of its own is run op by op. Its gradient then uses the values that it really had,
     /// whatever effects it has, and reaches the variables and watched values that it has captured.
-    fn call(&self, function: &Function, inputs: &[&Value]) -> Result<Vec<Value>> {
+    fn call_on(&self, device: &str, function: &Function, inputs: &[&Value]) -> Result<Vec<Value>> {
         let (library, name) = (self.library(), function.name());
         let has_own = library.gradient_fn(name).is_some() || library.gradient(name).is_some() || call::is_marker(name);
         if !has_own && self.recording.borrow().is_some() {
-            return call::inline(self, function, inputs);
+            return call::inline(self, device, function, inputs);
         }
         let describe = |record| Record { op: name.into(), function: Some(function.clone()), ..record };
-        Ok(self.record(inputs, self.context.call(function, inputs)?, describe))
+        Ok(self.record(inputs, self.context.call_on(device, function, inputs)?, describe))
     }
 
     fn custom_gradient(&self, inputs: &[&Value], outputs: &[&Value], rule: GradientFn) -> Result<Vec<Value>> {

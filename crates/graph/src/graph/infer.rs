@@ -54,6 +54,7 @@ impl Store {
                 function.check_inputs(inputs.iter().map(|input| (input.dtype, input.shape.clone())))?;
                 function.output_specs().to_vec()
             }
+            Operator::Collective(_) => vec![TensorSpec::new(inputs[0].dtype, inputs[0].shape.clone())],
             Operator::Placeholder(_) | Operator::WithDefault(_) => {
                 let spec = described(node).ok_or_else(|| Error::internal("a placeholder lacks its attrs"))?;
                 inputs.iter().try_for_each(|default| check_fit(&spec, default.dtype, &default.shape))?;

@@ -139,6 +139,11 @@ impl Node {
         &self.0.operator
     }
 
+    /// Whether it is a collective, or calls a function that has one.
+    pub(crate) fn has_collective(&self) -> bool {
+        matches!(self.operator(), Operator::Collective(_)) || self.function().is_some_and(|f| f.needs().has_collective)
+    }
+
     pub(crate) fn attr_values(&self) -> &[AttrValue] {
         &self.0.attrs
     }

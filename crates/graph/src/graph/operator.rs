@@ -4,12 +4,12 @@ use std::sync::{Arc, LazyLock};
 
 use opdock_host::{AttrValue, Code, Error, Host, OpSchema, Result};
 
-use crate::Function;
+use crate::{Function, collective};
 
 pub(crate) const PLACEHOLDER: &str = "Placeholder";
 const WITH_DEFAULT: &str = "PlaceholderWithDefault";
 
-static EXECUTOR_OPS: LazyLock<[Arc<OpSchema>; 4]> = LazyLock::new(|| {
+static EXECUTOR_OPS: LazyLock<[Arc<OpSchema>; 5]> = LazyLock::new(|| {
     let call = [
         "Tin: list(type) >= 0",
         "Tout: list(type) >= 0",
@@ -24,6 +24,7 @@ static EXECUTOR_OPS: LazyLock<[Arc<OpSchema>; 4]> = LazyLock::new(|| {
         OpSchema::parse(WITH_DEFAULT, &["input: dtype"], &["output: dtype"], &["dtype: type", "shape: shape"]),
         OpSchema::parse("PartitionedCall", &["args: Tin"], &["output: Tout"], &call),
         OpSchema::parse("StatefulPartitionedCall", &["args: Tin"], &["output: Tout"], &call),
+        Ok(collective::schema()),
     ]
     .map(|schema| Arc::new(schema.expect("the executor's schemas are valid")))
 });
@@ -34,6 +35,7 @@ pub(crate) enum Operator {
     Placeholder(Arc<OpSchema>),
     /// Gives its input unless it is fed.
     WithDefault(Arc<OpSchema>),
+    Collective(Arc<OpSchema>),
     /// With the schema of `PartitionedCall` or its like, unless the function is called by its own name.
     Call(Function, Option<Arc<OpSchema>>),
 }
@@ -46,7 +48,7 @@ impl Operator {
         attrs: &[(String, AttrValue)],
         mut function: impl FnMut(&str) -> Result<Option<Function>>,
     ) -> Result<Operator> {
-        let Some(schema) = EXECUTOR_OPS.iter().find(|schema| schema.name == op).cloned() else {
+        let Some(schema) = executor_op(op).cloned() else {
             return match function(op)? {
                 Some(function) => Ok(Operator::Call(function, None)),
                 None => host.op(op).map(Operator::Kernel),
@@ -55,6 +57,7 @@ impl Operator {
         let name = match (op, attrs.iter().find(|(name, _)| name == "f")) {
             (PLACEHOLDER, _) => return Ok(Operator::Placeholder(schema)),
             (WITH_DEFAULT, _) => return Ok(Operator::WithDefault(schema)),
+            (collective::REDUCE, _) => return Ok(Operator::Collective(schema)),
             (_, Some((_, AttrValue::Function(name)))) => name.into(),
             (_, Some((_, AttrValue::String(name)))) => String::from_utf8_lossy(name),
             _ => return Err(Error::invalid_argument(format!("op {op} needs the attr 'f: func'"))),
@@ -65,7 +68,10 @@ impl Operator {
 
     pub(crate) fn schema(&self) -> Option<&Arc<OpSchema>> {
         match self {
-            Operator::Kernel(schema) | Operator::Placeholder(schema) | Operator::WithDefault(schema) => Some(schema),
+            Operator::Kernel(schema)
+            | Operator::Placeholder(schema)
+            | Operator::WithDefault(schema)
+            | Operator::Collective(schema) => Some(schema),
             Operator::Call(_, schema) => schema.as_ref(),
         }
     }
@@ -78,7 +84,12 @@ impl Operator {
     }
 }
 
+/// The schema of an op that belongs to the executor.
+pub(crate) fn executor_op(name: &str) -> Option<&'static Arc<OpSchema>> {
+    EXECUTOR_OPS.iter().find(|schema| schema.name == name)
+}
+
 /// Whether the host or the executor has an op of this name.
 pub(crate) fn is_op(host: &Host, name: &str) -> bool {
-    EXECUTOR_OPS.iter().any(|schema| schema.name == name) || host.has_op(name)
+    executor_op(name).is_some() || host.has_op(name)
 }

@@ -6,6 +6,7 @@ use opdock_plugin_api::ensure;
 
 use super::profile::Branches;
 use super::{Action, Operand, Plan, Step};
+use crate::collective::Reduce;
 use crate::graph::{Operator, Store};
 use crate::{Node, NodeId, Output};
 
@@ -100,6 +101,10 @@ impl<'a> Compiler<'a> {
         let action = match node.operator() {
             Operator::Kernel(_) => Action::Kernel(self.kernel(node)?),
             Operator::Call(function, _) => function.plan().map(|_| Action::Call(function.clone()))?,
+            Operator::Collective(_) => {
+                let reduce = Reduce::new(&[node.specs()[0].dtype], &node.host_attrs())?;
+                Action::Reduce(Box::new((reduce, self.plan.host.clone())))
+            }
             // A placeholder is here only because something waits for it. Its value is the feed.
             Operator::Placeholder(_) | Operator::WithDefault(_) => Action::Forward,
         };
@@ -166,7 +171,9 @@ impl<'a> Compiler<'a> {
             let nodes = computed.chain(node.control_inputs().iter().copied());
             nodes.filter_map(|node| if let Place::Step(step) = places[node.index()] { Some(step) } else { None })
         };
-        let branches = (plan.host.threads() > 1).then(|| Branches::find(plan.steps.len(), predecessors)).flatten();
+        // A thread that helps with another run could otherwise wait there for the very member whose work it has left.
+        let may_branch = plan.host.threads() > 1 && !plan.steps.iter().any(|step| step.node.has_collective());
+        let branches = may_branch.then(|| Branches::find(plan.steps.len(), predecessors)).flatten();
         Plan { branches, ..plan }
     }
 }

@@ -13,6 +13,7 @@ use smallvec::SmallVec;
 
 pub(crate) use self::compile::{Request, StatefulKernels};
 use self::profile::{Branches, Span};
+use crate::collective::Reduce;
 use crate::graph::check_fit;
 use crate::{Function, Node};
 
@@ -55,6 +56,7 @@ struct Step {
 enum Action {
     Kernel(PreparedOp),
     Call(Function),
+    Reduce(Box<(Reduce, Host)>),
     /// Gives its inputs.
     Forward,
 }
@@ -186,6 +188,7 @@ impl Step {
                 Err(Error::new(Code::CANCELLED, "the run was cancelled"))
             }
             Action::Call(function) => function.call(context, inputs),
+            Action::Reduce(reduce) => inputs.into_iter().map(|input| reduce.0.run(&reduce.1, context, input)).collect(),
             Action::Forward => Ok(inputs.into_vec()),
         }
     }
