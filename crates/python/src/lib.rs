@@ -21,10 +21,10 @@ use std::ffi::OsString;
 
 use pyo3::prelude::*;
 
-/// Runs the `opdock` command, and gives its exit status.
+/// Runs the `opdock` command, and gives its exit status. The words of `program` start it again.
 #[pyfunction]
-fn run_command(py: Python, args: Vec<OsString>) -> u8 {
-    py.detach(|| opdock::run(args))
+fn run_command(py: Python, program: Vec<OsString>, args: Vec<OsString>) -> u8 {
+    py.detach(|| opdock::run_as(program, args))
 }
 
 #[pymodule]

@@ -14,7 +14,14 @@ MIB = 2**20
 
 
 def test_it_passes_the_conformance_suite(fs, bucket):
-    check = ["check", fs.dist / "plugins/libopdock_cloud.so", "--root", f"{bucket.uri}/suite", "--timeout=300", "--json"]
+    check = [
+        "check",
+        fs.dist / "plugins/libopdock_cloud.so",
+        "--root",
+        f"{bucket.uri}/suite",
+        "--timeout=300",
+        "--json",
+    ]
     report = subprocess.run([fs.dist / "bin/opdock", *check], env=fs.env, capture_output=True, text=True, check=False)
     assert report.returncode == 0, report.stdout + report.stderr
     assert json.loads(report.stdout)["passed"] > 100

@@ -1,5 +1,6 @@
 """What takes a process of its own: imports, settings, workers, the command, and plugins that change the host."""
 
+import os
 import signal
 import subprocess
 import sys
@@ -146,3 +147,11 @@ def test_the_command_stops_at_ctrl_c_and_at_a_closed_pipe(built_plugin):
         process.stdout.read(1)
         process.stdout.close()
         assert (process.wait(60), process.stderr.read()) == (0, b"")
+
+
+def test_the_command_starts_its_children_without_the_path(example_c, tmp_path):
+    (tmp_path / "opdock.py").write_text("raise SystemExit('a module from the working directory')")
+    command = [sys.executable, "-P", "-m", "opdock", "check", example_c, "--only", "HardSwish"]
+    result = subprocess.run(command, cwd=tmp_path, env=os.environ | {"PATH": ""}, capture_output=True, text=True)
+    assert (result.returncode, result.stderr) == (0, "")
+    assert result.stdout.endswith(" passed\n")
