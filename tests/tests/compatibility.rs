@@ -222,6 +222,7 @@ fn a_rust_plugin_with_a_changed_field_is_refused_with_the_field_and_both_types()
         source
             .replace("pub priority: i32,", "pub priority: f32,")
             .replace("priority: target.priority,", "priority: 0.0,")
+            .replace(".def.priority", ".def.priority.to_bits()")
     });
     assert_refused(&Host::new(), &plugin, Code::FAILED_PRECONDITION, &["KernelDef.priority", "i32", "f32", "rebuild"]);
 }
