@@ -21,9 +21,17 @@ class Op:
     ) -> list[tuple[str, tuple[int | None, ...] | None]]: ...
 
 @final
-class TorchRunner:
-    def __new__(cls, address: int) -> TorchRunner: ...
-    def run(self, op: Op, inputs: Sequence[Any], attrs: dict[str, Any], threads: int) -> list[Any]: ...
+class TorchKernel:
+    def __new__(
+        cls,
+        op: Op,
+        attrs: dict[str, int],
+        to_dlpack: Callable[[Any], Any],
+        from_dlpack: Callable[[Any], Any],
+        count_threads: Callable[[], int],
+        parallel_for: int,
+    ) -> TorchKernel: ...
+    def __call__(self, /, *values: Any, **keywords: Any) -> Any: ...
 
 _Description = tuple[str, int | None, float | None]
 

@@ -37,9 +37,8 @@ def _function(namespace: Ops, op: Op, name: str) -> Callable[..., Any]:
     inputs, keywords = names[: len(op.inputs)], names[len(op.inputs) :]
     shown = [*map(_with_default, keywords, op.keywords), *(f"{name}=None" for name in out)]
     doc = f"{name}({', '.join([*inputs, *(['*', *shown] if shown else [])])})\n--\n\n{docstring(op)}"
-    attrs = [index for index, attr in enumerate(op.attrs) if any(attr is own for own in op.keywords)]
     convert = functools.partial(_arrays.convert_inputs, op)
-    return _native.make_function(op.native, name, doc, names + out, attrs, convert, namespace.__reduce__())
+    return _native.make_function(op.native, name, doc, names + out, op.keyword_indices, convert, namespace.__reduce__())
 
 
 def _with_default(name: str, attr: Attr) -> str:

@@ -75,7 +75,8 @@ class Op:
         self.gradient = Gradient(*fields["gradient"]) if fields["gradient"] else None
         inferred = {name for arg in self.inputs for name in (arg.type_attr, arg.types_attr, arg.number_attr)}
         # The attrs that a caller gives. The others follow from the inputs.
-        self.keywords = tuple(attr for attr in self.attrs if attr.name not in inferred)
+        self.keyword_indices = [index for index, attr in enumerate(self.attrs) if attr.name not in inferred]
+        self.keywords = tuple(self.attrs[index] for index in self.keyword_indices)
 
     def __repr__(self) -> str:
         inputs, outputs = (", ".join(arg.spec for arg in args) for args in (self.inputs, self.outputs))

@@ -69,12 +69,18 @@ pub(crate) unsafe fn run(py: Python, prepared: &Prepared, inputs: &Inputs, optio
     for input in &inputs.tensors {
         views.push(input.view().or_raise()?);
     }
-    let inputs: SmallVec<[&TensorView; 3]> = views.iter().map(|view| &**view).collect();
-    let sizes = inputs.iter().map(|input| input.len()).chain(options.targets.iter().map(|target| len(&target.dims)));
-    let is_tiny = prepared.is_simple && sizes.fold(0, usize::saturating_add) <= TINY;
+    // Loops, because collecting into a `SmallVec` costs as much as a small kernel.
+    let mut inputs = SmallVec::<[&TensorView; 3]>::new();
+    let mut size = options.targets.iter().fold(0, |size, target| len(&target.dims).saturating_add(size));
+    for view in &views {
+        size = size.saturating_add(view.len());
+        inputs.push(view);
+    }
+    let is_tiny = prepared.is_simple && size <= TINY;
 
     let attempt = |holds_gil| {
-        let results = RefCell::new(prepared.op.outputs().map(|_| None).collect());
+        let mut results = RefCell::new(Results::new());
+        prepared.op.outputs().for_each(|_| results.get_mut().push(None));
         let call = Call { prepared, inputs: &inputs, options, results, holds_gil, is_tiny: Cell::new(is_tiny) };
         let start = is_tiny.then(Instant::now);
         let outcome = prepared.op.call_with(call.inputs, &call);

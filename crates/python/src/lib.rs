@@ -44,7 +44,7 @@ mod _native {
     #[pymodule_export]
     use crate::tensor::PyTensor;
     #[pymodule_export]
-    use crate::torch::TorchRunner;
+    use crate::torch::TorchKernel;
 
     #[pymodule_export]
     #[expect(non_upper_case_globals, reason = "it is a name in Python")]

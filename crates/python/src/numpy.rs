@@ -222,7 +222,7 @@ impl<'py> Array<'py> {
     #[inline]
     pub(crate) fn dims(&self) -> Dims {
         // SAFETY: an array has `rank` dims, none of them negative.
-        unsafe { array((*self.raw()).dims, (*self.raw()).rank as usize) }.iter().copied().collect()
+        Dims::from_slice(unsafe { array((*self.raw()).dims, (*self.raw()).rank as usize) })
     }
 
     #[inline]

@@ -7,7 +7,7 @@ use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyList, PyTuple};
 
-use crate::call::{self, Options, Target};
+use crate::call::{self, Options, Results, Target};
 use crate::errors::OrRaise;
 use crate::inputs::{Inputs, class_name};
 use crate::numpy::Array;
@@ -47,36 +47,38 @@ fn numbers(py: Python<'_>, mut tensor: Tensor) -> PyResult<Array<'_>> {
     Ok(array)
 }
 
-/// Gives one value for each output of the schema: a tensor, or a list of them.
-pub(crate) fn group<'py>(
+/// Gives `None`, the op's one output or a tuple of them. Where the schema has a list, so does the result.
+#[inline]
+pub(crate) fn arrange<'py>(
     py: Python<'py>,
     prepared: &Prepared,
-    tensors: impl IntoIterator<Item = PyResult<Bound<'py, PyAny>>>,
-) -> PyResult<Vec<Bound<'py, PyAny>>> {
-    let (mut tensors, mut values) = (tensors.into_iter(), Vec::new());
-    for (arg, length) in prepared.op.schema().outputs.iter().zip(&prepared.output_lengths) {
+    mut results: Results,
+    convert: impl Fn(Tensor) -> PyResult<Bound<'py, PyAny>>,
+) -> PyResult<Bound<'py, PyAny>> {
+    let args = &prepared.op.schema().outputs;
+    if let ([arg], [result]) = (&args[..], &mut results[..])
+        && let Some(tensor) = result.take_if(|_| !arg.is_list())
+    {
+        return convert(tensor);
+    }
+    let (mut tensors, mut values) = (results.into_iter().flatten().map(convert), Vec::new());
+    for (arg, length) in args.iter().zip(&prepared.output_lengths) {
         let own = tensors.by_ref().take(*length).collect::<PyResult<Vec<_>>>()?;
         if arg.is_list() { values.push(PyList::new(py, own)?.into_any()) } else { values.extend(own) }
     }
-    Ok(values)
-}
-
-/// Runs an op. Gives `None`, its one output or a tuple of them.
-#[inline]
-pub(crate) fn call<'py>(py: Python<'py>, prepared: &Prepared, inputs: &Inputs) -> PyResult<Bound<'py, PyAny>> {
-    // SAFETY: there are no targets.
-    let mut results = unsafe { call::run(py, prepared, inputs, Options::default()) }?;
-    if let ([arg], [result]) = (&prepared.op.schema().outputs[..], &mut results[..])
-        && let Some(tensor) = result.take_if(|_| !arg.is_list())
-    {
-        return to_python(py, tensor);
-    }
-    let mut values = group(py, prepared, results.into_iter().flatten().map(|tensor| to_python(py, tensor)))?;
     match values.len() {
         0 => Ok(py.None().into_bound(py)),
         1 => Ok(values.remove(0)),
         _ => PyTuple::new(py, values).map(Bound::into_any),
     }
+}
+
+/// Runs an op into new arrays.
+#[inline]
+pub(crate) fn call<'py>(py: Python<'py>, prepared: &Prepared, inputs: &Inputs) -> PyResult<Bound<'py, PyAny>> {
+    // SAFETY: there are no targets.
+    let results = unsafe { call::run(py, prepared, inputs, Options::default()) }?;
+    arrange(py, prepared, results, |tensor| to_python(py, tensor))
 }
 
 /// Runs an op into the arrays of `out`, which is arranged as the result of [`call`].

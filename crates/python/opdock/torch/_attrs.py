@@ -1,5 +1,6 @@
 """Attrs as the keyword arguments of an operator. None stands for the default."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -29,11 +30,15 @@ def declare(name: str, attr: Attr) -> str:
     return f"{kind}? {name}=None" if attr.has_default else f"{kind}{'?' if attr.kind == 'shape' else ''} {name}"
 
 
-def lower(op: Op, attr: Attr, value: Any) -> Any:
-    """The argument for a value that is not the default. `torch.compile` traces this."""
-    if not is_expressible(attr) or (value is None and attr.has_default):
-        raise UnimplementedError(f"PyTorch cannot run op {op.name} with this value of attr '{attr.name}'")
-    return [_lower_item(attr, item) for item in value] if attr.is_list else _lower_item(attr, value)
+def lowering(op: Op, attr: Attr) -> Callable[[Any], Any] | None:
+    """What makes an argument of a value other than the default, unless it is one already. `torch.compile` traces it."""
+
+    def lower(value: Any) -> Any:
+        if not is_expressible(attr) or (value is None and attr.has_default):
+            raise UnimplementedError(f"PyTorch cannot run op {op.name} with this value of attr '{attr.name}'")
+        return [_lower_item(attr, item) for item in value] if attr.is_list else _lower_item(attr, value)
+
+    return lower if attr.is_list or attr.kind in ("type", "shape", "tensor") else None
 
 
 def _lower_item(attr: Attr, value: Any) -> Any:

@@ -21,15 +21,15 @@ Sizes = list[int | None]
 """The dims of all outputs in a row."""
 
 
-def wrong_device(op: Op, tensor: torch.Tensor) -> Error:
-    return UnimplementedError(f"op {op.name} runs on the CPU in PyTorch, but an input is on {tensor.device}")
+def wrong_device(name: str, tensor: torch.Tensor) -> Error:
+    return UnimplementedError(f"op {name} runs on the CPU in PyTorch, but an input is on {tensor.device}")
 
 
 def outputs(op: Op, inputs: Values, attrs: Attrs) -> list[Any]:
     tensors = flatten(op.inputs, inputs)
     for tensor in tensors:
         if tensor.device.type not in ("cpu", "meta"):
-            raise wrong_device(op, tensor)
+            raise wrong_device(op.name, tensor)
     device = "meta" if any(tensor.device.type == "meta" for tensor in tensors) else "cpu"
     shapes = _ShapeFunction(op, inputs, attrs)
     sizes = iter(shapes.symbolic_sizes())

@@ -4,11 +4,10 @@ import ctypes
 import threading
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import torch
 from torch.autograd import forward_ad
-from torch.utils.dlpack import from_dlpack, to_dlpack
 
 from opdock import _gradients, _namespace, _native
 from opdock._arrays import type_name
@@ -19,6 +18,7 @@ from opdock.torch import _attrs, _fake
 _NAMESPACE = "opdock"
 _LIBRARY = torch.library.Library(_NAMESPACE, "FRAGMENT")
 _LACKING = ("string", "resource")
+_REQUIRED = object()
 
 _operators: dict[Op, "_Operator"] = {}
 _registering = threading.Lock()
@@ -32,7 +32,8 @@ def _parallel_for() -> int:
     return 0
 
 
-_RUNNER = _native.TorchRunner(_parallel_for())
+# The functions of `torch.utils.dlpack` come down to the first two, at more than the cost of a small kernel.
+_SERVICES = torch._C._to_dlpack, torch._C._from_dlpack, torch.get_num_threads, _parallel_for()
 
 
 def refusal(op: Op) -> str | None:
@@ -58,10 +59,10 @@ def call(op: Op, inputs: Values, attrs: Attrs) -> Values:
     if forward_ad._current_level >= 0 and op.is_differentiable and _has_tangent(flatten(op.inputs, inputs)):
         raise UnimplementedError(f"op {op.name} cannot be differentiated in forward mode")
     keywords = {}
-    for name, attr in operator.keywords:
-        value = attrs[attr.name]
-        if not attr.has_default or value is not attr.default:
-            keywords[name] = _attrs.lower(op, attr, value)
+    for name, own_name, default, lower in operator.lowerings:
+        value = attrs[own_name]
+        if value is not default:
+            keywords[name] = value if lower is None else lower(value)
     result = operator.overload(*inputs, **keywords)
     return [result] if len(op.outputs) == 1 else result
 
@@ -75,6 +76,12 @@ class _Operator:
         self.op = op
         names = op.parameter_names()
         self.keywords = list(zip(names[len(op.inputs) :], op.keywords, strict=True))
+        self.lowerings = [
+            (name, attr.name, attr.default if attr.has_default else _REQUIRED, _attrs.lowering(op, attr))
+            for name, attr in self.keywords
+        ]
+        self._kept_inputs, self._kept_outputs = map(sorted, _gradients.needed(op))
+        self._kept_args = [op.inputs[i] for i in self._kept_inputs] + [op.outputs[i] for i in self._kept_outputs]
         # A plugin's op may take the name of a standard op that has served as a gradient.
         name = op.name
         while hasattr(getattr(torch.ops, _NAMESPACE), name):
@@ -92,7 +99,8 @@ class _Operator:
         self.overload = getattr(getattr(torch.ops, _NAMESPACE), name).default
 
         # For every device, so that the kernel can say which input is on the wrong one.
-        _LIBRARY.impl(name, self._kernel, "CompositeExplicitAutograd")
+        indices = dict(zip(names[len(op.inputs) :], op.keyword_indices, strict=True))
+        _LIBRARY.impl(name, _native.TorchKernel(op.native, indices, *_SERVICES), "CompositeExplicitAutograd")
         torch.library.register_fake(self.overload, self._fake_kernel, lib=_LIBRARY)
         if op.outputs:
             torch.library.register_autograd(self.overload, self._backward, setup_context=self._save, lib=_LIBRARY)
@@ -107,52 +115,34 @@ class _Operator:
             if name in keywords and (keywords[name] is not None or not attr.has_default)
         }
 
-    def _pack(self, outputs: Sequence[Any]) -> Any:
+    def _fake_kernel(self, /, *inputs: Any, **keywords: Any) -> Any:
+        outputs = _fake.outputs(self.op, inputs, self._attrs(keywords))
         return outputs[0] if len(outputs) == 1 else tuple(outputs) or None
 
-    def _capsule(self, tensor: torch.Tensor) -> Any:
-        if not tensor.is_cpu:
-            raise _fake.wrong_device(self.op, tensor)
-        return to_dlpack(tensor)
-
-    def _kernel(self, /, *inputs: Any, **keywords: Any) -> Any:
-        capsule = self._capsule
-        capsules = [list(map(capsule, value)) if isinstance(value, list) else capsule(value) for value in inputs]
-        outputs = _RUNNER.run(self.op.native, capsules, self._attrs(keywords), torch.get_num_threads())
-        return self._pack(
-            [list(map(from_dlpack, own)) if isinstance(own, list) else from_dlpack(own) for own in outputs]
-        )
-
-    def _fake_kernel(self, /, *inputs: Any, **keywords: Any) -> Any:
-        return self._pack(_fake.outputs(self.op, inputs, self._attrs(keywords)))
-
     def _save(self, ctx: Any, inputs: Values, output: Any, keyword_only_inputs: Attrs | None = None) -> None:
+        """This is part of every recorded call, so it leaves all that it can to `_backward`."""
         op, outputs = self.op, [output] if len(self.op.outputs) == 1 else output
-        dtypes = map_values(op.inputs, inputs, lambda tensor: type_name(tensor.dtype))
-        ctx.attrs = op.all_attrs(dtypes, self._attrs(keyword_only_inputs or {}))
-        ctx.outputs = map_values(op.outputs, outputs, lambda tensor: (tensor.shape, tensor.dtype))
         if not op.is_differentiable:
             ctx.mark_non_differentiable(*flatten(op.outputs, outputs))
-        kept_inputs, kept_outputs = _gradients.needed(op)
-        ctx.save_for_backward(*_only(op.inputs, inputs, kept_inputs), *_only(op.outputs, outputs, kept_outputs))
+        dtypes = [[item.dtype for item in value] if isinstance(value, list) else value.dtype for value in inputs]
+        ctx.call = dtypes, keyword_only_inputs or {}
+        if self._kept_args:
+            kept = [inputs[i] for i in self._kept_inputs] + [outputs[i] for i in self._kept_outputs]
+            ctx.save_for_backward(*flatten(self._kept_args, kept))
 
     def _backward(self, ctx: Any, *gradients: Any) -> tuple[Any, ...]:
-        def zeros(index: int, position: int | None) -> torch.Tensor:
-            shape, dtype = ctx.outputs[index] if position is None else ctx.outputs[index][position]
-            return torch.zeros(shape, dtype=dtype, device="cpu")
+        def zeros(*_: object) -> NoReturn:
+            raise AssertionError("autograd gives zeros for a gradient that is absent")
 
         def call_gradient(op: Op, inputs: Values, attrs: Attrs) -> Values:
             register(op)
             return call(op, inputs, attrs)
 
-        op, saved = self.op, iter(ctx.saved_tensors)
-        inputs, outputs = group(op.inputs, saved, ctx.attrs), group(op.outputs, saved, ctx.attrs)
-        results = _gradients.apply(op, call_gradient, inputs, outputs, gradients, ctx.attrs, zeros)
-        nothing = map_values(op.inputs, inputs, lambda _: None)
+        op, (dtypes, keywords) = self.op, ctx.call
+        attrs = op.all_attrs(map_values(op.inputs, dtypes, type_name), self._attrs(keywords))
+        kept = iter(group(self._kept_args, ctx.saved_tensors, attrs))
+        inputs = [next(kept) if index in self._kept_inputs else None for index in range(len(op.inputs))]
+        outputs = [next(kept) if index in self._kept_outputs else None for index in range(len(op.outputs))]
+        results = _gradients.apply(op, call_gradient, inputs, outputs, gradients, attrs, zeros)
+        nothing = map_values(op.inputs, dtypes, lambda _: None)
         return tuple(none if result is None else result for result, none in zip(results, nothing, strict=True))
-
-
-def _only(args: Sequence[Arg], values: Values, indices: set[int]) -> list[Any]:
-    """All the tensors in a row, with None in the place of those of other arguments than these."""
-    nothing = map_values(args, values, lambda _: None)
-    return flatten(args, [value if index in indices else nothing[index] for index, value in enumerate(values)])
