@@ -11,8 +11,7 @@ def main() -> int:
     # program, and the command ends quietly when a write fails.
     if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
         signal.signal(signal.SIGINT, signal.SIG_DFL)
-    # Child processes are this very installation, whatever is on the PATH or in the working directory.
-    return _native.run_command([sys.executable, "-P", "-m", "opdock"], ["opdock", *sys.argv[1:]])
+    return _native.run_command(["opdock", *sys.argv[1:]])
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """Makes tensors of the inputs that are no plain NumPy arrays: DLPack producers, array-likes, lists and scalars."""
 
 import functools
+import os
 import sys
 from collections.abc import Sequence
 from typing import Any
@@ -11,10 +12,10 @@ from opdock import _native
 from opdock._schema import Arg, Op, Values, flatten, map_values
 from opdock.errors import InvalidArgumentError, UnimplementedError, _in_context
 
-# The types to try for Python's numbers, by NumPy's letter for their kind. The first is NumPy's own choice.
+# The types to try for Python's numbers, after NumPy's own choice, by its letter for their kind.
 _FLOATS = ["float64", "float32", "float16", "bfloat16", "complex128", "complex64"]
 _INTEGERS = ["int64", "int32", "int16", "int8", "uint64", "uint32", "uint16", "uint8", *_FLOATS]
-_CANDIDATES = {"b": ["bool"], "i": _INTEGERS, "u": ["uint64", *_FLOATS], "f": _FLOATS, "c": _FLOATS[-2:]}
+_CANDIDATES = {"i": _INTEGERS, "u": _INTEGERS, "f": _FLOATS, "c": _FLOATS[-2:]}
 
 # DLPack's numbers for the CPU, and for host memory that CUDA or ROCm has pinned.
 _HOST_DEVICES = (1, 3, 11)
@@ -38,6 +39,12 @@ class _Literal:
 
     def __init__(self, value: Any) -> None:
         self.array = np.asarray(value)
+        if (
+            self.array.dtype == object
+            and self.array.size
+            and all(isinstance(item, int | float) for item in self.array.flat)
+        ):
+            raise InvalidArgumentError("it has an integer of more than 64 bits")
         if self.array.dtype.kind in "SU":
             # Those kinds drop NULs at the end, and make text of numbers.
             self.array = np.array(value, dtype=object)
@@ -45,10 +52,10 @@ class _Literal:
     def candidates(self) -> list[str]:
         if self.array.size == 0:
             return [*_FLOATS, *_INTEGERS, "bool", "string"]
-        return _CANDIDATES.get(self.array.dtype.kind) or [type_name(self.array.dtype)]
+        return [type_name(self.array.dtype), *_CANDIDATES.get(self.array.dtype.kind, [])]
 
     def to(self, dtype: str) -> Any:
-        if dtype not in self.candidates() and not (self.array.dtype.kind == "u" and dtype in _INTEGERS):
+        if dtype not in self.candidates():
             raise InvalidArgumentError(f"it is {type_name(self.array.dtype)}, but has to be {dtype}")
         array = self.array.astype(object if dtype == "string" else dtype)
         if array.dtype.kind in "iu" and not np.array_equal(array, self.array):
@@ -64,14 +71,27 @@ def _take(value: Any) -> Any:
         return np.asarray(value)
     if isinstance(value, _native.Tensor):
         return value
-    if hasattr(value, "__dlpack__") and hasattr(value, "__dlpack_device__"):
-        return _from_dlpack(value)
+    if hasattr(value, "__dlpack__") and hasattr(value, "__dlpack_device__") and not _is_tensorflows_own(value):
+        try:
+            return _from_dlpack(value)
+        except (BufferError, TypeError):
+            # DLPack has no strings, for one.
+            if not hasattr(value, "__array__"):
+                raise
+    if isinstance(value, os.PathLike):
+        return _Literal(os.fspath(value))
     if isinstance(value, int | float | complex | str | bytes | list | tuple | range):
         return _Literal(value)
     array = np.asarray(value)
     if array.dtype == object and array.ndim == 0:
         raise TypeError(f"expected an array, but got {type(value).__name__}")
     return array
+
+
+def _is_tensorflows_own(value: Any) -> bool:
+    """Whether it has one of the types for which TensorFlow ends the process when it is asked for DLPack."""
+    dtype = getattr(value, "dtype", None)
+    return type(dtype).__module__.startswith("tensorflow") and type_name(dtype) in ("string", "resource", "variant")
 
 
 def _from_dlpack(value: Any) -> _native.Tensor:
@@ -84,7 +104,10 @@ def _from_dlpack(value: Any) -> _native.Tensor:
         value = value.resolve_conj().resolve_neg()
     try:
         return _native.Tensor(value.__dlpack__(max_version=(1, 0)))
-    except TypeError:
+    except TypeError as error:
+        # A producer from before DLPack 1.0 does not know the keyword. A subclass is a library's own refusal.
+        if type(error) is not TypeError:
+            raise
         return _native.Tensor(value.__dlpack__())
 
 

@@ -11,13 +11,16 @@ from opdock._plugins import PathLike, Plugin
 from opdock._schema import Attr, Op
 
 
-def load(path: PathLike) -> Ops:
+def load(path: PathLike, *, isolate: bool = False, timeout: float | None = None) -> Ops:
     """Loads the plugin in a shared library, and gives its ops as functions that return NumPy arrays.
 
     Loading the same file again, by any path, gives the same object.
     A plugin is native code: load only what you trust.
+
+    With `isolate` it runs in a child process, where a crash is an exception. So is a call that takes more than
+    `timeout` seconds: 60 unless given, and 0 for no limit. The first load of a file settles both.
     """
-    return _namespace(_plugins.load(path))
+    return _namespace(_plugins.load(path, isolate, timeout))
 
 
 def standard_ops() -> Ops:

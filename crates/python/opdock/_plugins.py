@@ -11,6 +11,7 @@ PathLike = str | bytes | os.PathLike[str] | os.PathLike[bytes]
 Settings = tuple[int | None, dict[str, dict[str, str]]]
 
 _MAX_THREADS = 1024
+_DEFAULT_TIMEOUT = 60.0
 
 _settings: Settings | None = None
 
@@ -21,20 +22,24 @@ class Plugin:
     def __init__(self, fields: dict[str, Any]) -> None:
         self.name: str = fields["name"]
         self.path: str | None = fields["path"]
+        # None unless it is isolated, and 0 if it may then take for ever.
+        self.timeout: float | None = fields["timeout"]
         self.schemes: tuple[str, ...] = tuple(fields["schemes"])
         ops = (_schema.find(name) for name in fields["ops"])
         self.ops = tuple(op for op in ops if op.plugin == self.name)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _restore, (self.path, _settings)
+        return _restore, (self.path, self.timeout, _settings)
 
 
 _plugins: dict[str | None, Plugin] = {}
 
 
-def load(path: PathLike) -> Plugin:
+def load(path: PathLike, isolate: bool = False, timeout: float | None = None) -> Plugin:
     """Loads a shared library, unless it has been loaded before, by whichever path."""
-    return _remember(_native.load(os.fsdecode(path)))
+    if timeout is not None and not isolate:
+        raise InvalidArgumentError("a timeout needs isolate=True")
+    return _remember(_native.load(os.fsdecode(path), _DEFAULT_TIMEOUT if isolate and timeout is None else timeout))
 
 
 def standard() -> Plugin:
@@ -46,10 +51,10 @@ def _remember(fields: dict[str, Any]) -> Plugin:
     return _plugins.get(fields["path"]) or _plugins.setdefault(fields["path"], Plugin(fields))
 
 
-def _restore(path: str | None, settings: Settings | None) -> Plugin:
+def _restore(path: str | None, timeout: float | None, settings: Settings | None) -> Plugin:
     if settings is not None:
         _start(settings)
-    return standard() if path is None else load(path)
+    return standard() if path is None else load(path, timeout is not None, timeout)
 
 
 def _start(settings: Settings) -> None:

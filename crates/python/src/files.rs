@@ -16,7 +16,7 @@ use pyo3::types::{PyBytes, PyString};
 
 use crate::attrs::decode;
 use crate::errors::OrRaise;
-use crate::host::{SchemeOptions, builder_with, host};
+use crate::host::{SchemeOptions, builder_with, host, load_into};
 use crate::inputs::string_bytes;
 
 /// The kind, the size, and the time of the last change in seconds.
@@ -72,10 +72,14 @@ impl Files {
 
     /// Those of a new host with one plugin, since a host's options are fixed.
     #[staticmethod]
-    fn with_options(py: Python, plugin: Option<PathBuf>, options: SchemeOptions) -> PyResult<Files> {
+    fn with_options(
+        py: Python,
+        plugin: Option<PathBuf>,
+        timeout: Option<f64>,
+        options: SchemeOptions,
+    ) -> PyResult<Files> {
         let host = builder_with(&options).build();
-        // SAFETY: the program has loaded this plugin before.
-        py.detach(|| plugin.map(|path| unsafe { host.load(path) }).transpose()).or_raise()?;
+        py.detach(|| plugin.map(|path| load_into(&host, path, timeout)).transpose()).or_raise()?;
         Ok(Files(host.files().clone()))
     }
 
@@ -213,6 +217,9 @@ impl Writer {
 
     /// It does nothing after `close`.
     fn abort(&self, py: Python) -> PyResult<()> {
-        self.with(py, |file| Some(Ok(file.take().into_iter().for_each(fs::Writer::abort))))
+        self.with(py, |file| {
+            file.take().into_iter().for_each(fs::Writer::abort);
+            Some(Ok(()))
+        })
     }
 }

@@ -4,13 +4,14 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
-use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
 
-use opdock_host::{Host, HostBuilder, PluginInfo};
+use opdock_host::{Host, HostBuilder, Isolation, PluginInfo, Result};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
+use crate::command;
 use crate::errors::OrRaise;
 
 static HOST: OnceLock<Host> = OnceLock::new();
@@ -23,7 +24,7 @@ pub(crate) type SchemeOptions = BTreeMap<String, BTreeMap<String, String>>;
 
 /// The host, which has the standard ops. It starts on first use, and is never dropped.
 pub(crate) fn host() -> &'static Host {
-    HOST.get_or_init(|| start(Host::builder()))
+    HOST.get_or_init(|| start(builder_with(&SchemeOptions::new())))
 }
 
 /// A number that changes whenever a plugin may have added kernels.
@@ -40,7 +41,8 @@ fn start(builder: HostBuilder) -> Host {
 
 pub(crate) fn builder_with(options: &SchemeOptions) -> HostBuilder {
     let all = options.iter().flat_map(|(scheme, options)| options.iter().map(move |option| (scheme, option)));
-    all.fold(Host::builder(), |builder, (scheme, (key, value))| builder.option(scheme, key, value))
+    let builder = Host::builder().child_program(command::program());
+    all.fold(builder, |builder, (scheme, (key, value))| builder.option(scheme, key, value))
 }
 
 /// Starts the host with these settings. Gives false if it has been started before.
@@ -50,12 +52,19 @@ pub(crate) fn configure(threads: Option<usize>, options: SchemeOptions) -> bool 
     HOST.get().is_none() && HOST.set(start(builder)).is_ok()
 }
 
-/// Loads a plugin, and describes it.
-#[pyfunction]
-pub(crate) fn load(py: Python<'_>, path: PathBuf) -> PyResult<Bound<'_, PyDict>> {
-    let host = host();
+/// With a time-out, in seconds and 0 for none, the plugin is isolated.
+pub(crate) fn load_into(host: &Host, path: PathBuf, timeout: Option<f64>) -> Result<Arc<PluginInfo>> {
+    let isolation = timeout.map(|seconds| Isolation::new().with_timeout_seconds(seconds)).transpose()?;
+    let loader = isolation.map_or_else(|| host.clone(), |isolation| host.isolating(isolation));
     // SAFETY: whoever names a plugin asks for its code to run.
-    let plugin = py.detach(|| unsafe { host.load(path) }).or_raise()?;
+    unsafe { loader.load(path) }
+}
+
+/// Loads a plugin into the process's host, and describes it.
+#[pyfunction]
+pub(crate) fn load(py: Python<'_>, path: PathBuf, timeout: Option<f64>) -> PyResult<Bound<'_, PyDict>> {
+    let host = host();
+    let plugin = py.detach(|| load_into(host, path, timeout)).or_raise()?;
     LOADS.fetch_add(1, Ordering::Release);
     describe(py, &plugin)
 }
@@ -72,6 +81,8 @@ fn describe<'py>(py: Python<'py>, plugin: &PluginInfo) -> PyResult<Bound<'py, Py
     let fields = PyDict::new(py);
     fields.set_item("name", &plugin.name)?;
     fields.set_item("path", plugin.path.as_deref().map(|path| path.as_os_str()))?;
+    let seconds = |isolation: Isolation| isolation.timeout().unwrap_or_default().as_secs_f64();
+    fields.set_item("timeout", plugin.isolation.map(seconds))?;
     fields.set_item("ops", &plugin.ops)?;
     fields.set_item("schemes", &plugin.schemes)?;
     Ok(fields)

@@ -4,6 +4,7 @@ mod attrs;
 mod bridges;
 mod builtin;
 mod call;
+mod command;
 mod errors;
 mod files;
 mod function;
@@ -17,20 +18,12 @@ mod schema;
 mod tensor;
 mod torch;
 
-use std::ffi::OsString;
-
-use pyo3::prelude::*;
-
-/// Runs the `opdock` command, and gives its exit status. The words of `program` start it again.
-#[pyfunction]
-fn run_command(py: Python, program: Vec<OsString>, args: Vec<OsString>) -> u8 {
-    py.detach(|| opdock::run_as(program, args))
-}
-
-#[pymodule]
+#[pyo3::pymodule]
 mod _native {
     #[pymodule_export]
     use crate::bridges::{onnxruntime_offer, refusal, tensorflow_ops, tensorflow_scheme, xla_description, xla_handler};
+    #[pymodule_export]
+    use crate::command::run_command;
     #[pymodule_export]
     use crate::files::{Files, Reader, Writer};
     #[pymodule_export]
@@ -40,8 +33,6 @@ mod _native {
     #[pymodule_export]
     use crate::op::Op;
     #[pymodule_export]
-    use crate::run_command;
-    #[pymodule_export]
     use crate::tensor::PyTensor;
     #[pymodule_export]
     use crate::torch::TorchKernel;
@@ -49,4 +40,9 @@ mod _native {
     #[pymodule_export]
     #[expect(non_upper_case_globals, reason = "it is a name in Python")]
     const __version__: &str = env!("CARGO_PKG_VERSION");
+
+    #[pymodule_init]
+    fn init(py: pyo3::Python) -> pyo3::PyResult<()> {
+        crate::command::locate(py)
+    }
 }

@@ -17,7 +17,8 @@ pub(crate) struct Prepared {
     pub(crate) op: PreparedOp,
     /// How many tensors each output of the schema has.
     pub(crate) output_lengths: Vec<usize>,
-    /// Whether the op has no effects and takes and gives only numbers, in amounts that follow from the shapes.
+    /// Whether the op runs in this process, has no effects, and takes and gives only numbers, in amounts that do not
+    /// depend on the data.
     pub(crate) is_simple: bool,
     /// Whether the last call on small inputs took next to no time.
     pub(crate) was_quick: AtomicBool,
@@ -46,9 +47,10 @@ impl Prepared {
         })?;
         let length = |name: &str| op.outputs().filter(|output| output.0 == name).count();
         let is_plain = types.iter().copied().chain(op.outputs().map(|output| output.1)).all(DType::is_plain);
+        let is_isolated = host().plugins().iter().any(|own| own.name == op.kernel().plugin && own.isolation.is_some());
         Ok(Prepared {
             output_lengths: schema.outputs.iter().map(|arg| length(&arg.name)).collect(),
-            is_simple: is_plain && !schema.is_stateful && !schema.has_data_dependent_shape,
+            is_simple: is_plain && !is_isolated && !schema.is_stateful && !schema.has_data_dependent_shape,
             was_quick: AtomicBool::new(false),
             op,
             types,

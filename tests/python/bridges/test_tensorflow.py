@@ -71,6 +71,12 @@ def test_strings_pass_both_ways(examples, mode):
     assert words.numpy().tolist() == [b"a", b"\xff\0b", b"long", b"long", b"x" * 100]
 
 
+def test_the_functions_for_numpy_take_tensorflows_numbers_and_strings(example_kernels):
+    ops = opdock.load(example_kernels)
+    assert ops.affine(tf.constant([1.0]), shift=1).tolist() == [2]
+    assert ops.split_words(tf.constant(["a b"])).tolist() == [b"a", b"b"]
+
+
 def test_lists_and_outputs_that_share_an_input(sampler, awkward, mode):
     assert [int(total) for total in mode(lambda: sampler.totals([[1, 2], [3]], 10))()] == [13, 13]
     numbers, text = mode(lambda: sampler.each([tf.constant([1.5]), tf.constant("a")]))()

@@ -2,6 +2,7 @@
 
 import ml_dtypes
 import numpy as np
+import pyarrow as pa
 import pytest
 
 TYPES = [*"?bBhHiIlLqQefdFD", ml_dtypes.bfloat16]
@@ -66,6 +67,10 @@ def test_a_dlpack_producer_is_read_in_any_layout(examples):
     assert np.array_equal(examples.affine(OldProducer(base.T)), base.T)
 
 
+def test_a_producer_is_converted_where_dlpack_has_no_type_for_it(examples):
+    assert examples.split_words(pa.array(["a b"])).tolist() == [b"a", b"b"]
+
+
 def test_a_dense_input_is_read_where_it_lies(portable):
     x = np.zeros(4, np.float32)
     assert portable.address(x) == portable.address(Producer(x)) == x.ctypes.data
@@ -83,6 +88,7 @@ def test_python_values_take_the_type_that_the_op_needs(examples, sampler, standa
     assert examples.rms_norm(np.ones((1, 2), np.float16), [1, 2]).tolist() == [[1, 2]]
     assert standard.add_n([1, 2.5]) == 3.5
     assert standard.add(1, 2).dtype == np.int64
+    assert standard.neg([np.ones(2, np.int8)] * 2).dtype == np.int8
     assert standard.add(np.ones(1, ml_dtypes.bfloat16), 0.5).tolist() == [1.5]
     assert sampler.not_([True, False]).tolist() == [False, True]
 
@@ -90,6 +96,8 @@ def test_python_values_take_the_type_that_the_op_needs(examples, sampler, standa
 def test_no_value_is_changed_to_fit_a_type(examples, standard):
     with pytest.raises(ValueError, match="input 'y' of op Add: it has a value that does not fit int8"):
         standard.add(np.ones(1, np.int8), 300)
+    with pytest.raises(ValueError, match="an integer of more than 64 bits"):
+        standard.neg([2**70])
     with pytest.raises(ValueError, match="it is float64, but has to be int8"):
         standard.add(np.ones(1, np.int8), 0.5)
     with pytest.raises(ValueError, match="input 'weight' of op RmsNorm: it is double, but T is float"):

@@ -131,7 +131,7 @@ def test_statuses_are_fitting_exceptions(portable, standard, tmp_path):
     with pytest.raises(RuntimeError, match="boom"):
         portable.fail(X, panic=True)
     with pytest.raises(FileNotFoundError, match="absent"):
-        standard.read_file(str(tmp_path / "absent"))
+        standard.read_file(tmp_path / "absent")
     with pytest.raises(FileNotFoundError, match=r"absent\.so"):
         opdock.load(tmp_path / "absent.so")
     with pytest.raises(NotImplementedError, match="op Exp has no kernel"):

@@ -5,9 +5,13 @@ import signal
 import subprocess
 import sys
 import textwrap
+from pathlib import Path
 
 import pytest
 
+import opdock
+
+ROOT = Path(__file__).resolve().parents[3]
 COMMAND = [sys.executable, "-m", "opdock"]
 
 
@@ -22,6 +26,13 @@ def run(tmp_path):
         assert (result.returncode, result.stderr) == (0, "")
 
     return run
+
+
+def compile_plugin(compiler, source, folder, *flags):
+    library = folder / "libplugin.so"
+    source = ROOT / "tests/plugins/c" / source
+    subprocess.check_call([compiler, "-shared", "-fPIC", f"-I{ROOT}/include", *flags, source, "-o", library])
+    return library
 
 
 def test_nothing_is_imported_before_it_is_needed(run, example_kernels):
@@ -110,6 +121,70 @@ def test_a_plugins_kernel_takes_over_a_standard_op_that_has_run(run, built_plugi
     run(source, built_plugin("own_mat_mul"))
 
 
+def test_a_standard_op_says_so_when_a_plugin_has_taken_its_name(run, tmp_path):
+    source = """
+        relu = opdock.standard_ops().relu
+        assert relu(-1.0) == 0
+        assert opdock.load(args[0]).relu is not relu
+        try:
+            relu(-1.0)
+        except opdock.errors.FailedPreconditionError as error:
+            sys.exit("plugin 'Rival' has taken the place of the standard op Relu" not in str(error))
+        sys.exit("it ran")
+    """
+    run(source, compile_plugin("cc", "claims.c", tmp_path, '-DNAME="Rival"', '-DOP="Relu"'))
+
+
+def test_an_isolated_plugin_crashes_or_hangs_alone_and_stays_isolated_in_a_worker(run, example_sqlar, tmp_path):
+    source = """
+        import multiprocessing
+        import os
+        import fsspec
+
+        def survives(fail, fs):
+            try:
+                fail(how="segfault")
+            except opdock.errors.InternalError as error:
+                with open("/proc/self/maps") as maps:
+                    is_apart = fs.cat("a.db!/f") == b"f" and "sqlar" not in maps.read()
+                return "SIGSEGV" in str(error) and fail() != os.getpid() and is_apart
+
+        if __name__ == "__main__":
+            os.environ["PATH"] = ""
+            fail = opdock.load(args[0], isolate=True, timeout=0).fail
+            opdock.fsspec.register(args[1], isolate=True)
+            fs = fsspec.filesystem("sqlar")
+            fs.pipe("a.db!/f", b"f")
+            assert survives(fail, fs)
+            for method in ("fork", "spawn"):
+                with multiprocessing.get_context(method).Pool(1) as pool:
+                    assert pool.apply(survives, (fail, fs))
+    """
+    hang = """
+        import os
+        os.environ["CRASHY"] = "init:hang"
+        try:
+            opdock.load(args[0], isolate=True, timeout=0.2)
+        except TimeoutError:
+            sys.exit()
+        sys.exit("it loaded")
+    """
+    crashy = compile_plugin("c++", "crashy.cc", tmp_path)
+    run(source, crashy, example_sqlar)
+    run(hang, crashy)
+    command = subprocess.run(
+        [*COMMAND, "--isolate", "--plugin", crashy, "run", "Fail", "--attr", "how=abort"], stderr=subprocess.PIPE
+    )
+    assert (command.returncode, b"SIGABRT" in command.stderr) == (1, True)
+
+
+def test_isolation_cannot_be_added_later_and_a_timeout_needs_it(examples, example_kernels):
+    with pytest.raises(RuntimeError, match="already loaded without isolation"):
+        opdock.load(example_kernels, isolate=True)
+    with pytest.raises(ValueError, match="a timeout needs isolate=True"):
+        opdock.load(example_kernels, timeout=1)
+
+
 def test_the_process_exits_while_a_daemon_thread_is_in_a_call(run, built_plugin):
     source = """
         import threading
@@ -143,7 +218,9 @@ def test_the_command_stops_at_ctrl_c_and_at_a_closed_pipe(built_plugin):
         assert b"spinning" in process.stderr.readline()
         process.send_signal(signal.SIGINT)
         assert (process.wait(60), process.stderr.read()) == (-signal.SIGINT, b"")
-    with subprocess.Popen([*COMMAND, "fs", "cat", "/dev/zero"], stdout=-1, stderr=-1) as process:
+    with subprocess.Popen(
+        [*COMMAND, "fs", "cat", "/dev/zero"], stdout=subprocess.PIPE, stderr=subprocess.PIPE
+    ) as process:
         process.stdout.read(1)
         process.stdout.close()
         assert (process.wait(60), process.stderr.read()) == (0, b"")

@@ -12,12 +12,19 @@ from opdock.fsspec._filesystem import filesystem_class
 __all__ = ["register"]
 
 
-def register(path: PathLike | None = None, *, schemes: Iterable[str] | None = None) -> list[str]:
+def register(
+    path: PathLike | None = None,
+    *,
+    schemes: Iterable[str] | None = None,
+    isolate: bool = False,
+    timeout: float | None = None,
+) -> list[str]:
     """Loads a plugin, gives its schemes to fsspec, and returns their names. Without a path, the scheme is `mem`.
 
     They take the place of fsspec's own of the same names. With `schemes`, only those are registered.
+    `isolate` and `timeout` are as in `opdock.load`.
     """
-    plugin = _plugins.standard() if path is None else _plugins.load(path)
+    plugin = _plugins.standard() if path is None else _plugins.load(path, isolate, timeout)
     offered = ["mem"] if path is None else list(plugin.schemes)
     chosen = offered if schemes is None else [schemes] if isinstance(schemes, str) else list(schemes)
     if not offered or not set(chosen) <= set(offered):

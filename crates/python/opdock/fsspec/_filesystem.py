@@ -48,7 +48,8 @@ class FileSystem(AbstractFileSystem):  # type: ignore[misc]
             options["skip_signature"] = True
         own = _plugins.option_texts({key: value for key, value in options.items() if key not in _FSSPEC_OPTIONS})
         all_options = {self.protocol: _plugins.configured_options(self.protocol) | own}
-        self._files = _native.Files.with_options(self._plugin.path, all_options) if own else _native.Files()
+        plugin = self._plugin
+        self._files = _native.Files.with_options(plugin.path, plugin.timeout, all_options) if own else _native.Files()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _restore, (self._plugin, self.protocol, self.storage_options)
