@@ -1,8 +1,8 @@
-//! Functions and their signatures.
+//! Functions.
 
 use prost::Message;
 
-use crate::{AttrEntry, NodeDef};
+use crate::{AttrEntry, NodeDef, OpDef};
 
 /// The functions of a graph.
 #[derive(Clone, PartialEq, Message)]
@@ -93,52 +93,4 @@ pub struct ArgAttrs {
     /// The annotations.
     #[prost(message, repeated, tag = "1")]
     pub attr: Vec<AttrEntry>,
-}
-
-/// The signature of an op or of a function.
-#[derive(Clone, PartialEq, Message)]
-pub struct OpDef {
-    /// Its name.
-    #[prost(string, tag = "1")]
-    pub name: String,
-    /// Its inputs.
-    #[prost(message, repeated, tag = "2")]
-    pub input_arg: Vec<ArgDef>,
-    /// Its outputs.
-    #[prost(message, repeated, tag = "3")]
-    pub output_arg: Vec<ArgDef>,
-    /// Its attributes.
-    #[prost(message, repeated, tag = "4")]
-    pub attr: Vec<AttrDef>,
-    /// What it does.
-    #[prost(string, tag = "6")]
-    pub description: String,
-    /// Whether it has effects or changing results.
-    #[prost(bool, tag = "17")]
-    pub is_stateful: bool,
-    /// The names of a function's control outputs.
-    #[prost(string, repeated, tag = "20")]
-    pub control_output: Vec<String>,
-}
-
-/// An input or an output.
-#[derive(Clone, PartialEq, Message)]
-pub struct ArgDef {
-    /// Its name.
-    #[prost(string, tag = "1")]
-    pub name: String,
-    /// The number of its type, or 0 if an attribute has that.
-    #[prost(int32, tag = "3")]
-    pub r#type: i32,
-}
-
-/// The declaration of an attribute.
-#[derive(Clone, PartialEq, Message)]
-pub struct AttrDef {
-    /// Its name.
-    #[prost(string, tag = "1")]
-    pub name: String,
-    /// Its kind, such as `list(int)`.
-    #[prost(string, tag = "2")]
-    pub r#type: String,
 }

@@ -16,10 +16,11 @@
 #![forbid(unsafe_code)]
 
 mod attr;
+mod config;
 mod data_type;
 mod function;
 mod graph;
-mod op_list;
+mod op;
 mod shape;
 mod tensor;
 mod wire;
@@ -27,11 +28,10 @@ mod wire;
 pub use prost::Message;
 
 pub use crate::attr::{AttrEntry, AttrValue, ListValue, NameAttrList, Value};
+pub use crate::config::{ConfigProto, DeviceCount, DeviceStepStats, NodeExecStats, RunMetadata, RunOptions, StepStats};
 pub use crate::data_type::{dtype_from_number, dtype_number};
-pub use crate::function::{
-    ArgAttrEntry, ArgAttrs, ArgDef, AttrDef, FunctionDef, FunctionDefLibrary, GradientDef, NameEntry, OpDef,
-};
+pub use crate::function::{ArgAttrEntry, ArgAttrs, FunctionDef, FunctionDefLibrary, GradientDef, NameEntry};
 pub use crate::graph::{GraphDef, NodeDef, VersionDef, node_name};
-pub use crate::op_list::OpList;
+pub use crate::op::{ArgDef, AttrDef, KernelDef, KernelList, OpDef, OpList};
 pub use crate::shape::{Dim, TensorShapeProto};
 pub use crate::tensor::TensorProto;

@@ -11,30 +11,47 @@ use crate::proto::{
     ArgAttrEntry, ArgAttrs, ArgDef, AttrEntry, FunctionDef, FunctionDefLibrary, GradientDef, GraphDef, NameEntry,
     NodeDef, OpDef, VersionDef, dtype_number,
 };
-use crate::{Function, Graph, Library, Node, Output};
+use crate::{Function, Graph, Library, Node, NodeId, Output};
 
 impl Graph {
     /// Its nodes, its library and every function that those call. Attributes that are floats are rounded to 32 bits.
     pub fn to_def(&self) -> Result<GraphDef> {
         let store = self.read();
-        let tensor = |input: Output| match input.index {
-            0 => store.nodes()[input.node.index()].name().into(),
-            _ => store.label(input),
-        };
-        let node = store.nodes().iter().map(|node| node_def(&store, node, node.session_attrs(), tensor));
+        let node = store.nodes().iter().map(|node| graph_node_def(&store, node));
         let callees = store.nodes().iter().filter_map(Node::function).cloned().collect();
         Ok(GraphDef {
             node: node.collect::<Result<_>>()?,
             library: self.library().to_def_with(callees)?,
-            versions: VersionDef { producer: VERSION, min_consumer: 0 },
+            versions: self.versions(),
         })
+    }
+
+    /// One node, as [`to_def`](Self::to_def) writes it.
+    pub fn node_def(&self, node: NodeId) -> Result<NodeDef> {
+        let store = self.read();
+        graph_node_def(&store, store.node(node)?)
+    }
+
+    /// The versions that [`to_def`](Self::to_def) writes.
+    pub fn versions(&self) -> VersionDef {
+        VersionDef { producer: VERSION, min_consumer: 0 }
     }
 }
 
 impl Library {
-    /// Its functions, and every function that they call.
+    /// Its functions, and every function that they call. One that was imported is written as it was read.
     pub fn to_def(&self) -> Result<FunctionDefLibrary> {
         self.to_def_with(Vec::new())
+    }
+
+    /// One of its functions, without those that it calls.
+    pub fn function_def(&self, name: &str) -> Result<FunctionDef> {
+        self.imported(name).map_or_else(|| self.get(name)?.to_def(), |def| Ok((*def).clone()))
+    }
+
+    /// The signature of one of its functions, or of an op.
+    pub fn op_def(&self, name: &str) -> Result<OpDef> {
+        if self.contains(name) { Ok(self.function_def(name)?.signature) } else { OpDef::new(&*self.schema(name)?) }
     }
 
     fn to_def_with(&self, mut pending: Vec<Function>) -> Result<FunctionDefLibrary> {
@@ -51,7 +68,9 @@ impl Library {
         while let Some(function) = pending.pop() {
             let namesakes = written.entry(function.name().into()).or_default();
             if !namesakes.iter().any(|other| other.is(&function)) {
-                let (name, def) = (function.name(), function.to_def()?);
+                let name = function.name();
+                let is_own = self.unchecked(name).is_none() && self.find(name)?.is_some_and(|own| own.is(&function));
+                let def = if is_own { self.function_def(name)? } else { function.to_def()? };
                 ensure!(defs.get(name).is_none_or(|other| *other == def), "two different functions are named '{name}'");
                 defs.insert(name.into(), def);
                 pending.extend(function.body().read().nodes().iter().filter_map(Node::function).cloned());
@@ -111,8 +130,16 @@ fn arg_defs(names: &[String], specs: &[TensorSpec]) -> Result<Vec<ArgDef>> {
     names
         .iter()
         .zip(specs)
-        .map(|(name, spec)| Ok(ArgDef { name: name.clone(), r#type: dtype_number(spec.dtype)? }))
+        .map(|(name, spec)| Ok(ArgDef { name: name.clone(), r#type: dtype_number(spec.dtype)?, ..ArgDef::default() }))
         .collect()
+}
+
+fn graph_node_def(store: &Store, node: &Node) -> Result<NodeDef> {
+    let tensor = |input: Output| match input.index {
+        0 => store.nodes()[input.node.index()].name().into(),
+        _ => store.label(input),
+    };
+    node_def(store, node, node.session_attrs(), tensor)
 }
 
 fn node_def(

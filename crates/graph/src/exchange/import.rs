@@ -14,15 +14,32 @@ use crate::{Graph, Library, NodeId, Output};
 pub struct ImportOptions {
     pub(super) prefix: String,
     pub(super) renames: bool,
+    pub(super) renames_prefix: bool,
+    pub(super) extends: bool,
+    pub(super) allows_missing: bool,
+    pub(super) device: String,
     pub(super) inputs: Vec<(String, Output)>,
+    pub(super) mapped_controls: Vec<(String, NodeId)>,
+    pub(super) required: Vec<String>,
     pub(super) controls: Vec<NodeId>,
     constant_limit: usize,
 }
 
 impl Default for ImportOptions {
     fn default() -> ImportOptions {
-        let (prefix, inputs, controls) = Default::default();
-        ImportOptions { prefix, renames: false, inputs, controls, constant_limit: GraphDef::MAX_BYTES }
+        ImportOptions {
+            prefix: String::new(),
+            renames: false,
+            renames_prefix: false,
+            extends: false,
+            allows_missing: false,
+            device: String::new(),
+            inputs: Vec::new(),
+            mapped_controls: Vec::new(),
+            required: Vec::new(),
+            controls: Vec::new(),
+            constant_limit: GraphDef::MAX_BYTES,
+        }
     }
 }
 
@@ -43,9 +60,41 @@ impl ImportOptions {
         ImportOptions { renames: true, ..self }
     }
 
+    /// Puts a number after the prefix if a node of the graph has it, or is named like it.
+    pub fn rename_prefix(self) -> ImportOptions {
+        ImportOptions { renames_prefix: true, ..self }
+    }
+
+    /// Looks in the graph for a node that the `GraphDef` names as an input and does not have.
+    pub fn extend(self) -> ImportOptions {
+        ImportOptions { extends: true, ..self }
+    }
+
+    /// Requests this device for the nodes that request none.
+    pub fn default_device(self, device: &str) -> ImportOptions {
+        ImportOptions { device: device.into(), ..self }
+    }
+
     /// Gives the nodes `replacement`, which is in the graph, wherever they take the `GraphDef`'s tensor of this name.
     pub fn map_input(mut self, tensor: &str, replacement: Output) -> ImportOptions {
         self.inputs.push((tensor.into(), replacement));
+        self
+    }
+
+    /// Makes the nodes wait for `replacement`, which is in the graph, wherever they wait for the node of this name.
+    pub fn map_control_input(mut self, node: &str, replacement: NodeId) -> ImportOptions {
+        self.mapped_controls.push((node.into(), replacement));
+        self
+    }
+
+    /// Lets the `GraphDef` lack a tensor that is mapped, which is otherwise an error.
+    pub fn allow_missing_mapped(self) -> ImportOptions {
+        ImportOptions { allows_missing: true, ..self }
+    }
+
+    /// Makes it an error if the `GraphDef` lacks this tensor, or this node if the name is `^node`.
+    pub fn require(mut self, name: &str) -> ImportOptions {
+        self.required.push(name.into());
         self
     }
 

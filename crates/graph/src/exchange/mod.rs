@@ -3,6 +3,7 @@
 mod export;
 mod function;
 mod import;
+mod names;
 mod nodes;
 mod survey;
 

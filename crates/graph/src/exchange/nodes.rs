@@ -1,9 +1,10 @@
 //! Makes nodes of `NodeDef`s, for a graph and for the body of a function alike.
 
 use foldhash::HashMap;
-use opdock_host::{AttrValue, Error, Result, Shape};
+use opdock_host::{AttrValue, DType, Error, Result, Shape};
 use opdock_plugin_api::ensure;
 
+use super::names::Names;
 use super::{ImportOptions, OUTPUT_SHAPES};
 use crate::graph::{Draft, Name, Operator, Store, split_tensor_name, topological};
 use crate::proto::{self, AttrEntry, NodeDef, Value, node_name};
@@ -23,13 +24,23 @@ struct Scope<'a> {
     /// By position, for the nodes that have been made.
     ids: Vec<Option<NodeId>>,
     mapped: HashMap<(&'a str, usize), Output>,
+    mapped_controls: HashMap<&'a str, NodeId>,
+    names: Names,
+    extends: bool,
 }
 
 impl Importer<'_> {
     /// Gives the node for each def. After a failure, some may have been added.
     pub(super) fn add(&self, store: &mut Store, defs: &[NodeDef]) -> Result<Vec<NodeId>> {
-        let mapped = self.options.inputs.iter().map(|(name, output)| (split_tensor_name(name), *output)).collect();
-        let mut scope = Scope { positions: HashMap::default(), ids: vec![None; defs.len()], mapped };
+        let options = self.options;
+        let mut scope = Scope {
+            positions: HashMap::default(),
+            ids: vec![None; defs.len()],
+            mapped: options.inputs.iter().map(|(name, output)| (split_tensor_name(name), *output)).collect(),
+            mapped_controls: options.mapped_controls.iter().map(|(name, node)| (name.as_str(), *node)).collect(),
+            names: Names::choose(store, defs, options),
+            extends: options.extends,
+        };
         scope.positions.reserve(defs.len());
         for (position, def) in defs.iter().enumerate() {
             ensure!(scope.positions.insert(&def.name, position).is_none(), "two nodes are named '{}'", def.name);
@@ -38,33 +49,47 @@ impl Importer<'_> {
             let def = &defs[position];
             let in_node = |error: Error| error.context(format_args!("node '{}'", def.name));
             let (operator, draft) = self.describe(store, def, &scope).map_err(in_node)?;
-            let name = format!("{}{}", self.options.prefix, def.name);
-            let name = if self.options.renames { Name::Like(name) } else { Name::Exactly(name) };
+            let name = Name::Exactly(scope.names.of(&def.name));
             scope.ids[position] = Some(store.add(name, operator, draft)?.id());
         }
         for (name, replacement) in &self.options.inputs {
-            let (node, index) = split_tensor_name(name);
             let check = || {
-                let (old, new) = (store.spec(scope.node(node)?.output(index))?.dtype, store.spec(*replacement)?.dtype);
+                let new = store.spec(*replacement)?.dtype;
+                let old = match scope.dtype(store, name) {
+                    Err(_) if options.allows_missing => new,
+                    old => old?,
+                };
                 ensure!(old == new, "it is {old}, but its replacement is {new}");
                 Ok(())
             };
             check().map_err(|error| error.context(format_args!("the mapped input '{name}'")))?;
         }
+        for name in &options.required {
+            let is_there = match name.strip_prefix('^') {
+                Some(node) => scope.positions.contains_key(node),
+                None => scope.dtype(store, name).is_ok(),
+            };
+            ensure!(is_there, "'{}' is asked for, but is not in the GraphDef", name.trim_start_matches('^'));
+        }
         Ok(scope.ids.into_iter().flatten().collect())
     }
 
     fn describe(&self, store: &Store, def: &NodeDef, scope: &Scope) -> Result<(Operator, Draft)> {
-        let mut draft = Draft { device: def.device.clone(), ..Draft::default() };
+        let device = if def.device.is_empty() { &self.options.device } else { &def.device };
+        let mut draft = Draft { device: device.clone(), ..Draft::default() };
         let mut inherits_controls = false;
         for input in &def.input {
             if let Some(control) = input.strip_prefix('^') {
-                draft.controls.push(scope.node(control)?);
+                if let Some(replacement) = scope.mapped_controls.get(control) {
+                    draft.controls.push(*replacement);
+                    continue;
+                }
+                draft.controls.push(scope.node(store, control)?);
             } else if let Some(replacement) = scope.mapped.get(&split_tensor_name(input)) {
                 draft.inputs.push(*replacement);
                 continue;
             } else {
-                draft.inputs.extend(select(store.node(scope.node(node_name(input))?)?, input)?);
+                draft.inputs.extend(select(store.node(scope.node(store, node_name(input))?)?, input)?);
             }
             inherits_controls = true;
         }
@@ -76,11 +101,12 @@ impl Importer<'_> {
         let callee = callee.map(|function| ("f".into(), AttrValue::Function(function.name.clone())));
         let find = |name: &str| self.library.find_for(name, self.callers);
         let operator = Operator::find(store.host(), &def.op, callee.as_slice(), find)?;
-        def.attr.iter().try_for_each(|attr| self.add_attr(&mut draft, &operator, attr))?;
+        def.attr.iter().try_for_each(|attr| self.add_attr(&mut draft, &operator, attr, &scope.names))?;
         Ok((operator, draft))
     }
 
-    fn add_attr(&self, draft: &mut Draft, operator: &Operator, AttrEntry { key, value }: &AttrEntry) -> Result<()> {
+    fn add_attr(&self, draft: &mut Draft, operator: &Operator, attr: &AttrEntry, names: &Names) -> Result<()> {
+        let AttrEntry { key, value } = attr;
         let is_annotation = key.starts_with('_');
         if !is_annotation && operator.schema().is_none_or(|schema| schema.attr(key).is_none()) {
             // A later TensorFlow gives an op new attrs, whose defaults mean "as before". A GraphDef does not say what the
@@ -104,7 +130,7 @@ impl Importer<'_> {
                 };
                 draft.declared.extend(shapes.iter().enumerate().filter_map(shape));
             }
-            ("_class", AttrValue::List(groups)) => groups.iter_mut().for_each(|group| self.add_prefix(group)),
+            ("_class", AttrValue::List(groups)) => groups.iter_mut().for_each(|group| names.rename_group(group)),
             ("shape", AttrValue::Shape(shape)) if self.has_old_placeholders && shape.rank() == Some(0) => {
                 if let Operator::Placeholder(_) = operator {
                     *shape = Shape::unknown();
@@ -115,21 +141,17 @@ impl Importer<'_> {
         draft.attrs.push((key.clone(), value));
         Ok(())
     }
-
-    /// Keeps a request to be on the same device as another node pointing at that node.
-    fn add_prefix(&self, group: &mut AttrValue) {
-        const MARK: &[u8] = b"loc:@";
-        if let AttrValue::String(text) = group
-            && let Some(node) = text.strip_prefix(MARK)
-        {
-            *text = [MARK, self.options.prefix.as_bytes(), node].concat();
-        }
-    }
 }
 
 impl Scope<'_> {
-    fn node(&self, name: &str) -> Result<NodeId> {
+    fn dtype(&self, store: &Store, tensor: &str) -> Result<DType> {
+        let (node, index) = split_tensor_name(tensor);
+        Ok(store.spec(self.node(store, node)?.output(index))?.dtype)
+    }
+
+    fn node(&self, store: &Store, name: &str) -> Result<NodeId> {
         let id = self.positions.get(name).and_then(|position| self.ids[*position]);
+        let id = id.or_else(|| store.find(name).filter(|_| self.extends).map(Node::id));
         id.ok_or_else(|| Error::invalid_argument(format!("there is no node '{name}' to take an input from")))
     }
 }

@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::{Arc, RwLock};
 
-use opdock_host::{Error, Host, Result};
+use opdock_host::{Error, Host, OpSchema, Result};
 use opdock_plugin_api::ensure;
 
 use super::Function;
 use crate::exchange::instantiate;
-use crate::graph::is_op;
+use crate::graph::{EXECUTOR_OPS, executor_op, is_op};
 use crate::proto::{FunctionDef, FunctionDefLibrary};
 use crate::{GradientFn, sync};
 
@@ -76,6 +76,19 @@ impl Library {
         sync::read(&self.contents).functions.keys().cloned().collect()
     }
 
+    /// The schema of an op of the host, or of one that belongs to the executor.
+    pub fn schema(&self, op: &str) -> Result<Arc<OpSchema>> {
+        executor_op(op).cloned().map_or_else(|| self.host.op(op), Ok)
+    }
+
+    /// The schemas of all those ops, by name.
+    pub fn schemas(&self) -> Vec<Arc<OpSchema>> {
+        let mut schemas: Vec<_> = EXECUTOR_OPS.iter().cloned().chain(self.host.ops()).collect();
+        schemas.sort_by(|a, b| a.name.cmp(&b.name));
+        schemas.dedup_by(|a, b| a.name == b.name);
+        schemas
+    }
+
     /// Notes that one function is the gradient of another: it takes that one's inputs and the gradients of its outputs,
     /// and gives the gradients of its inputs.
     pub fn set_gradient(&self, function: &str, gradient: &str) -> Result<()> {
@@ -125,6 +138,11 @@ impl Library {
     /// The definition of an imported function that nobody has asked for yet.
     pub(crate) fn unchecked(&self, name: &str) -> Option<Arc<FunctionDef>> {
         sync::read(&self.contents).functions.get(name).filter(|entry| entry.function.is_none())?.imported.clone()
+    }
+
+    /// The definition of an imported function.
+    pub(crate) fn imported(&self, name: &str) -> Option<Arc<FunctionDef>> {
+        sync::read(&self.contents).functions.get(name)?.imported.clone()
     }
 
     /// Another library, with the contents of this one and of `def`.

@@ -3,11 +3,11 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use opdock_host::{Code, Error, Result, Shape};
+use opdock_host::{AttrValue, Code, Error, Result, Shape};
 use opdock_plugin_api::ensure;
 
 use super::node::NodeData;
-use super::{Graph, Node, NodeId, Output, Store, check_fit};
+use super::{Draft, Graph, Node, NodeId, Operator, Output, Store, check_fit};
 
 impl Graph {
     /// Makes `source` an input of `node` in place of the one at `position`. It has the same type and a compatible shape.
@@ -34,6 +34,39 @@ impl Graph {
                 data.controls.push(control);
             }
             store.check_no_cycle(control, node)
+        })
+    }
+
+    /// Lets `node` run as soon as it has its inputs.
+    pub fn clear_control_inputs(&self, node: NodeId) -> Result<()> {
+        self.edit(node, |_, data| {
+            data.controls.clear();
+            Ok(())
+        })
+    }
+
+    /// Records another request for a device.
+    pub fn set_device(&self, node: NodeId, device: &str) -> Result<()> {
+        self.edit(node, |_, data| {
+            data.device = device.into();
+            Ok(())
+        })
+    }
+
+    /// Sets an attribute or an annotation. With `None`, an annotation goes, and an attribute gets its default or what
+    /// follows from the inputs. What [`rewire`](Self::rewire) says of shapes, sessions and failure holds here too.
+    pub fn set_attr(&self, node: NodeId, name: &str, value: Option<AttrValue>) -> Result<()> {
+        self.edit(node, |store, data| {
+            let old = store.node(node)?;
+            let mut attrs = Draft::like(old).attrs;
+            attrs.retain(|attr| attr.0 != name);
+            attrs.extend(value.map(|value| (name.into(), value)));
+            data.annotations = attrs.extract_if(.., |(name, _)| name.starts_with('_')).collect();
+            if name == "f" {
+                data.operator = Operator::find(self.host(), old.op(), &attrs, |name| self.library().find(name))?;
+            }
+            data.attrs = store.resolve_attrs(&data.operator, &data.inputs, attrs)?;
+            Ok(())
         })
     }
 
@@ -69,7 +102,9 @@ impl Store {
     }
 
     fn swap(&mut self, node: Node) -> Node {
-        std::mem::replace(&mut self.nodes[node.id().index()], node)
+        let place = &mut self.nodes[node.id().index()];
+        self.tensors = self.tensors + node.specs().len() - place.specs().len();
+        std::mem::replace(place, node)
     }
 
     /// Puts in a changed node, and infers again wherever that makes a difference. `replaced` collects the old nodes.

@@ -9,7 +9,7 @@ use crate::{Function, collective};
 pub(crate) const PLACEHOLDER: &str = "Placeholder";
 const WITH_DEFAULT: &str = "PlaceholderWithDefault";
 
-static EXECUTOR_OPS: LazyLock<[Arc<OpSchema>; 5]> = LazyLock::new(|| {
+pub(crate) static EXECUTOR_OPS: LazyLock<[Arc<OpSchema>; 5]> = LazyLock::new(|| {
     let call = [
         "Tin: list(type) >= 0",
         "Tout: list(type) >= 0",

@@ -54,7 +54,7 @@ pub(crate) struct Store {
     by_name: HashMap<Arc<str>, u32>,
     /// The last number that was put after each name.
     suffixes: HashMap<String, usize>,
-    tensors: usize,
+    pub(super) tensors: usize,
 }
 
 impl Store {

@@ -20,7 +20,8 @@ pub(crate) struct Request<'a> {
 
 /// The kernel of each stateful node, which keeps its state from one plan to the next.
 pub(crate) struct StatefulKernels {
-    by_node: HashMap<NodeId, PreparedOp>,
+    /// With the node as it was then, since its attributes may change.
+    by_node: HashMap<NodeId, (Node, PreparedOp)>,
     is_of_session: bool,
 }
 
@@ -122,7 +123,8 @@ impl<'a> Compiler<'a> {
 
     fn kernel(&mut self, node: &'a Node) -> Result<PreparedOp> {
         let key = (node.op(), node.attr_values());
-        let known = if node.is_stateful() { self.stateful.by_node.get(&node.id()) } else { self.stateless.get(&key) };
+        let own = self.stateful.by_node.get(&node.id()).filter(|(old, _)| old.attr_values() == node.attr_values());
+        let known = if node.is_stateful() { own.map(|own| &own.1) } else { self.stateless.get(&key) };
         if let Some(op) = known {
             return Ok(op.clone());
         }
@@ -134,7 +136,7 @@ impl<'a> Compiler<'a> {
             return Err(Error::failed_precondition(format!("a plugin has replaced op {} with another", node.op())));
         }
         if node.is_stateful() {
-            self.stateful.by_node.insert(node.id(), op.clone());
+            self.stateful.by_node.insert(node.id(), (node.clone(), op.clone()));
         } else if !node.attr_values().iter().any(|value| matches!(value, AttrValue::Tensor(_))) {
             // Tensors of one shape all have the same hash.
             self.stateless.insert(key, op.clone());
