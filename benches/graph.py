@@ -30,30 +30,63 @@ def chain(path: Path, length: int, ops: tuple[str, ...] = ("Affine",)) -> Path:
     return path
 
 
-def run(setting: Setting) -> None:
-    # Only this suite pays for importing TensorFlow.
+def session_client(setting: Setting) -> tuple[Path, Path]:
+    """Builds the C program that times `TF_SessionRun`, and gives it with the folder of TensorFlow's libraries."""
+    folder = Path(str(importlib.metadata.distribution("tensorflow-cpu").locate_file("tensorflow")))
+    names = ["-l:libtensorflow_cc.so.2", "-l:libtensorflow_framework.so.2"]
+    libraries = [f"-L{folder}", f"-Wl,-rpath-link,{folder}", *names]
+    return setting.compile("tensorflow_session.c", f"-isystem{folder}/include", *libraries), folder
+
+
+def inline_config() -> bytes:
+    """The ConfigProto under which TensorFlow is fastest on small ops: no thread pool, and no rewriting of the graph."""
     from tensorflow.core.protobuf import config_pb2
 
+    config = config_pb2.ConfigProto(inter_op_parallelism_threads=-1)
+    config.graph_options.rewrite_options.disable_meta_optimizer = True
+    config.graph_options.optimizer_options.opt_level = config_pb2.OptimizerOptions.L0
+    return bytes(config.SerializeToString())
+
+
+def c_library_rows(setting: Setting) -> None:
+    """The same binary on TensorFlow's libraries and on ours."""
+    client, folder = session_client(setting)
+    config, x, y = (setting.scratch / name for name in ("config.pb", "x.raw", "y.raw"))
+    config.write_bytes(inline_config())
+    np.float32(0.5).tofile(x)
+
+    def per_node(graph: Path, nodes: int, results: list[float], libraries: Path) -> float:
+        time = number(client, graph, config, x, y, env=QUIET | {"LD_LIBRARY_PATH": str(libraries)})
+        results.append(np.fromfile(y, np.float32).item())
+        np.testing.assert_allclose(results[-1], results[0], rtol=1e-5)
+        return time / nodes
+
+    for work, nodes, op in [
+        ("1,000 nodes of a C-API plugin kernel, per node", 1000, "Affine"),
+        ("1,000 nodes of a standard op, per node", 1000, "Neg"),
+        ("one node", 1, "Affine"),
+    ]:
+        measure = partial(per_node, chain(setting.scratch / "chain.pb", nodes, (op,)), nodes, [])
+        ours, peer = partial(measure, setting.dist / "lib"), partial(measure, folder)
+        compare(f"`TF_SessionRun`, {work}", ours, "TensorFlow, inline, no Grappler", peer, 0.25, rounds=5)
+
+
+def run(setting: Setting) -> None:
+    # Only this suite pays for importing TensorFlow.
     from transformer_block import freeze, transformer_block
 
-    folder = importlib.metadata.distribution("tensorflow-cpu").locate_file("tensorflow")
-    libraries = [f"-L{folder}", f"-Wl,-rpath,{folder}", "-l:libtensorflow_cc.so.2", "-l:libtensorflow_framework.so.2"]
-    client = setting.compile("tensorflow_session.c", f"-isystem{folder}/include", *libraries)
+    client, folder = session_client(setting)
     scratch = setting.scratch
-    defaults, inline = config_pb2.ConfigProto(), config_pb2.ConfigProto(inter_op_parallelism_threads=-1)
-    inline.graph_options.rewrite_options.disable_meta_optimizer = True
-    inline.graph_options.optimizer_options.opt_level = config_pb2.OptimizerOptions.L0
 
     def beside_tensorflow(work: str, graph: Path, x: Floats, is_inline: bool, target: float, nodes: int = 1) -> None:
         np.save(scratch / "x.npy", x)
         x.tofile(scratch / "x.raw")
-        (scratch / "config.pb").write_bytes((inline if is_inline else defaults).SerializeToString())
+        (scratch / "config.pb").write_bytes(inline_config() if is_inline else b"")
         ours = setting.ours("graph", graph, scratch / "x.npy", scratch / "y.npy", plugin="example_kernels")
 
         def peer() -> float:
-            time = number(
-                client, graph, scratch / "config.pb", scratch / "x.raw", scratch / "y.raw", *x.shape, env=QUIET
-            )
+            files = [scratch / name for name in ("config.pb", "x.raw", "y.raw")]
+            time = number(client, graph, *files, *x.shape, env=QUIET | {"LD_LIBRARY_PATH": str(folder)})
             expected = np.fromfile(scratch / "y.raw", np.float32)
             np.testing.assert_allclose(np.load(scratch / "y.npy").ravel(), expected, rtol=0, atol=1e-4)
             return time / nodes

@@ -1,10 +1,11 @@
 //! Reads the arguments of an export, and refuses those that can be seen to be wrong.
 
-use std::ffi::{CStr, c_char, c_int};
+use std::ffi::{CStr, c_char, c_int, c_void};
 use std::fmt::Display;
 
 use opdock_host::{Error, Result};
 use opdock_plugin_api::ensure;
+use opdock_tensorflow_proto::Message;
 
 /// What a pointer leads to, unless it is null.
 #[inline]
@@ -55,6 +56,41 @@ pub(crate) unsafe fn room<'a, T>(
     let len = length(items, len, name)?;
     // SAFETY: the caller vouches for the room.
     Ok(if len == 0 { &mut [] } else { unsafe { std::slice::from_raw_parts_mut(items.cast(), len) } })
+}
+
+/// Writes results to an array, as far as there is room.
+///
+/// # Safety
+/// As for [`room`].
+#[inline]
+pub(crate) unsafe fn fill<T>(
+    items: *mut T,
+    len: impl Length,
+    name: &str,
+    values: impl IntoIterator<Item = T>,
+) -> Result<()> {
+    // SAFETY: the same contract.
+    unsafe { room(items, len, name) }?.iter_mut().zip(values).for_each(|(place, value)| _ = place.write(value));
+    Ok(())
+}
+
+/// An array of C strings that have to be UTF-8.
+///
+/// # Safety
+/// As for [`slice`], and for [`text`] on each item.
+pub(crate) unsafe fn texts<'a>(strings: *const *const c_char, len: impl Length, name: &str) -> Result<Vec<&'a str>> {
+    // SAFETY: the same contract.
+    unsafe { slice(strings, len, name)?.iter().map(|string| text(*string, name)).collect() }
+}
+
+/// A serialised protobuf message of the type `what`.
+///
+/// # Safety
+/// As for [`slice`].
+pub(crate) unsafe fn message<M: Message + Default>(bytes: *const c_void, len: usize, what: &str) -> Result<M> {
+    // SAFETY: the same contract.
+    let bytes = unsafe { slice(bytes.cast::<u8>(), len, what) }?;
+    M::decode(bytes).map_err(|error| Error::invalid_argument(format!("invalid {what}: {error}")))
 }
 
 /// The dims of a tensor, none of which may be negative.

@@ -3,11 +3,11 @@
 use std::ffi::c_void;
 use std::ptr;
 
-use opdock_host::{Error, Result};
+use opdock_host::Result;
 use opdock_plugin_api::ensure;
 use opdock_tensorflow_proto::Message;
 
-use crate::arguments::slice;
+use crate::arguments::{message, slice};
 use crate::guard::{Harmless, guard_silent};
 
 /// Bytes, usually a serialised protobuf message, and the function that frees them.
@@ -57,7 +57,7 @@ impl TF_Buffer {
     /// As for [`bytes`](Self::bytes).
     pub(crate) unsafe fn decode<M: Message + Default>(&self, what: &str) -> Result<M> {
         // SAFETY: the same contract.
-        M::decode(unsafe { self.bytes() }?).map_err(|error| Error::invalid_argument(format!("invalid {what}: {error}")))
+        unsafe { message(self.data, self.length, what) }
     }
 }
 

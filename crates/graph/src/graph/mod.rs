@@ -88,7 +88,12 @@ impl Graph {
 
     /// All nodes, in the order in which they were added.
     pub fn nodes(&self) -> Vec<Node> {
-        self.read().nodes().to_vec()
+        self.nodes_from(0)
+    }
+
+    /// The nodes that were added after the first `count`.
+    pub fn nodes_from(&self, count: usize) -> Vec<Node> {
+        self.read().nodes().get(count..).unwrap_or_default().to_vec()
     }
 
     /// The number of nodes.

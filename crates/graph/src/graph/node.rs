@@ -4,6 +4,7 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
+use opdock_host::schema::ArgSchema;
 use opdock_host::{AttrValue, Error, OpSchema, Shape, Tensor, TensorSpec};
 
 use super::Operator;
@@ -163,16 +164,28 @@ impl Node {
         attrs
     }
 
-    /// The name of each output in the schema of its op or function, with the indices of its tensors.
+    /// The name of each input in the schema of its op or function, with the indices of its tensors.
+    pub fn input_ranges(&self) -> impl Iterator<Item = (&str, Range<usize>)> {
+        self.ranges(|schema| &schema.inputs, Function::input_names)
+    }
+
+    /// The same for each output.
     pub fn output_ranges(&self) -> impl Iterator<Item = (&str, Range<usize>)> {
+        self.ranges(|schema| &schema.outputs, Function::output_names)
+    }
+
+    fn ranges(
+        &self,
+        of_op: fn(&OpSchema) -> &[ArgSchema],
+        of_function: fn(&Function) -> &[String],
+    ) -> impl Iterator<Item = (&str, Range<usize>)> {
         let length = |attr: &str| match self.attr(attr) {
             Some(AttrValue::Int(length)) => *length as usize,
             Some(AttrValue::List(types)) => types.len(),
             _ => 1,
         };
-        let of_op = self.schema().into_iter().flat_map(|schema| &schema.outputs);
-        let of_function =
-            self.function().filter(|_| self.schema().is_none()).into_iter().flat_map(Function::output_names);
+        let of_op = self.schema().into_iter().flat_map(move |schema| of_op(schema));
+        let of_function = self.function().filter(|_| self.schema().is_none()).into_iter().flat_map(of_function);
         let lengths = of_op.map(move |arg| (&arg.name, arg.length_attr().map_or(1, length)));
         lengths.chain(of_function.map(|name| (name, 1))).scan(0, |end, (name, length)| {
             *end += length;

@@ -1,1 +1,120 @@
-//! The graphs, sessions and functions of `c_api.h`.
+//! `c_api.h`: graphs, functions and sessions.
+
+mod attr_getters;
+mod attr_setters;
+pub(crate) mod attr_type;
+mod attr_values;
+mod deprecated;
+mod description;
+pub(crate) mod device_list;
+mod edges;
+mod edit;
+mod export;
+pub(crate) mod function;
+mod function_body;
+mod gradients;
+mod import;
+mod import_options;
+mod operation;
+pub(crate) mod registry;
+mod runner;
+mod session;
+mod session_options;
+pub(crate) mod shapes;
+
+use std::ffi::c_char;
+use std::ptr;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+
+use opdock_graph::{Graph, NodeId, Output};
+use opdock_host::{DType, Result, Tensor};
+
+use self::operation::{TF_Operation, TF_Output};
+use crate::arguments::{given, text};
+use crate::guard::guard_silent;
+use crate::process::host;
+
+/// Operations, the tensors that flow between them, and functions. Any thread may use it at any time.
+pub struct TF_Graph {
+    graph: Graph,
+    /// C holds one count, and each session another.
+    this: Weak<TF_Graph>,
+    /// One for each node up to the latest that C has asked for.
+    operations: Mutex<Vec<Arc<TF_Operation>>>,
+    users: Mutex<edges::Users>,
+}
+
+impl TF_Graph {
+    fn operation_at(&self, index: usize) -> *mut TF_Operation {
+        let mut operations = lock(&self.operations);
+        if index >= operations.len() {
+            let nodes = self.graph.nodes_from(operations.len());
+            operations.extend(nodes.iter().map(|node| Arc::new(TF_Operation::new(self, node))));
+        }
+        operations.get(index).map_or(ptr::null_mut(), |operation| Arc::as_ptr(operation).cast_mut())
+    }
+
+    fn operation(&self, node: NodeId) -> *mut TF_Operation {
+        self.operation_at(node.index())
+    }
+
+    fn output(&self, output: Output) -> TF_Output {
+        TF_Output { oper: self.operation(output.node), index: output.index as _ }
+    }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// The tensor, or a copy if anything else holds it. C may write to any tensor that it has, and must not reach a constant
+/// or a variable that way.
+fn unshared(mut tensor: Tensor) -> Result<Tensor> {
+    // Strings are copied on their way to and from C.
+    if [DType::STRING, DType::RESOURCE].contains(&tensor.dtype()) || tensor.as_mut_bytes().is_ok() {
+        return Ok(tensor);
+    }
+    let mut copy = Tensor::zeros(tensor.dtype(), tensor.dims())?;
+    copy.as_mut_bytes()?.copy_from_slice(tensor.as_bytes()?);
+    Ok(copy)
+}
+
+/// An empty graph.
+#[unsafe(no_mangle)]
+pub extern "C" fn TF_NewGraph() -> *mut TF_Graph {
+    guard_silent("TF_NewGraph", || {
+        let (graph, operations, users) = (Graph::new(host()), Mutex::default(), Mutex::default());
+        Ok(Arc::into_raw(Arc::new_cyclic(|this| TF_Graph { graph, this: this.clone(), operations, users })).cast_mut())
+    })
+}
+
+/// Deletes a graph and its operations, once its sessions are deleted too.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn TF_DeleteGraph(graph: *mut TF_Graph) {
+    guard_silent("TF_DeleteGraph", || {
+        // SAFETY: the caller gives up the count that it got from TF_NewGraph.
+        drop((!graph.is_null()).then(|| unsafe { Arc::from_raw(graph) }));
+        Ok(())
+    });
+}
+
+/// The operation of this name, or null.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn TF_GraphOperationByName(graph: Option<&TF_Graph>, name: *const c_char) -> *mut TF_Operation {
+    guard_silent("TF_GraphOperationByName", || {
+        // SAFETY: the caller has this string.
+        let (graph, name) = (given(graph, "graph")?, unsafe { text(name, "name") }?);
+        Ok(graph.graph.find(name).map_or(ptr::null_mut(), |node| graph.operation(node.id())))
+    })
+}
+
+/// The operation at `*pos`, which starts as 0 and is advanced, or null after the last.
+#[unsafe(no_mangle)]
+pub extern "C" fn TF_GraphNextOperation(graph: Option<&TF_Graph>, pos: Option<&mut usize>) -> *mut TF_Operation {
+    guard_silent("TF_GraphNextOperation", || {
+        let pos = given(pos, "pos")?;
+        let operation = given(graph, "graph")?.operation_at(*pos);
+        *pos += usize::from(!operation.is_null());
+        Ok(operation)
+    })
+}

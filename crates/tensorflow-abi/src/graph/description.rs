@@ -1,0 +1,195 @@
+//! A node that is being described. Most steps have no status, so the first mistake is kept for the end.
+
+use std::ffi::{c_char, c_int};
+use std::sync::Arc;
+
+use opdock_graph::{NodeId, Output};
+use opdock_host::schema::ArgSchema;
+use opdock_host::{AttrValue, Error, Result};
+use opdock_plugin_api::boundary::catch;
+use opdock_plugin_api::ensure;
+
+use super::TF_Graph;
+use super::operation::{TF_Operation, TF_Output, as_invalid, node, outputs};
+use crate::arguments::{given, text};
+use crate::guard::{guard, guard_silent};
+use crate::status::TF_Status;
+
+/// An operation that is not in its graph yet. Any mistake in it shows at TF_FinishOperation.
+#[derive(Default)]
+pub struct TF_OperationDescription {
+    graph: Option<Arc<TF_Graph>>,
+    op: String,
+    name: String,
+    device: String,
+    inputs: Vec<Output>,
+    /// For each input in the schema, the length if it was given as a list.
+    lengths: Vec<Option<usize>>,
+    controls: Vec<NodeId>,
+    attrs: Vec<(String, AttrValue)>,
+    /// The nodes to share a device with, as `loc:@name`.
+    groups: Vec<String>,
+    mistake: Option<Error>,
+}
+
+/// Takes one step of a description.
+pub(super) fn describe(
+    desc: Option<&mut TF_OperationDescription>,
+    step: impl FnOnce(&mut TF_OperationDescription) -> Result<()>,
+) {
+    guard_silent("describing an operation", || {
+        let desc = given(desc, "desc")?;
+        if let Err(error) = catch(|| step(desc)) {
+            desc.mistake.get_or_insert(error);
+        }
+        Ok(())
+    });
+}
+
+impl TF_OperationDescription {
+    pub(super) fn set_attr(&mut self, name: &str, value: AttrValue) -> Result<()> {
+        match self.attrs.iter().find(|attr| attr.0 == name) {
+            Some((_, known)) => ensure!(*known == value, "attr '{name}' is given as both {known} and {value}"),
+            None => self.attrs.push((name.into(), value)),
+        }
+        Ok(())
+    }
+
+    /// Checks that lists were given for lists, and notes where each ends.
+    fn match_inputs(&mut self, graph: &TF_Graph, args: &[ArgSchema]) -> Result<()> {
+        let (count, mut start) = (self.lengths.len(), 0);
+        ensure!(count == args.len(), "op {} has {} inputs, but got {count}", self.op, args.len());
+        for (arg, length) in args.iter().zip(self.lengths.clone()) {
+            let wanted = if arg.is_list() { "TF_AddInputList" } else { "TF_AddInput" };
+            ensure!(arg.is_list() == length.is_some(), "the input '{arg}' of op {} needs {wanted}", self.op);
+            let inputs = &self.inputs[start..][..length.unwrap_or(1)];
+            start += inputs.len();
+            if let Some(attr) = &arg.number_attr {
+                self.set_attr(attr, AttrValue::Int(inputs.len() as i64))?;
+            } else if let Some(attr) = arg.length_attr() {
+                let types = inputs.iter().map(|input| Ok(graph.graph.spec(*input)?.dtype.into()));
+                self.set_attr(attr, AttrValue::List(types.collect::<Result<_>>()?))?;
+            }
+        }
+        Ok(())
+    }
+
+    fn complete(&mut self, graph: &TF_Graph) -> Result<()> {
+        self.mistake.take().map_or(Ok(()), Err)?;
+        let library = graph.graph.library();
+        if !library.contains(&self.op) {
+            self.match_inputs(graph, &library.schema(&self.op)?.inputs)?;
+        }
+        if !self.groups.is_empty() {
+            self.groups.sort_unstable();
+            self.groups.dedup();
+            let groups = self.groups.iter().map(|group| group.as_str().into());
+            match self.attrs.iter_mut().find(|attr| attr.0 == "_class") {
+                Some((_, AttrValue::List(given))) => given.extend(groups),
+                _ => self.set_attr("_class", AttrValue::List(groups.collect()))?,
+            }
+        }
+        Ok(())
+    }
+
+    fn finish(mut self) -> Result<*mut TF_Operation> {
+        let graph = given(self.graph.take(), "graph")?;
+        self.complete(&graph).map_err(|error| error.context(format_args!("node '{}'", self.name)))?;
+        let node = graph.graph.op(&self.op).name(&self.name).device(&self.device).inputs(self.inputs);
+        let node = self.controls.into_iter().fold(node, |node, control| node.control_input(control));
+        let node = self.attrs.into_iter().fold(node, |node, (name, value)| node.attr(&name, value));
+        Ok(graph.operation(node.finish()?.id()))
+    }
+}
+
+/// Starts an operation. `op_type` names an op, or a function of the graph.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn TF_NewOperation(
+    graph: Option<&TF_Graph>,
+    op_type: *const c_char,
+    oper_name: *const c_char,
+) -> Box<TF_OperationDescription> {
+    let graph = graph.and_then(|graph| graph.this.upgrade());
+    let mut desc = Box::new(TF_OperationDescription { graph, ..TF_OperationDescription::default() });
+    // SAFETY: the caller has these strings.
+    describe(Some(&mut desc), |desc| unsafe {
+        desc.name = text(oper_name, "oper_name")?.into();
+        text(op_type, "op_type").map(|op| desc.op = op.into())
+    });
+    desc
+}
+
+/// The same as TF_NewOperation, since a caller never holds a graph's lock.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn TF_NewOperationLocked(
+    graph: Option<&TF_Graph>,
+    op_type: *const c_char,
+    oper_name: *const c_char,
+) -> Box<TF_OperationDescription> {
+    // SAFETY: the same contract.
+    unsafe { TF_NewOperation(graph, op_type, oper_name) }
+}
+
+/// Requests a device.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn TF_SetDevice(desc: Option<&mut TF_OperationDescription>, device: *const c_char) {
+    // SAFETY: the caller has this string.
+    describe(desc, |desc| unsafe { text(device, "device") }.map(|device| desc.device = device.into()));
+}
+
+/// Gives the next input in the op's schema, which is one tensor.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn TF_AddInput(desc: Option<&mut TF_OperationDescription>, input: TF_Output) {
+    describe(desc, |desc| {
+        // SAFETY: the caller has this operation.
+        desc.inputs.push(unsafe { input.to_host() }?);
+        desc.lengths.push(None);
+        Ok(())
+    });
+}
+
+/// Gives the next input in the op's schema, which is a list.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn TF_AddInputList(
+    desc: Option<&mut TF_OperationDescription>,
+    inputs: *const TF_Output,
+    num_inputs: c_int,
+) {
+    describe(desc, |desc| {
+        // SAFETY: the caller has these outputs.
+        let list = unsafe { outputs(inputs, num_inputs, "inputs") }?;
+        desc.lengths.push(Some(list.len()));
+        desc.inputs.extend(list);
+        Ok(())
+    });
+}
+
+/// Makes it wait for another operation.
+#[unsafe(no_mangle)]
+pub extern "C" fn TF_AddControlInput(desc: Option<&mut TF_OperationDescription>, input: Option<&TF_Operation>) {
+    describe(desc, |desc| given(input, "a control input").map(|input| desc.controls.push(input.id)));
+}
+
+/// Notes in the attr `_class` that it should share a device with another operation.
+#[unsafe(no_mangle)]
+pub extern "C" fn TF_ColocateWith(desc: Option<&mut TF_OperationDescription>, oper: Option<&TF_Operation>) {
+    describe(desc, |desc| node(oper).map(|node| desc.groups.push(format!("loc:@{}", node.name()))));
+}
+
+/// Checks the operation and adds it to its graph, or gives null. Either way it deletes `desc`.
+#[unsafe(no_mangle)]
+pub extern "C" fn TF_FinishOperation(
+    desc: Option<Box<TF_OperationDescription>>,
+    status: Option<&mut TF_Status>,
+) -> *mut TF_Operation {
+    guard(status, || given(desc, "desc")?.finish().map_err(as_invalid))
+}
+
+/// The same as TF_FinishOperation, since a caller never holds a graph's lock.
+#[unsafe(no_mangle)]
+pub extern "C" fn TF_FinishOperationLocked(
+    desc: Option<Box<TF_OperationDescription>>,
+    status: Option<&mut TF_Status>,
+) -> *mut TF_Operation {
+    TF_FinishOperation(desc, status)
+}

@@ -1,0 +1,150 @@
+//! Makes a function out of a part of a graph.
+
+use std::ffi::{c_char, c_int};
+use std::hash::{DefaultHasher, Hasher};
+use std::ptr;
+
+use opdock_graph::{Function, Graph, NodeId, Output};
+use opdock_host::Result;
+use opdock_plugin_api::ensure;
+use opdock_tensorflow_proto::{FunctionDef, Message};
+
+use super::TF_Graph;
+use super::function::TF_Function;
+use super::operation::{self, TF_Operation, TF_Output, node_ids};
+use crate::arguments::{given, text, texts};
+use crate::guard::guard;
+use crate::status::TF_Status;
+
+/// There are no options for functions: pass null.
+pub struct TF_FunctionOptions(());
+
+fn check_whole_nodes(graph: &Graph, inputs: &[Output]) -> Result<()> {
+    for input in inputs {
+        let node = graph.node(input.node)?;
+        ensure!(
+            node.specs().len() == 1,
+            "the input '{}' has several outputs, so list the body's operations",
+            node.name()
+        );
+    }
+    Ok(())
+}
+
+/// Lets an input have any shape unless it is a placeholder, whose shape the caller has stated.
+fn forget_inferred_shapes(def: &mut FunctionDef, graph: &Graph, inputs: &[Output]) {
+    let is_stated = |input: Output| graph.node(input.node).is_ok_and(|node| node.op() == "Placeholder");
+    def.arg_attr.retain(|entry| is_stated(inputs[entry.key as usize]));
+}
+
+fn name_controls(def: &mut FunctionDef, graph: &Graph, controls: &[NodeId], names: &[&str]) -> Result<()> {
+    for (control, name) in controls.iter().zip(names) {
+        let node = graph.node(*control)?;
+        def.control_ret
+            .iter_mut()
+            .filter(|entry| entry.value == node.name())
+            .for_each(|entry| entry.key = (*name).into());
+    }
+    let keys = &mut def.signature.control_output;
+    keys.clear();
+    for entry in &def.control_ret {
+        ensure!(!keys.contains(&entry.key), "two control outputs are named '{}'", entry.key);
+        keys.push(entry.key.clone());
+    }
+    Ok(())
+}
+
+/// TF_GraphToFunction with operations that each call runs, whether an output needs them or not. Their names may be null.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn TF_GraphToFunctionWithControlOutputs(
+    fn_body: Option<&TF_Graph>,
+    fn_name: *const c_char,
+    append_hash_to_fn_name: u8,
+    num_opers: c_int,
+    opers: *const *const TF_Operation,
+    ninputs: c_int,
+    inputs: *const TF_Output,
+    noutputs: c_int,
+    outputs: *const TF_Output,
+    output_names: *const *const c_char,
+    ncontrol_outputs: c_int,
+    control_outputs: *const *const TF_Operation,
+    control_output_names: *const *const c_char,
+    _opts: Option<&TF_FunctionOptions>,
+    description: *const c_char,
+    status: Option<&mut TF_Status>,
+) -> Option<Box<TF_Function>> {
+    // SAFETY: the caller has these strings, arrays and operations.
+    guard(status, || unsafe {
+        let graph = &given(fn_body, "fn_body")?.graph;
+        let inputs = operation::outputs(inputs, ninputs, "inputs")?;
+        let controls = node_ids(control_outputs, ncontrol_outputs, "control_outputs")?;
+        let mut builder = Function::builder(text(fn_name, "fn_name")?, graph)
+            .inputs(inputs.iter().copied())
+            .outputs(operation::outputs(outputs, noutputs, "outputs")?)
+            .control_outputs(controls.iter().copied());
+        match num_opers {
+            -1 => check_whole_nodes(graph, &inputs)?,
+            _ => builder = builder.nodes(node_ids(opers, num_opers, "opers")?),
+        }
+        if !output_names.is_null() {
+            builder = builder.output_names(texts(output_names, noutputs, "output_names")?);
+        }
+        if !description.is_null() {
+            builder = builder.doc(text(description, "description")?);
+        }
+        let mut def = builder.finish()?.to_def()?;
+        forget_inferred_shapes(&mut def, graph, &inputs);
+        if !control_output_names.is_null() {
+            let names = texts(control_output_names, ncontrol_outputs, "control_output_names")?;
+            name_controls(&mut def, graph, &controls, &names)?;
+        }
+        if append_hash_to_fn_name != 0 {
+            let mut hasher = DefaultHasher::new();
+            hasher.write(&def.encode_to_vec());
+            def.signature.name += &format!("_{:016x}", hasher.finish());
+        }
+        Ok(Some(TF_Function::new(def)))
+    })
+}
+
+/// A function, for the caller to delete, of the operations between `inputs` and `outputs` and of the stateful ones. It
+/// keeps to `opers` unless `num_opers` is -1. `output_names` and `description` may be null.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn TF_GraphToFunction(
+    fn_body: Option<&TF_Graph>,
+    fn_name: *const c_char,
+    append_hash_to_fn_name: u8,
+    num_opers: c_int,
+    opers: *const *const TF_Operation,
+    ninputs: c_int,
+    inputs: *const TF_Output,
+    noutputs: c_int,
+    outputs: *const TF_Output,
+    output_names: *const *const c_char,
+    opts: Option<&TF_FunctionOptions>,
+    description: *const c_char,
+    status: Option<&mut TF_Status>,
+) -> Option<Box<TF_Function>> {
+    // SAFETY: the same contract.
+    unsafe {
+        TF_GraphToFunctionWithControlOutputs(
+            fn_body,
+            fn_name,
+            append_hash_to_fn_name,
+            num_opers,
+            opers,
+            ninputs,
+            inputs,
+            noutputs,
+            outputs,
+            output_names,
+            0,
+            ptr::null(),
+            ptr::null(),
+            opts,
+            description,
+            status,
+        )
+    }
+}

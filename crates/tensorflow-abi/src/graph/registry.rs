@@ -1,0 +1,46 @@
+//! The lists of ops and of kernels.
+
+use std::ffi::c_char;
+use std::sync::Arc;
+
+use opdock_graph::Library;
+use opdock_host::{KernelInfo, OpSchema, Result};
+use opdock_tensorflow_proto::{KernelDef, KernelList, Message, OpDef, OpList};
+
+use crate::arguments::text;
+use crate::buffer::TF_Buffer;
+use crate::guard::{guard, guard_silent};
+use crate::process::host;
+use crate::status::TF_Status;
+
+/// An encoded `OpList`.
+pub(crate) fn op_list(schemas: &[Arc<OpSchema>]) -> Result<Vec<u8>> {
+    Ok(OpList { op: schemas.iter().map(|schema| OpDef::new(schema)).collect::<Result<_>>()? }.encode_to_vec())
+}
+
+fn kernel_list(kernels: impl IntoIterator<Item = KernelInfo>) -> Result<Option<Box<TF_Buffer>>> {
+    let kernel = kernels.into_iter().map(|kernel| KernelDef::new(&kernel)).collect::<Result<_>>()?;
+    Ok(Some(Box::new(TF_Buffer::new(KernelList { kernel }.encode_to_vec()))))
+}
+
+/// An OpList of all ops, for the caller to delete.
+#[unsafe(no_mangle)]
+pub extern "C" fn TF_GetAllOpList() -> Option<Box<TF_Buffer>> {
+    guard_silent("TF_GetAllOpList", || Ok(Some(Box::new(TF_Buffer::new(op_list(&Library::new(host()).schemas())?)))))
+}
+
+/// A KernelList of all kernels, for the caller to delete.
+#[unsafe(no_mangle)]
+pub extern "C" fn TF_GetAllRegisteredKernels(status: Option<&mut TF_Status>) -> Option<Box<TF_Buffer>> {
+    guard(status, || kernel_list(host().ops().iter().flat_map(|op| host().kernels(&op.name))))
+}
+
+/// A KernelList of the kernels of one op, for the caller to delete. It is empty if there is no such op.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn TF_GetRegisteredKernelsForOp(
+    name: *const c_char,
+    status: Option<&mut TF_Status>,
+) -> Option<Box<TF_Buffer>> {
+    // SAFETY: the caller has this name.
+    guard(status, || kernel_list(host().kernels(unsafe { text(name, "name") }?)))
+}

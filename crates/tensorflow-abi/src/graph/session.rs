@@ -1,0 +1,101 @@
+//! The session that runs a `TF_Graph`.
+
+use std::ffi::c_int;
+use std::sync::Arc;
+
+use super::TF_Graph;
+use super::device_list::TF_DeviceList;
+use super::operation::{self, TF_Operation, TF_Output, node_ids};
+use super::runner::{Call, Request, Runner};
+use super::session_options::TF_SessionOptions;
+use crate::arguments::given;
+use crate::buffer::TF_Buffer;
+use crate::guard::guard;
+use crate::status::TF_Status;
+use crate::tensor::TF_Tensor;
+
+/// Runs a graph, from any number of threads at once, and keeps its variables. It sees later changes to the graph.
+pub struct TF_Session {
+    runner: Runner,
+    /// Keeps the operations by which C names tensors.
+    _graph: Option<Arc<TF_Graph>>,
+}
+
+fn runner(session: Option<&TF_Session>) -> opdock_host::Result<&Runner> {
+    Ok(&given(session, "session")?.runner)
+}
+
+/// A session that keeps `graph` alive, or null.
+#[unsafe(no_mangle)]
+pub extern "C" fn TF_NewSession(
+    graph: Option<&TF_Graph>,
+    opts: Option<&TF_SessionOptions>,
+    status: Option<&mut TF_Status>,
+) -> Option<Box<TF_Session>> {
+    guard(status, || {
+        let graph = given(graph, "graph")?;
+        Ok(Some(Box::new(TF_Session { runner: Runner::new(&graph.graph, opts)?, _graph: graph.this.upgrade() })))
+    })
+}
+
+/// Cancels the runs in progress, and all later ones.
+#[unsafe(no_mangle)]
+pub extern "C" fn TF_CloseSession(session: Option<&TF_Session>, status: Option<&mut TF_Status>) {
+    guard(status, || runner(session).map(Runner::close));
+}
+
+/// Deletes a session and its variables.
+#[unsafe(no_mangle)]
+pub extern "C" fn TF_DeleteSession(session: Option<Box<TF_Session>>, status: Option<&mut TF_Status>) {
+    guard(status, || {
+        drop(session);
+        Ok(())
+    });
+}
+
+/// Checks now what the next run would: that there is a device for each new operation.
+#[unsafe(no_mangle)]
+pub extern "C" fn TF_ExtendSession(session: Option<&TF_Session>, status: Option<&mut TF_Status>) {
+    guard(status, || runner(session).and_then(|runner| runner.check_open().and_then(|()| runner.place())));
+}
+
+/// Its devices, for the caller to delete.
+#[unsafe(no_mangle)]
+pub extern "C" fn TF_SessionListDevices(
+    session: Option<&TF_Session>,
+    status: Option<&mut TF_Status>,
+) -> Option<Box<TF_DeviceList>> {
+    guard(status, || runner(session).map(Runner::devices))
+}
+
+/// Computes `outputs` and runs `target_opers`. The feeds stay the caller's, and the results are for it to delete; after
+/// a failure they are null. `run_options` is null or a RunOptions, and `run_metadata` null or an empty buffer.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn TF_SessionRun(
+    session: Option<&TF_Session>,
+    run_options: Option<&TF_Buffer>,
+    inputs: *const TF_Output,
+    input_values: *const *mut TF_Tensor,
+    ninputs: c_int,
+    outputs: *const TF_Output,
+    output_values: *mut *mut TF_Tensor,
+    noutputs: c_int,
+    target_opers: *const *const TF_Operation,
+    ntargets: c_int,
+    run_metadata: Option<&mut TF_Buffer>,
+    status: Option<&mut TF_Status>,
+) {
+    let (options, metadata) = (run_options, run_metadata);
+    let call = Call { options, values: input_values, results: output_values, num_results: noutputs, metadata };
+    // SAFETY: the caller has these buffers, arrays and operations, and room for the results.
+    guard(status, || unsafe {
+        call.run(|| {
+            let feeds = operation::outputs(inputs, ninputs, "inputs")?;
+            let fetches = operation::outputs(outputs, noutputs, "outputs")?;
+            Ok((
+                runner(session)?,
+                Request { feeds, fetches, targets: node_ids(target_opers, ntargets, "target_opers")? },
+            ))
+        })
+    });
+}

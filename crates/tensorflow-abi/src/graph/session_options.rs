@@ -1,0 +1,66 @@
+//! The options of both kinds of session.
+
+use std::ffi::{c_char, c_void};
+
+use opdock_host::{Code, Error, Result};
+use opdock_tensorflow_proto::ConfigProto;
+
+use crate::arguments::{given, message, text};
+use crate::guard::{delete, guard, guard_silent};
+use crate::status::TF_Status;
+
+/// The settings of a session.
+#[derive(Default)]
+pub struct TF_SessionOptions {
+    target: String,
+    pub(super) config: ConfigProto,
+}
+
+impl TF_SessionOptions {
+    pub(super) fn check_target(&self) -> Result<()> {
+        let code = if self.target.starts_with("grpc://") { Code::UNIMPLEMENTED } else { Code::NOT_FOUND };
+        match self.target.as_str() {
+            "" => Ok(()),
+            target => {
+                Err(Error::new(code, format!("a session runs in this process, and not on the target '{target}'")))
+            }
+        }
+    }
+}
+
+/// The default options.
+#[unsafe(no_mangle)]
+pub extern "C" fn TF_NewSessionOptions() -> Box<TF_SessionOptions> {
+    Box::default()
+}
+
+/// Deletes options.
+#[unsafe(no_mangle)]
+pub extern "C" fn TF_DeleteSessionOptions(options: Option<Box<TF_SessionOptions>>) {
+    delete(options);
+}
+
+/// Sets where a session runs. Only the empty string, for this process, gives a session.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn TF_SetTarget(options: Option<&mut TF_SessionOptions>, target: *const c_char) {
+    guard_silent("TF_SetTarget", || {
+        // SAFETY: the caller has this string.
+        given(options, "options")?.target = unsafe { text(target, "target") }?.into();
+        Ok(())
+    });
+}
+
+/// Sets a ConfigProto, of which the count of CPUs, `allow_soft_placement` and `operation_timeout_in_ms` have an effect.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn TF_SetConfig(
+    options: Option<&mut TF_SessionOptions>,
+    proto: *const c_void,
+    proto_len: usize,
+    status: Option<&mut TF_Status>,
+) {
+    guard(status, || {
+        // SAFETY: the caller has these bytes.
+        given(options, "options")?.config = unsafe { message(proto, proto_len, "ConfigProto") }?;
+        Ok(())
+    });
+}
