@@ -10,15 +10,12 @@ from pathlib import Path
 
 from harness import Measure, Setting, Word, compare, heading, mebibytes, number
 
-ROOT = Path(__file__).resolve().parents[1]
 MIB = 2**20
 ROUNDS = 3
 
 
 def run(setting: Setting) -> None:
-    sandbox: list[Word] = [sys.executable, ROOT / "tests/python/cloud/sandbox.py"]
-    command = [*sandbox, sys.executable, __file__, setting.dist, setting.bench, setting.scratch]
-    subprocess.check_call([str(word) for word in command], env=os.environ | {"PYTHONPATH": str(ROOT)})
+    setting.rerun_in_sandbox(__file__)
 
 
 def timed(work: Callable[[], object], after: Callable[[], None]) -> Measure:

@@ -30,12 +30,12 @@ def chain(path: Path, length: int, ops: tuple[str, ...] = ("Affine",)) -> Path:
     return path
 
 
-def session_client(setting: Setting) -> tuple[Path, Path]:
-    """Builds the C program that times `TF_SessionRun`, and gives it with the folder of TensorFlow's libraries."""
+def tensorflow_client(setting: Setting, source: str = "tensorflow_session.c") -> tuple[Path, Path]:
+    """Builds a C program that times TensorFlow's API, and gives it with the folder of TensorFlow's libraries."""
     folder = Path(str(importlib.metadata.distribution("tensorflow-cpu").locate_file("tensorflow")))
     names = ["-l:libtensorflow_cc.so.2", "-l:libtensorflow_framework.so.2"]
     libraries = [f"-L{folder}", f"-Wl,-rpath-link,{folder}", *names]
-    return setting.compile("tensorflow_session.c", f"-isystem{folder}/include", *libraries), folder
+    return setting.compile(source, f"-isystem{folder}/include", *libraries), folder
 
 
 def inline_config() -> bytes:
@@ -50,7 +50,7 @@ def inline_config() -> bytes:
 
 def c_library_rows(setting: Setting) -> None:
     """The same binary on TensorFlow's libraries and on ours."""
-    client, folder = session_client(setting)
+    client, folder = tensorflow_client(setting)
     config, x, y = (setting.scratch / name for name in ("config.pb", "x.raw", "y.raw"))
     config.write_bytes(inline_config())
     np.float32(0.5).tofile(x)
@@ -75,7 +75,7 @@ def run(setting: Setting) -> None:
     # Only this suite pays for importing TensorFlow.
     from transformer_block import freeze, transformer_block
 
-    client, folder = session_client(setting)
+    client, folder = tensorflow_client(setting)
     scratch = setting.scratch
 
     def beside_tensorflow(work: str, graph: Path, x: Floats, is_inline: bool, target: float, nodes: int = 1) -> None:

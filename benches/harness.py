@@ -3,6 +3,7 @@
 import os
 import statistics
 import subprocess
+import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ from pathlib import Path
 
 ROUNDS = 7
 PEERS = Path(__file__).parent / "peers"
+ROOT = Path(__file__).resolve().parents[1]
 
 Measure = Callable[[], float]
 Word = str | int | Path
@@ -83,3 +85,10 @@ class Setting:
         compiler = ["c++", "-std=c++17"] if source.endswith(".cc") else ["cc"]
         subprocess.check_call([*compiler, "-O3", "-DNDEBUG", PEERS / source, *map(str, flags), "-o", output])
         return output
+
+    def rerun_in_sandbox(self, suite: str) -> None:
+        """Runs a suite's file in a network namespace, with this setting as its arguments."""
+        sandbox: list[Word] = [sys.executable, ROOT / "tests/python/cloud/sandbox.py"]
+        command = [*sandbox, sys.executable, suite, self.dist, self.bench, self.scratch]
+        path = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
+        subprocess.check_call([str(word) for word in command], env=os.environ | {"PYTHONPATH": path})

@@ -15,6 +15,7 @@ import kernels
 import model
 import parallel
 import python
+import remote
 from harness import Setting
 
 SUITES = {
@@ -29,6 +30,7 @@ SUITES = {
     "files": files.run,
     "isolation": isolation.run,
     "cloud": cloud.run,
+    "remote": remote.run,
     "onnxruntime": frameworks.in_onnxruntime,
     "jax": frameworks.in_jax,
     "tensorflow": frameworks.in_tensorflow,

@@ -9,6 +9,7 @@ mod graph;
 mod isolation;
 mod kernels;
 mod parallel;
+mod remote;
 
 use std::time::{Duration, Instant};
 
@@ -24,6 +25,7 @@ fn main() -> Result<()> {
         ["isolation", case, program, args @ ..] => isolation::measure(case, program, args),
         ["kernel", threads, op, args @ ..] => kernels::measure(&host(parse(threads)?)?, op, args),
         ["parallel", case, op, size] => parallel::measure(case, op, parse(size)?),
+        ["remote", case, addresses @ ..] => remote::measure(case, addresses),
         _ => Err(unknown(&args.join(" "))),
     };
     println!("{}", result?);

@@ -8,8 +8,8 @@ import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
 
-# test_cloud.py runs the first in a network namespace, and `cargo xtask test --torch` the second where PyTorch is.
-collect_ignore = ["cloud", "pytorch"]
+# test_cloud.py and test_cluster.py run theirs in a network namespace, and `cargo xtask test --torch` runs the last.
+collect_ignore = ["cloud", "cluster", "pytorch"]
 
 
 @pytest.fixture(scope="session")

@@ -24,3 +24,6 @@ struct Check;
 
 #[doc = include_str!("../../docs/devices.md")]
 struct Devices;
+
+#[doc = include_str!("../../docs/cluster.md")]
+struct Cluster;

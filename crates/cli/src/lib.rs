@@ -4,6 +4,7 @@ mod args;
 mod commands;
 mod console;
 mod escape;
+mod placement;
 mod startup;
 mod tensors;
 mod trace;

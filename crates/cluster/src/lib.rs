@@ -3,5 +3,7 @@
 #![forbid(unsafe_code)]
 
 mod parallel;
+mod remote;
 
 pub use crate::parallel::{ParallelDevice, Started};
+pub use crate::remote::{Cluster, ClusterOptions, ClusterSpec, TaskName, TaskState};

@@ -16,11 +16,13 @@
 #![forbid(unsafe_code)]
 
 mod attr;
+pub mod cluster;
 mod config;
 mod data_type;
 mod function;
 mod graph;
 mod op;
+pub mod service;
 mod shape;
 mod tensor;
 mod wire;

@@ -60,14 +60,33 @@ pub struct TensorProto {
 impl TensorProto {
     /// Copies a tensor of numbers or strings in host memory.
     pub fn from_tensor(tensor: &TensorView) -> Result<TensorProto> {
-        let tensor_shape = Some((&Shape::from(tensor.dims())).into());
-        let empty = TensorProto { dtype: dtype_number(tensor.dtype())?, tensor_shape, ..TensorProto::default() };
+        let empty = TensorProto::without_elements(tensor)?;
         Ok(match tensor.dtype() {
             DType::STRING => {
                 TensorProto { string_val: tensor.strings()?.map(Bytes::copy_from_slice).collect(), ..empty }
             }
             _ => TensorProto { tensor_content: Bytes::copy_from_slice(tensor.as_bytes()?), ..empty },
         })
+    }
+
+    /// As [`from_tensor`](Self::from_tensor), but it keeps a tensor of numbers and does not copy it.
+    pub fn sharing(tensor: &Tensor) -> Result<TensorProto> {
+        struct Elements(Tensor);
+        impl AsRef<[u8]> for Elements {
+            fn as_ref(&self) -> &[u8] {
+                self.0.as_bytes().unwrap_or_default()
+            }
+        }
+        if tensor.as_bytes().is_err() {
+            return TensorProto::from_tensor(tensor);
+        }
+        let tensor_content = Bytes::from_owner(Elements(tensor.clone()));
+        Ok(TensorProto { tensor_content, ..TensorProto::without_elements(tensor)? })
+    }
+
+    fn without_elements(tensor: &TensorView) -> Result<TensorProto> {
+        let tensor_shape = Some((&Shape::from(tensor.dims())).into());
+        Ok(TensorProto { dtype: dtype_number(tensor.dtype())?, tensor_shape, ..TensorProto::default() })
     }
 
     /// Makes the tensor. A short message can stand for a huge one, so ask [`memory`](Self::memory) first.

@@ -22,7 +22,7 @@ pub(crate) fn test() -> Result<()> {
     let (venv, path) = (Venv::for_tests()?, conda::path_with(TOOLS)?);
     run(&mut cargo("test --workspace"))?;
     let dist = dist::build()?;
-    dist::build_release("--bin graph_writer --bin op_driver --bin minilm --bin train")?;
+    dist::build_release("--bin cluster_client --bin graph_writer --bin op_driver --bin minilm --bin train")?;
     demo::show(&dist)?;
     dist.install_wheel(&venv)?;
     run(venv.module("pytest").env("OPDOCK_DIST", &dist.folder).env("PATH", path))?;

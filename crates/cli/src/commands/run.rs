@@ -3,10 +3,12 @@
 use std::ffi::OsString;
 use std::io::Write;
 
+use opdock_graph::Context;
 use opdock_host::fs::FsPath;
 use opdock_host::{Error, Host, Result, formats};
 
 use crate::console::Outcome;
+use crate::placement::{Placement, with_values};
 use crate::tensors::{Call, CallArgs, Targets, split_name};
 
 #[derive(clap::Args)]
@@ -17,6 +19,9 @@ pub(crate) struct Run {
     /// Write a result to a tensor file, rather than print it
     #[arg(short, long = "output", value_name = "[NAME=]URI")]
     outputs: Vec<OsString>,
+
+    #[command(flatten)]
+    placement: Placement,
 }
 
 impl Run {
@@ -25,8 +30,10 @@ impl Run {
         let labels = call.output_labels();
         // A mistake in --output shows before the op runs, which may take long or have effects.
         let targets = Targets::new(host.files(), &labels, assign(&self.outputs, &labels)?)?;
-        let Call { op, inputs, .. } = call;
-        targets.deliver(&op.call_owned(inputs)?, out)
+        let Call { op, inputs, attrs } = call;
+        let Some(eager) = self.placement.context(host)? else { return targets.deliver(&op.call_owned(inputs)?, out) };
+        let attrs: Vec<_> = attrs.iter().map(|(name, value)| (name.as_str(), value.clone())).collect();
+        targets.deliver(&with_values(inputs, |inputs| eager.execute(&op.schema().name, inputs, &attrs))?, out)
     }
 }
 

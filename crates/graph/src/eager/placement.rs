@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use opdock_host::{DType, DeviceName, Error, Result};
+use opdock_host::{DType, DeviceName, Error, Result, Shape};
 use smallvec::SmallVec;
 
 use super::Eager;
@@ -105,7 +105,12 @@ impl Eager {
         let inputs = inputs.iter().enumerate().map(bring).collect::<Result<SmallVec<[_; 4]>>>()?;
         let inputs = &borrowed(&inputs);
         let index = match device.backend() {
-            Backend::Custom(object) => return object.execute(self, &Operation { inputs, ..*operation }),
+            Backend::Custom(object) => {
+                // An input that has failed fails the call in its turn.
+                let spec = |input: &&Value| (input.dtype(), input.shape().unwrap_or_else(|_| Shape::unknown()));
+                function.map_or(Ok(()), |function| function.check_inputs(inputs.iter().map(spec)))?;
+                return object.execute(self, &Operation { inputs, ..*operation });
+            }
             Backend::Cpu(index) => *index,
         };
         let local = self.with_call_context(self.call_context().clone().with_device_index(index));

@@ -21,6 +21,7 @@ pub struct FunctionBuilder<'g> {
     output_names: Option<Vec<String>>,
     control_outputs: Vec<NodeId>,
     nodes: Option<Vec<NodeId>>,
+    is_pruned: bool,
     captures: Vec<(NodeId, Value)>,
 }
 
@@ -37,6 +38,7 @@ impl<'g> FunctionBuilder<'g> {
             output_names: None,
             control_outputs,
             nodes: None,
+            is_pruned: false,
             captures,
         }
     }
@@ -67,6 +69,11 @@ impl<'g> FunctionBuilder<'g> {
     /// Keeps the function to these nodes. Without this it has every stateful node of the graph that is not an input.
     pub fn nodes(self, nodes: impl IntoIterator<Item = NodeId>) -> Self {
         FunctionBuilder { nodes: Some(nodes.into_iter().collect()), ..self }
+    }
+
+    /// Leaves out the stateful nodes that no output or control output needs, as a session's run does.
+    pub fn pruned(self) -> Self {
+        FunctionBuilder { is_pruned: true, ..self }
     }
 
     /// Says what it does.
@@ -135,7 +142,7 @@ impl<'g> FunctionBuilder<'g> {
         let listed: Option<HashSet<_>> = self.nodes.as_ref().map(|nodes| nodes.iter().copied().collect());
         let is_inside = |id: NodeId| listed.as_ref().is_none_or(|listed| listed.contains(&id));
 
-        let stateful = source.nodes().iter().filter(|node| node.is_stateful()).map(Node::id);
+        let stateful = source.nodes().iter().filter(|node| node.is_stateful() && !self.is_pruned).map(Node::id);
         let roots = (self.outputs.iter().filter(|output| !inputs.contains(output)).map(|output| output.node))
             .chain(self.control_outputs.iter().copied())
             .chain(stateful.filter(|id| is_inside(*id) && !input_nodes.contains(id)));

@@ -134,6 +134,15 @@ impl OpSchema {
         self.resolve(input_types, given).map(|signature| signature.attrs)
     }
 
+    /// [`resolve_attrs`](Self::resolve_attrs), and the type of each output, with lists flattened.
+    pub fn resolve_call(
+        &self,
+        input_types: &[DType],
+        given: &[(&str, AttrValue)],
+    ) -> Result<(Vec<AttrValue>, Vec<DType>)> {
+        self.resolve(input_types, given).map(|signature| (signature.attrs, signature.outputs.concat()))
+    }
+
     /// The attribute of this name.
     pub fn attr(&self, name: &str) -> Option<&AttrSchema> {
         self.attrs.iter().find(|attr| attr.name == name)

@@ -2,13 +2,14 @@
 
 use std::ffi::{OsStr, OsString};
 use std::io::Write;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use opdock_graph::{Graph, NodeTime, Output, RunOptions, Session};
+use opdock_graph::{Context, Eager, Function, Graph, NodeTime, Output, RunOptions, Session};
 use opdock_host::fs::FsPath;
-use opdock_host::{Error, Host, Result, Tensor};
+use opdock_host::{Cancellation, Code, Error, Host, Result, Tensor};
 
 use crate::console::{Outcome, table};
+use crate::placement::{Placement, with_values};
 use crate::tensors::{Targets, read_as};
 
 #[derive(clap::Args)]
@@ -33,8 +34,11 @@ pub(crate) struct Run {
     timeout: Option<Duration>,
 
     /// Print how long each node took
-    #[arg(long)]
+    #[arg(long, conflicts_with_all = ["cluster", "device"])]
     times: bool,
+
+    #[command(flatten)]
+    placement: Placement,
 }
 
 impl Run {
@@ -46,6 +50,12 @@ impl Run {
         let wishes = uris.into_iter().enumerate().filter_map(|(index, uri)| Some((index, uri?)));
         let targets = Targets::new(host.files(), &labels, wishes)?;
         let feeds = self.feeds.iter().map(|arg| feed(&graph, arg)).collect::<Result<Vec<_>>>()?;
+        if let Some(eager) = self.placement.context(host)? {
+            let (inputs, values): (Vec<_>, Vec<_>) = feeds.into_iter().unzip();
+            let function = Function::builder("opdock_graph_run", &graph).inputs(inputs).outputs(fetches);
+            let function = function.control_outputs(nodes).pruned().finish()?;
+            return targets.deliver(&call(&eager, &function, values, self.timeout)?, out);
+        }
 
         let options = self.timeout.into_iter().fold(RunOptions::new(), RunOptions::timeout);
         let options = if self.times { options.node_times() } else { options };
@@ -55,6 +65,15 @@ impl Run {
             [node.name().into(), node.op().into(), format!("{:>10.1} us", duration.as_secs_f64() * 1e6)]
         };
         Ok(table(out, "", &metadata.node_times.iter().map(row).collect::<Vec<_>>())?)
+    }
+}
+
+fn call(eager: &Eager, function: &Function, inputs: Vec<Tensor>, timeout: Option<Duration>) -> Result<Vec<Tensor>> {
+    let deadline = Cancellation::default().child(timeout.and_then(|timeout| Instant::now().checked_add(timeout)));
+    let eager = eager.with_cancellation(deadline.clone());
+    match (with_values(inputs, |inputs| eager.call(function, inputs)), timeout.filter(|_| deadline.is_cancelled())) {
+        (_, Some(timeout)) => Err(Error::new(Code::DEADLINE_EXCEEDED, format!("the run took more than {timeout:?}"))),
+        (results, None) => results,
     }
 }
 
