@@ -43,6 +43,7 @@ pub struct RunOptions {
     timeout: Option<Duration>,
     cancellation: Option<Cancellation>,
     records_times: bool,
+    has_loose_scalars: bool,
 }
 
 impl RunOptions {
@@ -64,6 +65,12 @@ impl RunOptions {
     /// Fills in [`RunMetadata::node_times`].
     pub fn node_times(self) -> RunOptions {
         RunOptions { records_times: true, ..self }
+    }
+
+    /// Lets a feed for a scalar have any shape, which is what that shape once meant in TensorFlow. Nodes that were made
+    /// for the inferred shapes, as gradients are, may then give wrong results.
+    pub fn loose_scalars(self) -> RunOptions {
+        RunOptions { has_loose_scalars: true, ..self }
     }
 }
 
@@ -97,7 +104,7 @@ impl Session {
     /// Any tensor can be fed, with a value of its type and shape. An op may write over a value that nobody else holds.
     pub fn run(&self, feeds: impl IntoIterator<Item = (Output, Tensor)>, fetches: &[Output]) -> Result<Vec<Tensor>> {
         let (feeds, values): (SmallVec<[_; 4]>, _) = feeds.into_iter().unzip();
-        self.execute(&Request { feeds: &feeds, fetches, targets: &[] }, values, &self.context, None)
+        self.execute(&Request { feeds: &feeds, fetches, targets: &[] }, values, false, &self.context, None)
     }
 
     /// [`run`](Self::run) with options, and with `targets`: nodes that run for their effects.
@@ -117,7 +124,8 @@ impl Session {
         let mut metadata = RunMetadata::default();
         let times = options.records_times.then_some(&mut metadata.node_times);
         let request = Request { feeds: &feeds, fetches, targets };
-        let outcome = self.execute(&request, values, own_context.as_ref().unwrap_or(&self.context), times);
+        let context = own_context.as_ref().unwrap_or(&self.context);
+        let outcome = self.execute(&request, values, options.has_loose_scalars, context, times);
 
         let exceeded = options.timeout.filter(|_| deadline.is_some_and(|deadline| Instant::now() >= deadline));
         let too_late = |timeout, detail: String| {
@@ -134,11 +142,12 @@ impl Session {
         &self,
         request: &Request,
         values: SmallVec<[Tensor; 4]>,
+        has_loose_scalars: bool,
         context: &Context,
         times: Option<&mut Vec<NodeTime>>,
     ) -> Result<Vec<Tensor>> {
         let plan = self.known_plan(request).map_or_else(|| self.compile(request), Ok)?;
-        plan.check_feeds(&values)?;
+        plan.check_feeds(&values, has_loose_scalars)?;
         plan.run(context, values, times)
     }
 

@@ -187,6 +187,12 @@ static void gradients(void) {
   TF_AddGradients(g, &stopped, 1, &x, 1, NULL, st, dx);
   printf("%d ", dx[0].oper == NULL);
   code("stopped");
+  TF_Output scalar = placeholder(g, "scalar", TF_FLOAT, 0, NULL), square = node(g, "Square", "square", scalar, NONE);
+  TF_AddGradients(g, &square, 1, &scalar, 1, NULL, st, dx);
+  TF_Session *s = open_session(g, "", 0);
+  TF_DeleteTensor(compute(s, scalar, TENSOR(TF_FLOAT, 2, -1, 1, 2), dx[0]));
+  differs("a vector for a scalar that has a gradient", TF_INVALID_ARGUMENT);
+  end_session(s);
   TF_DeleteGraph(g);
 }
 

@@ -45,6 +45,9 @@ static void runs(TF_Session *s) {
   TF_ExtendSession(s, st);
   code("extend");
   fetch("a kernel fails", s, x, TENSOR(TF_FLOAT, 1, 2, 1, 2), product);
+  TF_Output scalar = placeholder(g, "scalar", TF_FLOAT, 0, NULL), loose = node(g, "Neg", "loose", scalar, NONE);
+  TF_ExtendSession(s, st);
+  fetch("a vector for a scalar", s, scalar, TENSOR(TF_FLOAT, 2, -1, 1, 2), loose);
   TF_Output pair = placeholder(g, "pair", TF_FLOAT, 1, (int64_t[]){2}), negated = node(g, "Neg", "negated", pair, NONE);
   TF_ExtendSession(s, st);
   TF_DeleteTensor(compute(s, pair, FLOAT(1), negated));

@@ -8,7 +8,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use opdock_host::{Cancellation, Code, Context, Error, Host, PreparedOp, Result, Tensor, TensorSpec};
+use opdock_host::{Cancellation, Code, Context, Error, Host, PreparedOp, Result, Shape, Tensor, TensorSpec};
 use smallvec::SmallVec;
 
 pub(crate) use self::compile::{Request, StatefulKernels};
@@ -76,10 +76,11 @@ const IN_ORDER: &str = "a step runs after those that give its inputs";
 
 impl Plan {
     /// Checks the values for the feeds. There is one for each.
-    pub(crate) fn check_feeds(&self, values: &[Tensor]) -> Result<()> {
+    pub(crate) fn check_feeds(&self, values: &[Tensor], has_loose_scalars: bool) -> Result<()> {
         let mut misfits = self.feeds.iter().zip(values).filter(|((_, spec), value)| !accepts(spec, value));
         misfits.try_for_each(|((name, spec), value)| {
-            check_fit(spec, value.dtype(), &value.dims().into())
+            let is_loose = has_loose_scalars && spec.shape.rank() == Some(0);
+            check_fit(spec, value.dtype(), &if is_loose { Shape::scalar() } else { value.dims().into() })
                 .map_err(|error| error.context(format_args!("the feed for '{name}'")))
         })
     }

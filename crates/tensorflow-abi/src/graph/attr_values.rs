@@ -84,7 +84,7 @@ unsafe fn with_attr<T>(
 /// As for [`text`].
 pub(super) unsafe fn one<T: Kind>(oper: Option<&TF_Operation>, name: *const c_char, missing: Code) -> Result<T> {
     let read = |node: &Node, name: &str, value: &AttrValue| {
-        let message = || format!("attr '{name}' of node '{}' is {value}, and no {}", node.name(), T::KIND);
+        let message = || format!("attr '{name}' of node '{}' is {value}, but is read as {}", node.name(), T::KIND);
         T::of(value).ok_or_else(|| Error::invalid_argument(message()))
     };
     // SAFETY: the same contract.
@@ -106,7 +106,8 @@ pub(super) unsafe fn list<T: Kind>(
             AttrValue::List(items) => items.iter().take(max.max(0) as usize).map(T::of).collect(),
             _ => None,
         };
-        let message = || format!("attr '{name}' of node '{}' is {value}, and no list({})", node.name(), T::KIND);
+        let message =
+            || format!("attr '{name}' of node '{}' is {value}, but is read as list({})", node.name(), T::KIND);
         items.ok_or_else(|| Error::invalid_argument(message()))
     };
     // SAFETY: the same contract.

@@ -127,7 +127,7 @@ pub unsafe extern "C" fn TF_Run(
             let fetches = tensors(graph, &texts(output_names, noutputs, "output_names")?)?;
             let targets = texts(target_oper_names, ntargets, "target_oper_names")?;
             let targets = targets.iter().map(|name| Ok(graph.find(name)?.id())).collect::<Result<_>>()?;
-            Ok((runner, Request { feeds, fetches, targets }))
+            Ok((runner, Request { feeds, fetches, targets, has_loose_scalars: true }))
         })
     });
 }

@@ -58,7 +58,8 @@ impl TF_OperationDescription {
     /// Checks that lists were given for lists, and notes where each ends.
     fn match_inputs(&mut self, graph: &TF_Graph, args: &[ArgSchema]) -> Result<()> {
         let (count, mut start) = (self.lengths.len(), 0);
-        ensure!(count == args.len(), "op {} has {} inputs, but got {count}", self.op, args.len());
+        let listed = || args.iter().map(ArgSchema::to_string).collect::<Vec<_>>().join(", ");
+        ensure!(count == args.len(), "op {} takes the inputs ({}), but got {count}", self.op, listed());
         for (arg, length) in args.iter().zip(self.lengths.clone()) {
             let wanted = if arg.is_list() { "TF_AddInputList" } else { "TF_AddInput" };
             ensure!(arg.is_list() == length.is_some(), "the input '{arg}' of op {} needs {wanted}", self.op);

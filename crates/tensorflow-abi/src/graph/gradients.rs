@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::ffi::{c_char, c_int};
 use std::ptr;
+use std::sync::atomic::Ordering;
 
 use opdock_graph::Node;
 use opdock_plugin_api::ensure;
@@ -53,6 +54,7 @@ pub unsafe extern "C" fn TF_AddGradientsWithPrefix(
             let node = graph.graph.node(source.node)?;
             ensure!(reached.contains(&source.node), "none of y depends on '{}', so it has no gradient", node.name());
         }
+        graph.has_gradients.store(true, Ordering::Relaxed);
         let gradients = graph.graph.gradients_with(&targets, seeds.as_deref(), &sources, prefix)?;
         let result = |gradient: Option<_>| gradient.map_or(TF_Output::harmless(), |output| graph.output(output));
         fill(dy, nx, "dy", gradients.into_iter().map(result))

@@ -24,6 +24,7 @@ pub(crate) mod shapes;
 
 use std::ffi::c_char;
 use std::ptr;
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
 use opdock_graph::{Graph, NodeId, Output};
@@ -42,6 +43,8 @@ pub struct TF_Graph {
     /// One for each node up to the latest that C has asked for.
     operations: Mutex<Vec<Arc<TF_Operation>>>,
     users: Mutex<edges::Users>,
+    /// Whether it has nodes that count on the inferred shapes.
+    has_gradients: AtomicBool,
 }
 
 impl TF_Graph {
@@ -83,8 +86,9 @@ fn unshared(mut tensor: Tensor) -> Result<Tensor> {
 #[unsafe(no_mangle)]
 pub extern "C" fn TF_NewGraph() -> *mut TF_Graph {
     guard_silent("TF_NewGraph", || {
-        let (graph, operations, users) = (Graph::new(host()), Mutex::default(), Mutex::default());
-        Ok(Arc::into_raw(Arc::new_cyclic(|this| TF_Graph { graph, this: this.clone(), operations, users })).cast_mut())
+        let (graph, (operations, users, has_gradients)) = (Graph::new(host()), Default::default());
+        let graph = Arc::new_cyclic(|this| TF_Graph { graph, this: this.clone(), operations, users, has_gradients });
+        Ok(Arc::into_raw(graph).cast_mut())
     })
 }
 

@@ -43,6 +43,8 @@ pub(super) struct Request {
     pub(super) feeds: Vec<Output>,
     pub(super) fetches: Vec<Output>,
     pub(super) targets: Vec<NodeId>,
+    /// Programs declare a placeholder as a scalar and feed it any shape, which TensorFlow lets pass.
+    pub(super) has_loose_scalars: bool,
 }
 
 /// The arguments of a run that are the same for both kinds of session.
@@ -128,7 +130,7 @@ impl Runner {
 
     fn run(
         &self,
-        Request { feeds, fetches, targets }: &Request,
+        Request { feeds, fetches, targets, has_loose_scalars }: &Request,
         values: Vec<Tensor>,
         options: &proto::RunOptions,
         metadata: Option<&mut TF_Buffer>,
@@ -140,7 +142,7 @@ impl Runner {
         self.check_open()?;
         self.place()?;
         ensure!(!fetches.is_empty() || !targets.is_empty(), "a run needs at least one fetch or target");
-        let mut own = RunOptions::new();
+        let mut own = if *has_loose_scalars { RunOptions::new().loose_scalars() } else { RunOptions::new() };
         if let Some(limit) = [options.timeout_in_ms, self.config.operation_timeout_in_ms].iter().find(|ms| **ms > 0) {
             own = own.timeout(Duration::from_millis(*limit as u64));
         }

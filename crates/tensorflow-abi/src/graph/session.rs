@@ -2,6 +2,9 @@
 
 use std::ffi::c_int;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use opdock_host::Result;
 
 use super::TF_Graph;
 use super::device_list::TF_DeviceList;
@@ -17,11 +20,10 @@ use crate::tensor::TF_Tensor;
 /// Runs a graph, from any number of threads at once, and keeps its variables. It sees later changes to the graph.
 pub struct TF_Session {
     runner: Runner,
-    /// Keeps the operations by which C names tensors.
-    _graph: Option<Arc<TF_Graph>>,
+    graph: Arc<TF_Graph>,
 }
 
-fn runner(session: Option<&TF_Session>) -> opdock_host::Result<&Runner> {
+fn runner(session: Option<&TF_Session>) -> Result<&Runner> {
     Ok(&given(session, "session")?.runner)
 }
 
@@ -33,8 +35,8 @@ pub extern "C" fn TF_NewSession(
     status: Option<&mut TF_Status>,
 ) -> Option<Box<TF_Session>> {
     guard(status, || {
-        let graph = given(graph, "graph")?;
-        Ok(Some(Box::new(TF_Session { runner: Runner::new(&graph.graph, opts)?, _graph: graph.this.upgrade() })))
+        let graph = given(graph.and_then(|graph| graph.this.upgrade()), "graph")?;
+        Ok(Some(Box::new(TF_Session { runner: Runner::new(&graph.graph, opts)?, graph })))
     })
 }
 
@@ -92,10 +94,10 @@ pub unsafe extern "C" fn TF_SessionRun(
         call.run(|| {
             let feeds = operation::outputs(inputs, ninputs, "inputs")?;
             let fetches = operation::outputs(outputs, noutputs, "outputs")?;
-            Ok((
-                runner(session)?,
-                Request { feeds, fetches, targets: node_ids(target_opers, ntargets, "target_opers")? },
-            ))
+            let targets = node_ids(target_opers, ntargets, "target_opers")?;
+            let TF_Session { runner, graph } = given(session, "session")?;
+            let has_loose_scalars = !graph.has_gradients.load(Ordering::Relaxed);
+            Ok((runner, Request { feeds, fetches, targets, has_loose_scalars }))
         })
     });
 }
