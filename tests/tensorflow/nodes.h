@@ -6,7 +6,8 @@
 #define NONE ((TF_Output){NULL, 0})
 
 /* Starts a node with up to two inputs. */
-static inline TF_OperationDescription *describe(TF_Graph *g, const char *type, const char *name, TF_Output a, TF_Output b) {
+static inline TF_OperationDescription *describe(TF_Graph *g, const char *type, const char *name, TF_Output a,
+                                                TF_Output b) {
   TF_OperationDescription *d = TF_NewOperation(g, type, name);
   if (a.oper) TF_AddInput(d, a);
   if (b.oper) TF_AddInput(d, b);

@@ -38,12 +38,12 @@ static void define(void) {
   parts = unpack(body, "parts", product, 2);
   TF_Output both[] = {a, b};
   show_function("default names", of_both("F", 0, product));
-  show_function("given names", make("F", 0, 2, both, 3, (TF_Output[]){nth(parts, 1), a, a}, (const char *[]){"p", "q", "r"}));
+  const char *names[] = {"p", "q", "r"};
+  show_function("given names", make("F", 0, 2, both, 3, (TF_Output[]){nth(parts, 1), a, a}, names));
   const TF_Operation *only[] = {parts.oper};
-  const char *row = "row";
-  show_function("a part", TF_GraphToFunction(body, "F", 0, 1, only, 1, &product, 1, &parts, &row, NULL, NULL, st));
+  show_function("a part", TF_GraphToFunction(body, "F", 0, 1, only, 1, &product, 1, &parts, names, NULL, NULL, st));
   show_function("input missing", TF_GraphToFunction(body, "F", 0, 1, only, 1, &a, 1, &parts, NULL, NULL, NULL, st));
-  show_function("output outside", TF_GraphToFunction(body, "F", 0, 0, NULL, 2, both, 1, &product, NULL, NULL, NULL, st));
+  show_function("no body", TF_GraphToFunction(body, "F", 0, 0, NULL, 2, both, 1, &product, NULL, NULL, NULL, st));
   show_function("input twice", make("F", 0, 3, (TF_Output[]){a, b, a}, 1, &product, NULL));
   show_function("no such input", make("F", 0, 1, (TF_Output[]){nth(a, 1)}, 1, &product, NULL));
   show_function("no such output", of_both("F", 0, nth(product, 1)));
@@ -142,8 +142,9 @@ static void effects(void) {
   TF_Graph *inner = TF_NewGraph(), *g = TF_NewGraph();
   TF_Output amount = input(inner, "amount"), var = graph_variable(inner, "v");
   const TF_Operation *store[] = {on_variable(inner, "AssignVariableOp", "store", var, amount).oper};
-  TF_Function *f = TF_GraphToFunctionWithControlOutputs(inner, "Store", 0, -1, NULL, 1, &amount, 1, &amount, (const char *[]){"same"},
-                                                        1, store, (const char *[]){"stored"}, NULL, NULL, st);
+  const char *output = "same", *control = "stored";
+  TF_Function *f = TF_GraphToFunctionWithControlOutputs(inner, "Store", 0, -1, NULL, 1, &amount, 1, &amount, &output, 1,
+                                                        store, &control, NULL, NULL, st);
   TF_DeleteGraph(inner);
   TF_GraphCopyFunction(g, f, NULL, st);
   show_function("control outputs", f);

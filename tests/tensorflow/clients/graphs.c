@@ -51,8 +51,8 @@ static void ask(void) {
   show_consumers("x", x);
   show_consumers("two", two);
   show_consumers("parts:0", parts);
-  printf("no room: %d %d %d\n", TF_OperationOutputConsumers(x, NULL, 0), TF_OperationGetControlInputs(sum.oper, NULL, 0),
-         TF_OperationGetControlOutputs(two.oper, NULL, 0));
+  printf("no room: %d %d %d\n", TF_OperationOutputConsumers(x, NULL, 0),
+         TF_OperationGetControlInputs(sum.oper, NULL, 0), TF_OperationGetControlOutputs(two.oper, NULL, 0));
 
   TF_Buffer *def = TF_NewBuffer();
   TF_OperationToNodeDef(find(g, "product").oper, def, st);
@@ -111,7 +111,8 @@ static void shapes(void) {
   TF_GraphGetTensorShape(g, any, dims, 3, st);
   code("wrong number of dims");
   printf("untouched: %d\n", (int)dims[0]);
-  show_shape("from a constant", g, node(g, "Reshape", "reshaped", any, constant(g, "to", TENSOR(TF_INT32, 2, -1, 2, -1))));
+  TF_Output to = constant(g, "to", TENSOR(TF_INT32, 2, -1, 2, -1));
+  show_shape("from a constant", g, node(g, "Reshape", "reshaped", any, to));
   TF_Graph *other = TF_NewGraph();
   printf("%d ", TF_GraphGetTensorNumDims(other, any, st));
   code("rank in another graph");

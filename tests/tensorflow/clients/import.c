@@ -7,7 +7,8 @@ static TF_ImportGraphDefOptions *options;
 
 static void export(void) {
   TF_Graph *source = TF_NewGraph();
-  TF_Output x = input(source, "x"), c = constant(source, "x_1", FLOAT(3)), wait = node(source, "NoOp", "wait", NONE, NONE);
+  TF_Output x = input(source, "x"), c = constant(source, "x_1", FLOAT(3));
+  TF_Output wait = node(source, "NoOp", "wait", NONE, NONE);
   TF_OperationDescription *d = describe(source, "Mul", "net/y", x, c);
   TF_AddControlInput(d, wait.oper);
   TF_SetDevice(d, "/cpu:0");

@@ -20,7 +20,8 @@ static void set(void) {
   TF_SetAttrFuncName(d, "_func", "name and more", 4);
   TF_SetAttrShape(d, "_shape", (int64_t[]){3, -1}, 2);
   TF_SetAttrShape(d, "_any_shape", NULL, -1);
-  TF_SetAttrShapeList(d, "_shapes", (const int64_t *[]){(int64_t[]){1, 2}, NULL, (int64_t[]){-1}}, (int[]){2, -1, 1}, 3);
+  const int64_t *shapes[] = {(int64_t[]){1, 2}, NULL, (int64_t[]){-1}};
+  TF_SetAttrShapeList(d, "_shapes", shapes, (int[]){2, -1, 1}, 3);
   TF_SetAttrTensorShapeProto(d, "_proto", BYTES(SHAPE_2_ANY), st);
   MUST();
   TF_SetAttrTensorShapeProtoList(d, "_protos", (const void *[]){SHAPE_2_ANY, "\x18\x01"}, (size_t[]){17, 2}, 2, st);

@@ -1,4 +1,4 @@
-/* The lists of ops and of kernels. */
+/* The version, and the lists of ops and of kernels. */
 #include "messages.h"
 
 static void show_attr_def(Field op, const char *name) {
@@ -44,6 +44,7 @@ static void show_kernels(const char *label, TF_Buffer *list, const char *op, TF_
 
 int main(void) {
   start();
+  printf("version: %s\n", TF_Version());
   ops();
   show_kernels("all", TF_GetAllRegisteredKernels(st), "Tanh", TF_FLOAT);
   show_kernels("double", TF_GetRegisteredKernelsForOp("Tanh", st), "Tanh", TF_DOUBLE);

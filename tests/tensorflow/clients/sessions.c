@@ -143,8 +143,9 @@ static void time_outs(void) {
 static void show_devices(TF_DeviceList *list) {
   int length = TF_DeviceListCount(list);
   for (int i = 0; i < length; i++) {
-    printf("%s is a %s with memory %d and incarnation %d\n", TF_DeviceListName(list, i, st), TF_DeviceListType(list, i, st),
-           TF_DeviceListMemoryBytes(list, i, st) > 0, TF_DeviceListIncarnation(list, i, st) != 0);
+    printf("%s is a %s with memory %d and incarnation %d\n", TF_DeviceListName(list, i, st),
+           TF_DeviceListType(list, i, st), TF_DeviceListMemoryBytes(list, i, st) > 0,
+           TF_DeviceListIncarnation(list, i, st) != 0);
   }
   printf("past the end: %d %d %d %d, ", !TF_DeviceListName(list, length, st), !TF_DeviceListType(list, -1, st),
          (int)TF_DeviceListMemoryBytes(list, length, st), (int)TF_DeviceListIncarnation(list, length, st));
@@ -178,7 +179,8 @@ static void devices(void) {
   place("on nonsense", "no device", BYTES(SOFT_PLACEMENT));
 }
 
-static void run_by_name(const char *label, TF_DeprecatedSession *s, const char *feed, const char *output, const char *effect) {
+static void run_by_name(const char *label, TF_DeprecatedSession *s, const char *feed, const char *output,
+                        const char *effect) {
   TF_Tensor *fed = FLOAT(4), *result = NULL;
   TF_Run(s, NULL, &feed, &fed, 1, &output, &result, 1, &effect, effect != NULL, NULL, st);
   show_tensor(label, result);
@@ -209,7 +211,9 @@ static void deprecated(TF_SessionOptions *options) {
   run_by_name("no such target", s, "x", "y", "nothing");
   TF_ExtendGraph(s, def->data, def->length, st);
   code("the same nodes again");
-  TF_ExtendGraph(s, BYTES("\x0a\x17\x0a\x01z\x12\x06Square\x1a\x01y\x2a\x07\x0a\x01T\x12\x02\x30\x01" "\x22\x03\x08\xaa\x13"), st);
+  /* z = Square(y) */
+  TF_ExtendGraph(s, BYTES("\x0a\x17\x0a\x01z\x12\x06Square\x1a\x01y\x2a\x07\x0a\x01T\x12\x02\x30\x01"
+                          "\x22\x03\x08\xaa\x13"), st);
   run_by_name("extended", s, "x", "z", NULL);
   TF_CloseDeprecatedSession(s, st);
   run_by_name("closed", s, "x", "y", NULL);

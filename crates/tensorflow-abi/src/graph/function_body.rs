@@ -54,7 +54,7 @@ fn name_controls(def: &mut FunctionDef, graph: &Graph, controls: &[NodeId], name
     Ok(())
 }
 
-/// TF_GraphToFunction with operations that each call runs, whether an output needs them or not. Their names may be null.
+/// TF_GraphToFunction with operations that each call runs even if no output needs them. Their names may be null.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn TF_GraphToFunctionWithControlOutputs(
     fn_body: Option<&TF_Graph>,

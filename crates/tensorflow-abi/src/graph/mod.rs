@@ -70,8 +70,8 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// The tensor, or a copy if anything else holds it. C may write to any tensor that it has, and must not reach a constant
-/// or a variable that way.
+/// The tensor, or a copy if anything else holds it. C may write to any tensor that it has, and must not reach a
+/// constant or a variable that way.
 fn unshared(mut tensor: Tensor) -> Result<Tensor> {
     // Strings are copied on their way to and from C.
     if [DType::STRING, DType::RESOURCE].contains(&tensor.dtype()) || tensor.as_mut_bytes().is_ok() {

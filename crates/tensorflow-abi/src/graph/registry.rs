@@ -1,4 +1,4 @@
-//! The lists of ops and of kernels.
+//! What the library has: its version, its ops and its kernels.
 
 use std::ffi::c_char;
 use std::sync::Arc;
@@ -21,6 +21,12 @@ pub(crate) fn op_list(schemas: &[Arc<OpSchema>]) -> Result<Vec<u8>> {
 fn kernel_list(kernels: impl IntoIterator<Item = KernelInfo>) -> Result<Option<Box<TF_Buffer>>> {
     let kernel = kernels.into_iter().map(|kernel| KernelDef::new(&kernel)).collect::<Result<_>>()?;
     Ok(Some(Box::new(TF_Buffer::new(KernelList { kernel }.encode_to_vec()))))
+}
+
+/// The version of TensorFlow whose API this is.
+#[unsafe(no_mangle)]
+pub extern "C" fn TF_Version() -> *const c_char {
+    c"2.22.0".as_ptr()
 }
 
 /// An OpList of all ops, for the caller to delete.
