@@ -54,8 +54,6 @@ fn crashes(host: &Host, count: usize) -> Result<f64> {
             .for_each(|_| assert_eq!(crash.call(&[]).map(drop).map_err(|error| error.code()), Err(Code::INTERNAL)));
         time = start.elapsed().as_nanos() as f64 / count as f64;
         healthy.call(&[])?;
-        // The thread of the last child that crashed may still be ending.
-        std::thread::sleep(std::time::Duration::from_millis(50));
         print_holdings()?;
     }
     Ok(time)
@@ -66,11 +64,12 @@ fn print_holdings() -> Result<()> {
         let text = std::fs::read_to_string(file).ok()?;
         text.lines().find_map(|line| line.strip_prefix(name))?.split_whitespace().next()?.parse::<usize>().ok()
     };
-    let memory = field("/proc/self/smaps_rollup".as_ref(), "Anonymous:").ok_or_else(|| unknown("without /proc"))? << 10;
     let [descriptors, threads] =
         ["fd", "task"].map(|name| std::fs::read_dir(format!("/proc/self/{name}")).map(Iterator::count));
     let parents = std::fs::read_dir("/proc")?.filter_map(|entry| field(&entry.ok()?.path().join("status"), "PPid:"));
     let children = parents.filter(|parent| *parent == std::process::id() as usize).count();
+    // Last, because counting takes memory too.
+    let memory = field("/proc/self/smaps_rollup".as_ref(), "Anonymous:").ok_or_else(|| unknown("without /proc"))? << 10;
     println!("{memory} {} {} {children}", descriptors?, threads?);
     Ok(())
 }

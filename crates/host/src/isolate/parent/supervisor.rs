@@ -3,7 +3,8 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError, mpsc};
-use std::thread;
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
 
 use arc_swap::ArcSwapOption;
 
@@ -26,6 +27,23 @@ struct Child {
     peer: Arc<Peer>,
     /// Its working directory, once it has been told one.
     directory: Mutex<Option<PathBuf>>,
+    keeper: Mutex<Option<Keeper>>,
+}
+
+/// The thread that has started a child. It lasts as long as the child, which the system kills when that thread ends.
+struct Keeper {
+    thread: JoinHandle<()>,
+    /// Gives the child, and disconnects when the thread is done.
+    news: mpsc::Receiver<Result<Arc<Peer>>>,
+}
+
+impl Keeper {
+    /// Lets the thread abort what its child had open. That runs the code of other plugins, so the wait has a limit.
+    fn join(self) {
+        if matches!(self.news.recv_timeout(Duration::from_secs(1)), Err(mpsc::RecvTimeoutError::Disconnected)) {
+            let _ = self.thread.join();
+        }
+    }
 }
 
 /// All that it takes to start a child.
@@ -72,11 +90,11 @@ impl<T> Slot<T> {
 impl Launch {
     fn start(&self) -> Result<(Child, Manifest)> {
         let _span = tracing::info_span!("start child", path = %self.file.real_path.display()).entered();
-        let peer = self.spawn()?;
+        let (peer, keeper) = self.spawn()?;
         match self.load(&peer) {
             Ok(manifest) => {
                 peer.set_name(&manifest.name);
-                Ok((Child { peer, directory: Mutex::new(None) }, manifest))
+                Ok((Child { peer, directory: Mutex::new(None), keeper: Mutex::new(Some(keeper)) }, manifest))
             }
             Err(error) => {
                 peer.dismiss();
@@ -85,18 +103,18 @@ impl Launch {
         }
     }
 
-    /// The system kills a child when the thread that started it ends, so each has a thread that lasts as long as it.
-    fn spawn(&self) -> Result<Arc<Peer>> {
+    fn spawn(&self) -> Result<(Arc<Peer>, Keeper)> {
         let (program, path) = (self.program.clone(), self.file.real_path.clone());
         let (timeout, logger) = (self.isolation.timeout(), self.logger.clone());
-        let (sender, receiver) = mpsc::channel();
-        thread::Builder::new().name("opdock-child".into()).spawn(move || {
+        let (sender, news) = mpsc::channel();
+        let thread = thread::Builder::new().name("opdock-child".into()).spawn(move || {
             let spawned = Process::spawn(&program, &path);
             let peer = spawned.map(|(process, control)| Peer::child(process, control, timeout, logger));
             let _ = sender.send(peer.clone());
             peer.iter().for_each(Peer::listen);
         })?;
-        receiver.recv().map_err(|_| Error::internal("the thread for the child has ended"))?
+        let peer = news.recv().map_err(|_| Error::internal("the thread for the child has ended"))??;
+        Ok((peer, Keeper { thread, news }))
     }
 
     fn load(&self, peer: &Arc<Peer>) -> Result<Manifest> {
@@ -132,7 +150,10 @@ impl Supervisor {
 
     fn child(&self) -> Result<Arc<Child>> {
         let restart = |old: Option<&Child>| {
-            old.inspect(|old| old.peer.warn_of_unseen_end());
+            if let Some(Child { peer, keeper, .. }) = old {
+                peer.warn_of_unseen_end();
+                keeper.lock().unwrap_or_else(PoisonError::into_inner).take().into_iter().for_each(Keeper::join);
+            }
             // A code such as `NOT_FOUND` would be taken for the answer to the call.
             let context = format!("cannot restart plugin '{}'", self.manifest.name);
             self.restart().map_err(|error| Error::new(Code::UNAVAILABLE, error.message()).context(context))
