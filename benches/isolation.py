@@ -25,6 +25,6 @@ def run(setting: Setting) -> None:
     before, after, [time] = ([float(word) for word in line.split()] for line in report.splitlines())
     kinds = [("memory", mebibytes), *((kind, "{:.0f}".format) for kind in ("descriptors", "threads", "processes"))]
     for (kind, unit), new, old in zip(kinds, after, before, strict=True):
-        work = f"The host's {kind} after {CRASHES:,} crashes"
-        compare(work, partial(float, new), "before", partial(float, old), 1.0, unit, rounds=1)
+        work = f"The host's {kind} after {2 * CRASHES:,} crashes"
+        compare(work, partial(float, new), f"after {CRASHES:,}", partial(float, old), 1.0, unit, rounds=1)
     print(f"\nA restart and a crash take {nanoseconds(time)}.")

@@ -43,23 +43,26 @@ fn large_call(host: &Host) -> Result<f64> {
     })
 }
 
-/// Prints this process's memory in bytes, descriptors, threads and children, after a few crashes and after `count`
-/// more. Gives the nanoseconds for a restart and a crash.
+/// Prints this process's memory in bytes, descriptors, threads and children, after `count` crashes, which fill the
+/// allocator's caches, and after as many more. Gives the nanoseconds for a restart and a crash.
 fn crashes(host: &Host, count: usize) -> Result<f64> {
     let (crash, healthy) = (host.prepare("Fail", &[], &[("how", "segfault".into())])?, host.prepare("Fail", &[], &[])?);
-    let mut time = 0.0;
-    for count in [20, count] {
+    let (mut time, mut held) = (0.0, [[0; 4]; 2]);
+    for (count, held) in [count, count].into_iter().zip(&mut held) {
         let start = std::time::Instant::now();
         (0..count)
             .for_each(|_| assert_eq!(crash.call(&[]).map(drop).map_err(|error| error.code()), Err(Code::INTERNAL)));
         time = start.elapsed().as_nanos() as f64 / count as f64;
         healthy.call(&[])?;
-        print_holdings()?;
+        *held = holdings()?;
+    }
+    for [memory, descriptors, threads, children] in held {
+        println!("{memory} {descriptors} {threads} {children}");
     }
     Ok(time)
 }
 
-fn print_holdings() -> Result<()> {
+fn holdings() -> Result<[usize; 4]> {
     let field = |file: &std::path::Path, name: &str| {
         let text = std::fs::read_to_string(file).ok()?;
         text.lines().find_map(|line| line.strip_prefix(name))?.split_whitespace().next()?.parse::<usize>().ok()
@@ -70,6 +73,5 @@ fn print_holdings() -> Result<()> {
     let children = parents.filter(|parent| *parent == std::process::id() as usize).count();
     // Last, because counting takes memory too.
     let memory = field("/proc/self/smaps_rollup".as_ref(), "Anonymous:").ok_or_else(|| unknown("without /proc"))? << 10;
-    println!("{memory} {} {} {children}", descriptors?, threads?);
-    Ok(())
+    Ok([memory, descriptors?, threads?, children])
 }

@@ -7,6 +7,7 @@ struct Embedding;
 struct Graphs;
 
 #[cfg(target_os = "linux")]
+#[allow(rustdoc::invalid_codeblock_attributes, reason = "the blocks that are files have titles")]
 #[doc = include_str!("../../docs/isolation.md")]
 struct Isolation;
 
