@@ -8,7 +8,7 @@ from graph import QUIET, tensorflow_client
 from harness import Setting, compare, heading, number
 
 CASES = {
-    "round-trip": "One op, until its answer",
+    "round-trip": "One op, and its result",
     "pipelined": "1,000 pipelined ops, and the last result",
     "upload": "64 MiB to a worker",
     "download": "64 MiB from a worker",
@@ -25,7 +25,7 @@ def run_in_sandbox(setting: Setting) -> None:
 
     from tests.python.cluster.workers import ADDRESSES, Worker
 
-    client, folder = tensorflow_client(setting, "tensorflow_remote.c")
+    client, folder = tensorflow_client(setting, "tensorflow_remote.cc")
     def_file = setting.scratch / "server_def.pb"
     server_def = ServerDef(job_name="localhost", protocol="grpc")
     server_def.cluster.job.add(name="localhost", tasks={0: "127.0.0.1:2224"})

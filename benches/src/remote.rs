@@ -26,7 +26,7 @@ pub(crate) fn measure(case: &str, addresses: &[&str]) -> Result<f64> {
     // The peer's handles remember their copies, so both sides start each transfer from a new one.
     let fresh = || task.op("Identity", &[&remote], &[]);
     match case {
-        "round-trip" => median_ns(1, || task.op("Neg", &[&remote], &[])?.shape().map(drop)),
+        "round-trip" => median_ns(1, || fetch(task.op("Square", &[&remote], &[])?)),
         "pipelined" => {
             let queued = task.with_executor(Executor::asynchronous(0));
             median_ns(1, || fetch((0..PIPELINED).try_fold(remote.clone(), |last, _| queued.op("Neg", &[&last], &[]))?))

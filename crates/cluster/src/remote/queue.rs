@@ -73,12 +73,10 @@ impl Job {
 
     /// Says what failed, and where, in the worker's own error.
     pub(super) fn blame(&self, error: Error, task: impl std::fmt::Display) -> Error {
-        match &self.item {
-            Item::Operation(Operation { name, device, .. }) => {
-                lacking_op(&error, &task).unwrap_or(error).context(format_args!("{name} on {device}"))
-            }
-            _ => lacking_op(&error, &task).unwrap_or_else(|| error.context(task)),
-        }
+        lacking_op(&error, &task).unwrap_or_else(|| match &self.item {
+            Item::Operation(Operation { name, device, .. }) => error.context(format_args!("{name} on {device}")),
+            _ => error.context(task),
+        })
     }
 }
 

@@ -1,6 +1,7 @@
 /* Uses two workers through TensorFlow's eager C API, and prints the nanoseconds that one case takes:
  * tensorflow_remote CASE SERVER_DEF
- * The cases are those of opdock-bench. This client is a server too, which listens on every interface. */
+ * The cases are those of opdock-bench. This client is a server too, which listens on every interface.
+ * It is C++ only because the experimental header is. */
 #include <stdio.h>
 #include <string.h>
 #include <tensorflow/c/c_api.h>
@@ -37,7 +38,7 @@ static TFE_TensorHandle *run(const char *name, TFE_TensorHandle *input) {
   return output;
 }
 
-/* The shape comes with the worker's answer. */
+/* The shape of a copy comes with the worker's answer. */
 static TFE_TensorHandle *awaited(TFE_TensorHandle *handle) {
   check();
   TFE_TensorHandleNumDims(handle, status);
@@ -61,7 +62,8 @@ static void fetch_and_delete(TFE_TensorHandle *handle) {
   TFE_DeleteTensorHandle(handle);
 }
 
-static void round_trip(void) { TFE_DeleteTensorHandle(awaited(run("Neg", remote))); }
+/* TFE_Execute does not wait for a worker, even in a synchronous context, so only the result shows that the op ran. */
+static void round_trip(void) { fetch_and_delete(run("Square", remote)); }
 
 static void pipelined(void) {
   TFE_TensorHandle *last = run("Neg", remote);
@@ -111,7 +113,7 @@ int main(int argc, char **argv) {
   TFE_ContextSetServerDef(context, 600, server_def, size, status);
   check();
   local = TF_AllocateTensor(TF_FLOAT, &length, 1, length * sizeof(float));
-  float *elements = TF_TensorData(local);
+  float *elements = (float *)TF_TensorData(local);
   for (int64_t i = 0; i < length; i++) elements[i] = 1;
   remote = uploaded();
 
