@@ -13,7 +13,7 @@ fn attrs(size: i64, merge: &str, last: &str) -> Vec<(&'static str, AttrValue)> {
     [&keys[..], &[("merge_op", merge.into()), ("final_op", last.into())]].concat()
 }
 
-fn sum(cx: &dyn Context, x: &Value, size: i64) -> Result<Value> {
+pub(crate) fn sum(cx: &dyn Context, x: &Value, size: i64) -> Result<Value> {
     cx.op("CollectiveReduce", &[x], &attrs(size, "Add", "Id"))
 }
 

@@ -7,6 +7,7 @@ mod logging_device;
 mod names;
 mod packed;
 mod parallel;
+mod physical;
 mod placement;
 
 use std::fmt::Debug;
