@@ -65,8 +65,8 @@ impl Tracer {
         Ok(Value::traced(output, self.graph.spec(output)?))
     }
 
-    /// A value as a tensor of the graph. One that is not traced is added as a constant, or as a placeholder if it has to
-    /// stay on a custom device.
+    /// A value as a tensor of the graph. One that is not traced is added as a constant, or as a placeholder if it has
+    /// to stay on a custom device.
     pub fn output(&self, value: &Value) -> Result<Output> {
         if let Some(output) = value.output() {
             let stranger = "a value from another trace has to be passed as an argument";

@@ -10,8 +10,8 @@ use crate::device::Packed;
 use crate::eager::Promise;
 use crate::{DeviceHandle, LogicalDevice, Output};
 
-/// A tensor on any device, a tensor that an asynchronous context is still to compute, or a tensor in a graph that is being
-/// traced.
+/// A tensor on any device, a tensor that an asynchronous context is still to compute, or a tensor in a graph that is
+/// being traced.
 ///
 /// It is cheap to clone, and to a [`Tape`](crate::Tape) a clone is the same value.
 #[derive(Clone)]

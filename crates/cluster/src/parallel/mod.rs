@@ -57,7 +57,8 @@ impl ParallelDevice {
         &self.fanout().components
     }
 
-    /// A value on it, out of one for each component. They have one type and any shapes, and are copied to their devices.
+    /// A value on it, out of one for each component. They have one type and any shapes, and are copied to their
+    /// devices.
     pub fn pack(&self, eager: &Eager, components: &[&Value]) -> Result<Value> {
         self.fanout().pack(eager, components, &self.0)
     }

@@ -59,8 +59,8 @@ pub struct Member {
 impl Eager {
     /// Contexts like this one, each to be run on a thread of its own, whose `CollectiveReduce` ops meet each other.
     ///
-    /// They are synchronous, and the ops that this context has queued run first. If it is a member's context itself, the
-    /// new members take its place in that team until they have all run.
+    /// They are synchronous, and the ops that this context has queued run first. If it is a member's context itself,
+    /// the new members take its place in that team until they have all run.
     pub fn team(&self, size: usize) -> Result<Vec<Member>> {
         ensure!(size > 0, "a team needs a member");
         let (eager, calls) = (self.synchronous()?, self.call_context());

@@ -38,10 +38,11 @@ impl Eager {
         copy.map_err(|error| error.context(format_args!("copying from {source} to {target}")))
     }
 
-    /// Makes one value out of several of one type and shape, each on a physical device of its own. It lies on a composite
-    /// device, and an op that is given it takes the component on the op's device.
+    /// Makes one value out of several of one type and shape, each on a physical device of its own. It lies on a
+    /// composite device, and an op that is given it takes the component on the op's device.
     ///
-    /// If the context is [`on`](Self::on) a device that wraps others, or a component is, that device packs them its way.
+    /// If the context is [`on`](Self::on) a device that wraps others, or a component is, that device packs them its
+    /// way.
     pub fn pack(&self, components: &[&Value]) -> Result<Value> {
         components.iter().try_for_each(|component| component.check_not_traced())?;
         let requested = self.request.as_ref().map(|request| self.devices.matching(request)).transpose()?;

@@ -108,8 +108,15 @@ impl Eager {
             function.check_inputs(inputs.iter().map(|input| (input.dtype(), shape(input))))?;
             return self.enqueue(Callee::Function(function.clone()), inputs);
         }
-        let inputs = inputs.iter().map(|input| input.tensor().cloned()).collect::<Result<SmallVec<[_; 4]>>>()?;
-        Ok(function.call(&self.calls, inputs)?.into_iter().map(Value::from).collect())
+        let mut tensors = SmallVec::<[_; 4]>::new();
+        for input in inputs {
+            tensors.push(input.tensor()?);
+        }
+        Ok(function
+            .call(&self.calls, tensors.iter().map(|&tensor| tensor.clone()))?
+            .into_iter()
+            .map(Value::from)
+            .collect())
     }
 
     fn enqueue(&self, callee: Callee, inputs: &[&Value]) -> Result<Vec<Value>> {

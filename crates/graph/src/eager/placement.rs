@@ -13,11 +13,11 @@ use crate::device::{Backend, Packed, satisfies};
 use crate::{Context, Function, LogicalDevice, Operation, Value};
 
 impl Eager {
-    /// This context, with its ops requested on a device. A partial name takes the rest from the request that the context
-    /// has, if there is such a device. An empty name ends that request.
+    /// This context, with its ops requested on a device. A partial name takes the rest from the request that the
+    /// context has, if there is such a device. An empty name ends that request.
     ///
-    /// An op on a variable runs on the variable's device. Any other runs on the requested device, or else on that of its
-    /// inputs, or else on the default one.
+    /// An op on a variable runs on the variable's device. Any other runs on the requested device, or else on that of
+    /// its inputs, or else on the default one.
     pub fn on(&self, device: &str) -> Result<Eager> {
         self.on_name(&device.parse()?)
     }
