@@ -5,6 +5,7 @@ mod building;
 mod eager;
 mod exchange;
 mod functions;
+mod fuzz_cases;
 mod gradients;
 mod rule_cases;
 mod rules;
