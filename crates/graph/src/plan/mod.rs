@@ -8,7 +8,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use opdock_host::{Cancellation, Code, Context, Error, Host, PreparedOp, Result, Shape, Tensor, TensorSpec};
+use opdock_host::{Cancellation, Code, Context, Error, Host, Outputs, PreparedOp, Result, Shape, Tensor, TensorSpec};
 use smallvec::SmallVec;
 
 pub(crate) use self::compile::{Request, StatefulKernels};
@@ -72,6 +72,8 @@ enum Operand {
 /// The tensors of a run. Each is there from the step that gives it to the last that uses it.
 type Values = SmallVec<[Option<Tensor>; 8]>;
 
+/// Up to this many elements, a new output costs less than taking over an input.
+const SMALL: usize = 16;
 const IN_ORDER: &str = "a step runs after those that give its inputs";
 
 impl Plan {
@@ -128,11 +130,53 @@ impl Plan {
     #[inline(always)]
     fn run_in_order(&self, context: &Context, values: &mut [Option<Tensor>], mut after: impl FnMut()) -> Result<()> {
         for step in &self.steps {
-            let inputs = self.operands[step.operands.clone()].iter().map(|operand| self.operand(*operand, values));
-            let results = step.run(context, inputs)?;
-            self.keep(step, results, values);
+            let operands = &self.operands[step.operands.clone()];
+            let is_done = match (&step.action, operands) {
+                _ if step.results.len() != 1 => false,
+                (Action::Kernel(op), &[x]) => self.run_small(step, op, [x], context, values)?,
+                (Action::Kernel(op), &[x, y]) => self.run_small(step, op, [x, y], context, values)?,
+                _ => false,
+            };
+            if !is_done {
+                self.run_owned(step, context, values)?;
+            }
             after();
         }
+        Ok(())
+    }
+
+    /// Runs a kernel with one output on borrowed inputs, unless one of them is worth writing over. Says whether it did.
+    #[inline(always)]
+    fn run_small<const N: usize>(
+        &self,
+        step: &Step,
+        op: &PreparedOp,
+        operands: [Operand; N],
+        context: &Context,
+        values: &mut [Option<Tensor>],
+    ) -> Result<bool> {
+        let inputs = operands.map(|operand| match operand {
+            Operand::Constant(index) => self.constants[index as usize].view(),
+            Operand::Value(value) | Operand::LastUse(value) => values[value as usize].as_deref().expect(IN_ORDER),
+        });
+        if (0..N).any(|index| matches!(operands[index], Operand::LastUse(_)) && inputs[index].len() > SMALL) {
+            return Ok(false);
+        }
+        let result = op.call_in(context, &inputs).and_then(Outputs::one).map_err(|error| step.node.blame(error))?;
+        for operand in operands {
+            if let Operand::LastUse(value) = operand {
+                values[value as usize] = None;
+            }
+        }
+        self.keep_one(step.results.start, result, values);
+        Ok(true)
+    }
+
+    #[inline(never)]
+    fn run_owned(&self, step: &Step, context: &Context, values: &mut [Option<Tensor>]) -> Result<()> {
+        let inputs = self.operands[step.operands.clone()].iter().map(|operand| self.operand(*operand, values));
+        let results = step.run(context, inputs)?;
+        self.keep(step, results, values);
         Ok(())
     }
 
@@ -153,13 +197,20 @@ impl Plan {
         }
     }
 
-    /// Stores those results of a step that have a use.
-    #[inline(always)]
     fn keep(&self, step: &Step, results: Results, values: &mut [Option<Tensor>]) {
-        let mut keep = |value: usize, result| values[value] = Some(result).filter(|_| self.uses[value] > 0);
         match results {
-            Results::One(result) => keep(step.results.start, result),
-            Results::Many(results) => step.results.clone().zip(results).for_each(|(value, result)| keep(value, result)),
+            Results::One(result) => self.keep_one(step.results.start, result, values),
+            Results::Many(results) => {
+                step.results.clone().zip(results).for_each(|(value, result)| self.keep_one(value, result, values));
+            }
+        }
+    }
+
+    /// Stores a result if it has a use.
+    #[inline(always)]
+    fn keep_one(&self, value: usize, result: Tensor, values: &mut [Option<Tensor>]) {
+        if self.uses[value] > 0 {
+            values[value] = Some(result);
         }
     }
 }
@@ -174,7 +225,7 @@ impl Step {
     fn run(&self, context: &Context, inputs: impl Iterator<Item = Tensor>) -> Result<Results> {
         let results = match &self.action {
             Action::Kernel(op) if self.results.len() == 1 => {
-                op.call_owned_in(context, inputs).and_then(|outputs| outputs.one()).map(Results::One)
+                op.call_owned_in(context, inputs).and_then(Outputs::one).map(Results::One)
             }
             _ => self.run_any(context, inputs.collect()).map(Results::Many),
         };
