@@ -8,6 +8,8 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
+from opdock.tensorflow import load as load_into_tensorflow
+
 models = runpy.run_path(str(Path(__file__).parents[2] / "benches" / "transformer_block.py"))
 dense, freeze, transformer_block = (models[name] for name in ["dense", "freeze", "transformer_block"])
 
@@ -51,6 +53,18 @@ def test_a_frozen_transformer_block_agrees_for_any_batch_and_length(run):
     graph = freeze(block, [None, None, 64])
     for x in [normal(3, 17, 64), normal(1, 1, 64)]:
         np.testing.assert_allclose(run(graph, x), block(x), rtol=0, atol=1e-5)
+
+
+def test_a_frozen_graph_with_plugin_ops_from_the_bridge_agrees(run, example_kernels):
+    ops, layer = load_into_tensorflow(example_kernels), dense(np.random.default_rng(0), 6, 8)
+    weight = tf.Variable(normal(8))
+
+    def model(x):
+        return ops.affine(ops.rms_norm(layer(x), weight, epsilon=0.25), scale=2.0)
+
+    graph, x = freeze(model, [None, 6]), normal(5, 6)
+    np.testing.assert_allclose(run(graph, x, "--plugin", example_kernels), model(x), rtol=0, atol=1e-5)
+    assert "2 ops are missing: Affine (node 'Affine'), RmsNorm (node 'RmsNorm')" in run(graph, x, check=False)
 
 
 def test_nested_functions_agree_with_their_lists_and_assertions(run):
