@@ -4,6 +4,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+import c_library
 import cloud
 import dispatch
 import eager
@@ -27,6 +28,7 @@ SUITES = {
     "model": model.run,
     "graph": graph.run,
     "parallel": parallel.run,
+    "c-library": c_library.run,
     "files": files.run,
     "isolation": isolation.run,
     "cloud": cloud.run,

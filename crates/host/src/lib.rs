@@ -52,6 +52,9 @@ pub use crate::dispatch::{Allocator, Caller, Cancellation, Context, Outputs, Pre
 pub use crate::files::Transfer;
 pub use crate::host::{Host, HostBuilder};
 pub use crate::isolate::{Isolation, serve_isolated};
+#[doc(hidden)]
+#[cfg(target_os = "linux")]
+pub use crate::load::tensorflow;
 pub use crate::registry::{KernelInfo, LoadFailure, PluginInfo};
 pub use crate::schema::{AttrValue, OpSchema};
 pub use crate::tensor::{Lent, Tensor, dlpack};

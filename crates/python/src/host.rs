@@ -52,8 +52,17 @@ pub(crate) fn configure(threads: Option<usize>, options: SchemeOptions) -> bool 
     HOST.get().is_none() && HOST.set(start(builder)).is_ok()
 }
 
+#[cfg(target_os = "linux")]
+fn can_import_tensorflow(py: Python<'_>) -> PyResult<bool> {
+    Ok(!py.import("importlib.util")?.call_method1("find_spec", ("tensorflow",))?.is_none())
+}
+
 /// With a time-out, in seconds and 0 for none, the plugin is isolated.
 pub(crate) fn load_into(host: &Host, path: PathBuf, timeout: Option<f64>) -> Result<Arc<PluginInfo>> {
+    #[cfg(target_os = "linux")]
+    if Python::attach(can_import_tensorflow).unwrap_or(true) {
+        opdock_host::tensorflow::expect_real_library();
+    }
     let isolation = timeout.map(|seconds| Isolation::new().with_timeout_seconds(seconds)).transpose()?;
     let loader = isolation.map_or_else(|| host.clone(), |isolation| host.isolating(isolation));
     // SAFETY: whoever names a plugin asks for its code to run.

@@ -15,15 +15,17 @@
 #![allow(clippy::missing_safety_doc)]
 
 mod arguments;
+mod attr_kinds;
 mod buffer;
 mod data_type;
+mod eager;
+mod env;
+mod graph;
 mod guard;
 mod logging;
+mod plugin;
 mod process;
 mod status;
+mod sync;
 mod tensor;
 mod tstring;
-
-mod eager;
-
-mod graph;

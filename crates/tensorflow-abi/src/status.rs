@@ -114,7 +114,7 @@ pub unsafe extern "C" fn TF_SetStatusFromIOError(status: Option<&mut TF_Status>,
 }
 
 /// The code that TensorFlow gives each `errno`.
-const ERRNOS: [(Code, &[c_int]); 12] = {
+const ERRNOS: [(Code, &[c_int]); 14] = {
     use libc::*;
     [
         (Code::CANCELLED, &[ECANCELED]),
@@ -135,6 +135,8 @@ const ERRNOS: [(Code, &[c_int]); 12] = {
                 ESHUTDOWN, ETXTBSY,
             ],
         ),
+        (Code::ABORTED, &[EDEADLK, ESTALE]),
+        (Code::UNAVAILABLE, &[ENONET]),
         (Code::OUT_OF_RANGE, &[EFBIG, EOVERFLOW, ERANGE]),
         (Code::UNIMPLEMENTED, &[ENOSYS, ENOTSUP, EAFNOSUPPORT, EPFNOSUPPORT, EPROTONOSUPPORT, ESOCKTNOSUPPORT, EXDEV]),
         (

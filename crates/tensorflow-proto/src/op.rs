@@ -106,6 +106,9 @@ pub struct KernelDef {
     /// The inputs and outputs that lie in host memory.
     #[prost(string, repeated, tag = "4")]
     pub host_memory_arg: Vec<String>,
+    /// What a node has to ask for to get this kernel, unless it is empty.
+    #[prost(string, tag = "5")]
+    pub label: String,
     /// The highest wins.
     #[prost(int32, tag = "6")]
     pub priority: i32,
@@ -164,6 +167,7 @@ impl KernelDef {
             device_type: kernel.device.to_string(),
             constraint: constraints.collect::<Result<_>>()?,
             host_memory_arg: kernel.host_memory.clone(),
+            label: String::new(),
             priority: kernel.priority,
         })
     }

@@ -42,7 +42,7 @@ pub(crate) fn build() -> Result<Dist> {
     let dist = lay_out(&release, "dist")?;
     let mut pack = Venv::install("wheel", "crates/python/requirements.txt")?.python();
     pack.arg("crates/xtask/src/pack_wheel.py").arg(release.join(library_name(PYTHON_MODULE)));
-    run(pack.arg(dist.folder.join("wheels"))).map(|()| dist)
+    run(pack.arg(dist.folder.join(c_library::FILE)).arg(dist.folder.join("wheels"))).map(|()| dist)
 }
 
 /// Lays out a debug build, and puts the native module beside the package's sources in place of a wheel.
@@ -52,6 +52,7 @@ pub(crate) fn develop() -> Result<()> {
     let dist = lay_out(&debug, "develop")?;
     let sources = paths::root().join("crates/python");
     install(&debug.join(library_name(PYTHON_MODULE)), &sources.join("opdock/_native.abi3.so"))?;
+    install(&dist.folder.join(c_library::FILE), &sources.join("opdock").join(c_library::FILE))?;
     println!("\nFor pytest:\n\nexport PYTHONPATH={} OPDOCK_DIST={}", sources.display(), dist.folder.display());
     Ok(())
 }

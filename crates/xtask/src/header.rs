@@ -26,8 +26,9 @@ __attribute__((visibility("default")))
 const OpdockPluginDef *opdock_plugin_v1(void);
 "#;
 
-/// Rewrites the header.
+/// Rewrites the header, and what is generated for the C library.
 pub(crate) fn write() -> Result<()> {
+    crate::c_library::write()?;
     fs::write(in_repository(HEADER), generate()?).with_context(|| format!("cannot write {HEADER}"))
 }
 
@@ -94,7 +95,7 @@ mod tests {
 
     #[test]
     fn each_header_compiles_alone_as_strict_c99_and_cpp17() {
-        for header in ["opdock.h", "opdock_plugin.h"] {
+        for header in ["opdock.h", "opdock_plugin.h", "opdock_tensorflow.h"] {
             for (compiler, language, standard) in [("cc", "c", "-std=c99"), ("c++", "c++", "-std=c++17")] {
                 let output = Command::new(compiler)
                     .args([standard, "-Wall", "-Wextra", "-pedantic", "-Werror", "-fsyntax-only", "-include"])

@@ -25,7 +25,7 @@ const TASKS: &[(&str, Task, &str)] = &[
     ("demo", demo::run, "build the examples and show them at work"),
     ("develop", dist::develop, "lay out a debug build in target/develop, for work on the Python package"),
     ("dist", || dist::build().map(drop), "lay out a release build in target/dist"),
-    ("header", header::write, "regenerate include/opdock.h"),
+    ("header", header::write, "regenerate include/opdock.h, and the header and the list of functions of the C library"),
     ("lint", checks::lint, "check the format, lints and types of the Rust and the Python"),
     ("test", checks::test, "run every test, installing what they need under target; --torch adds PyTorch"),
 ];

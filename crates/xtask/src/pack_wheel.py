@@ -1,4 +1,4 @@
-"""Makes the wheel from a native module that has been built already: pack_wheel.py LIBRARY FOLDER.
+"""Makes the wheel from a native module that has been built already: pack_wheel.py MODULE C_LIBRARY FOLDER.
 
 maturin writes the metadata. It is not asked to build, because it selects one package, which gives the dependencies
 other features than the whole workspace does, and so would compile the standard kernels a second time.
@@ -35,10 +35,11 @@ def record(files: dict[str, bytes], own_name: str) -> bytes:
 
 
 def main() -> None:
-    library, folder = map(Path, sys.argv[1:])
+    module, c_library, folder = map(Path, sys.argv[1:])
     sources = (file for file in sorted(SOURCES.glob("opdock/**/*")) if file.suffix in (".py", ".pyi", ".typed"))
     files = {file.relative_to(SOURCES).as_posix(): file.read_bytes() for file in sources}
-    files |= {"opdock/_native.abi3.so": library.read_bytes(), **metadata()}
+    files |= {"opdock/_native.abi3.so": module.read_bytes(), f"opdock/lib/{c_library.name}": c_library.read_bytes()}
+    files |= metadata()
     info = next(name.removesuffix("/WHEEL") for name in files if name.endswith(".dist-info/WHEEL"))
     tag = files[f"{info}/WHEEL"].decode().split("Tag: ")[1].split()[0]
     files[f"{info}/RECORD"] = record(files, f"{info}/RECORD")

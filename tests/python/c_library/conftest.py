@@ -88,6 +88,11 @@ class Workshop:
         succeed([*language, "-g", "-Wall", "-Werror", "-pthread", *includes, source, "-o", output, *flags])
         return output
 
+    def plugin(self, name, *flags):
+        """Builds a file in tests/tensorflow as a shared library."""
+        output = self.folder / f"lib{Path(name).stem}.so"
+        return output if output.exists() else self.compile(SOURCES / name, output, "-shared", "-fPIC", *flags)
+
     def program(self, name, *flags, only_opdock=False):
         """Builds a file in tests/tensorflow. With `only_opdock` it may call what TensorFlow does not have."""
         source = SOURCES / name

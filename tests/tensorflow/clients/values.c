@@ -87,7 +87,9 @@ static void tensors(void) {
   printf("allocate too few: null %d\n", !TF_AllocateTensor(TF_FLOAT, dims, 2, 20));
   t = TF_AllocateTensor(TF_FLOAT, dims, 2, 40);
   memset(TF_TensorData(t), 0, 40);
-  printf("spare room: %zu bytes\n", TF_TensorByteSize(t)); show_tensor("spare room", t);
+  printf("quirk: spare room: %zu bytes\n", TF_TensorByteSize(t));
+  EXPECT(!on_opdock() || TF_TensorByteSize(t) == 24);
+  show_tensor("spare room", t);
   show_tensor("empty", TF_NewTensor(TF_INT64, none, 2, NULL, 0, count_free, &frees));
   t = TF_AllocateTensor(TF_QINT16, dims, 2, 12);
   printf("quantised: type %d, %zu bytes, %lld elements\n", TF_TensorType(t), TF_TensorByteSize(t), (long long)TF_TensorElementCount(t));

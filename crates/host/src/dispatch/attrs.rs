@@ -1,12 +1,14 @@
-//! Attribute values in the form that the ABI gives them to a plugin.
+//! Attribute values in the form that the ABI gives them to a plugin, and back.
+
+#![allow(unsafe_code)]
 
 use std::any::Any;
 use std::ffi::{c_char, c_void};
 
 use opdock_plugin_api::abi::{self, AttrKind};
-use opdock_plugin_api::boundary::c_string;
+use opdock_plugin_api::boundary::{array, c_string};
 
-use crate::{AttrValue, OpSchema, Result};
+use crate::{AttrValue, DType, Error, OpSchema, Result, Shape, Tensor, TensorView};
 
 /// Keeps what pointers of the ABI lead to.
 #[derive(Default)]
@@ -23,7 +25,7 @@ impl Arena {
         Ok(self.array(c_string(name)?.into_bytes_with_nul()).cast())
     }
 
-    pub(super) fn shape(&mut self, shape: &crate::Shape) -> abi::Shape {
+    pub(super) fn shape(&mut self, shape: &Shape) -> abi::Shape {
         let (raw, dims) = shape.to_abi();
         self.array(dims);
         raw
@@ -63,5 +65,48 @@ impl Arena {
             TENSOR: Tensor(tensor) => tensor.as_raw(),
             FUNCTION: Function(name) => abi::Bytes::from(name.as_bytes()),
         }
+    }
+}
+
+impl AttrValue {
+    /// Copies an attribute that a host lends.
+    ///
+    /// # Safety
+    /// The attribute, and all that it leads to, is valid.
+    #[doc(hidden)]
+    pub unsafe fn from_abi(attr: &abi::Attr) -> Result<AttrValue> {
+        // SAFETY: the same contract, and an attribute that is no list has one value.
+        unsafe {
+            match attr.is_list {
+                0 => item(attr, 0),
+                _ => (0..attr.count).map(|index| item(attr, index)).collect::<Result<_>>().map(AttrValue::List),
+            }
+        }
+    }
+}
+
+unsafe fn item(attr: &abi::Attr, index: usize) -> Result<AttrValue> {
+    macro_rules! value {
+        ($type:ty) => {
+            attr.values.cast::<$type>().add(index).read()
+        };
+    }
+    // SAFETY: the attribute has a value at this index, of the type that its kind names.
+    unsafe {
+        let bytes = || {
+            let bytes = value!(abi::Bytes);
+            array(bytes.data, bytes.len)
+        };
+        Ok(match attr.kind {
+            AttrKind::INT => value!(i64).into(),
+            AttrKind::FLOAT => value!(f64).into(),
+            AttrKind::BOOL => (value!(u8) != 0).into(),
+            AttrKind::STRING => AttrValue::String(bytes().into()),
+            AttrKind::TYPE => value!(DType).into(),
+            AttrKind::SHAPE => Shape::from_abi(value!(abi::Shape))?.into(),
+            AttrKind::TENSOR => Tensor::sharing(TensorView::from_raw(value!(*const abi::Tensor)))?.snapshot()?.into(),
+            AttrKind::FUNCTION => AttrValue::Function(String::from_utf8_lossy(bytes()).into()),
+            kind => return Err(Error::unimplemented(format!("an attr of kind {} is not supported", kind.0))),
+        })
     }
 }

@@ -38,25 +38,31 @@ pub(crate) struct LibraryFile {
 /// with the old code.
 static OPENED: Mutex<Vec<LibraryFile>> = Mutex::new(Vec::new());
 
+/// Which API a library is written for.
+#[derive(PartialEq)]
+pub(super) enum Api {
+    Opdock,
+    #[cfg(target_os = "linux")]
+    TensorFlow,
+}
+
 /// # Safety
 /// The library's constructors and its entry point are sound.
 pub(super) unsafe fn open(file: &LibraryFile) -> Result<abi::PluginDef> {
-    let is_known = {
-        let opened = OPENED.lock().unwrap_or_else(PoisonError::into_inner);
-        let mut earlier = opened.iter().filter(|other| file.is_version_of(other));
-        earlier.clone().try_for_each(|other| file.check_same_as(other))?;
-        earlier.any(|other| other.real_path == file.real_path)
-    };
-    if !is_known {
-        inspect(&File::open(&file.real_path)?, file.stamp.0)?;
+    // SAFETY: the same contract.
+    unsafe { descriptor(&ManuallyDrop::new(open_for_good(file)?)) }
+}
+
+/// # Safety
+/// The library's constructors are sound. The result is never closed, because its threads and destructors may still run.
+pub(super) unsafe fn open_for_good(file: &LibraryFile) -> Result<Library> {
+    // SAFETY: the same contract.
+    let library = unsafe { open_now(&file.real_path) }.map_err(explain)?;
+    let mut opened = OPENED.lock().unwrap_or_else(PoisonError::into_inner);
+    if opened.iter().all(|other| other.real_path != file.real_path) {
+        opened.push(file.clone());
     }
-    // SAFETY: the caller trusts the library. It is never closed, because its threads and destructors may still run.
-    let library = ManuallyDrop::new(unsafe { open_now(&file.real_path) }.map_err(explain)?);
-    if !is_known {
-        OPENED.lock().unwrap_or_else(PoisonError::into_inner).push(file.clone());
-    }
-    // SAFETY: the caller trusts the library.
-    unsafe { descriptor(&library) }
+    Ok(library)
 }
 
 impl LibraryFile {
@@ -79,6 +85,13 @@ impl LibraryFile {
         Ok(LibraryFile { real_path, id, stamp: (metadata.len(), metadata.modified().ok()) })
     }
 
+    /// Checks, without running it, that the file is a plugin which this process can open.
+    pub(super) fn api(&self) -> Result<Api> {
+        let opened = OPENED.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        opened.iter().filter(|other| self.is_version_of(other)).try_for_each(|other| self.check_same_as(other))?;
+        inspect(&File::open(&self.real_path)?, self.stamp.0)
+    }
+
     /// Whether both are the same file or have the same path.
     pub(crate) fn is_version_of(&self, other: &LibraryFile) -> bool {
         self.real_path == other.real_path || self.id == other.id
@@ -97,7 +110,7 @@ impl LibraryFile {
 /// Reads the file without running it. The system's loader crashes on a truncated library, says little about a foreign
 /// one, and runs the constructors of one that is no plugin.
 #[cfg(all(unix, not(target_vendor = "apple")))]
-fn inspect(file: &File, size: u64) -> Result<()> {
+fn inspect(file: &File, size: u64) -> Result<Api> {
     use object::{Architecture, FileKind, Object, ObjectKind, ObjectSegment, ObjectSymbol};
 
     let not_a_library =
@@ -127,14 +140,21 @@ fn inspect(file: &File, size: u64) -> Result<()> {
     // A library without section headers shows no symbols here, and is left to the loader.
     let mut symbols = elf.dynamic_symbols().peekable();
     if symbols.peek().is_some() && !symbols.any(|symbol| !symbol.is_undefined() && symbol.name() == Ok(ENTRY_POINT)) {
+        #[cfg(target_os = "linux")]
+        {
+            let symbols = elf.dynamic_symbols().filter(|symbol| !symbol.is_weak());
+            if super::tensorflow::recognize(symbols.filter_map(|s| Some((s.name().ok()?, s.is_undefined()))))? {
+                return Ok(Api::TensorFlow);
+            }
+        }
         return Err(no_entry_point());
     }
-    Ok(())
+    Ok(Api::Opdock)
 }
 
 #[cfg(not(all(unix, not(target_vendor = "apple"))))]
-fn inspect(_: &File, _: u64) -> Result<()> {
-    Ok(())
+fn inspect(_: &File, _: u64) -> Result<Api> {
+    Ok(Api::Opdock)
 }
 
 fn no_entry_point() -> Error {
@@ -154,7 +174,7 @@ unsafe fn open_now(path: &Path) -> Result<Library, libloading::Error> {
 }
 
 /// Adds a remedy to what the system's loader says.
-fn explain(error: libloading::Error) -> Error {
+pub(super) fn explain(error: libloading::Error) -> Error {
     let report = error.source().map_or_else(|| error.to_string(), ToString::to_string);
     Error::failed_precondition(if let Some((_, symbol)) = report.split_once("undefined symbol: ") {
         format!("it needs the symbol {symbol}, which none of its libraries defines; link it to the library that does")

@@ -7,6 +7,8 @@ mod layout;
 mod library;
 mod registrar;
 mod services;
+#[cfg(target_os = "linux")]
+pub mod tensorflow;
 
 use std::env::consts::DLL_EXTENSION;
 use std::ffi::c_void;
@@ -33,7 +35,8 @@ const SCAN_DEPTH: usize = 8;
 impl Host {
     /// Loads the plugin in a shared library. If that fails, nothing is registered.
     ///
-    /// Loading the same file again, by any path, does nothing. A library is never unloaded.
+    /// Loading the same file again, by any path, does nothing. A library is never unloaded. It may also be one that was
+    /// written for TensorFlow's C API.
     ///
     /// # Safety
     /// This runs the library's code, which has to keep the ABI's promises. One in safe Rust on the SDK does.
@@ -116,6 +119,20 @@ impl Host {
     ///
     /// It counts as built in: a loaded plugin's ops, kernels and schemes take the place of its own.
     pub fn link(&self, name: &str, register: impl FnOnce(&mut Plugin) -> Result<()>) -> Result<Arc<PluginInfo>> {
+        // SAFETY: the SDK keeps the ABI's promises.
+        unsafe { self.link_with(name, |plugin, _| register(plugin)) }
+    }
+
+    /// [`link`](Self::link) for a plugin that also adds definitions to the registrar itself.
+    ///
+    /// # Safety
+    /// Those definitions keep the ABI's promises.
+    #[doc(hidden)]
+    pub unsafe fn link_with(
+        &self,
+        name: &str,
+        register: impl FnOnce(&mut Plugin, *mut abi::Registrar) -> Result<()>,
+    ) -> Result<Arc<PluginInfo>> {
         let _span = tracing::info_span!("link", plugin = name).entered();
         let candidate = Candidate {
             name: name.into(),
@@ -127,7 +144,7 @@ impl Host {
         };
         let _loading = self.lock_loading()?;
         // SAFETY: the SDK keeps the ABI's promises, and `destroy_instance` belongs with `initialize`.
-        unsafe { self.register(candidate, |registrar, instance| initialize(registrar, instance, register)) }
+        unsafe { self.register(candidate, |raw, instance| initialize(raw, instance, |plugin| register(plugin, raw))) }
             .map_err(|error| error.context(format_args!("cannot link plugin '{name}'")))
     }
 
@@ -141,10 +158,14 @@ impl Host {
             }
             (Some(info), _) => Ok(info),
             (None, Some(isolation)) => crate::isolate::register(self, path, file, isolation),
+            #[cfg(target_os = "linux")]
+            (None, None) if file.api()? == library::Api::TensorFlow && tensorflow::needs_isolation() => {
+                crate::isolate::register(self, path, file, crate::Isolation::new())
+            }
             // SAFETY: the caller trusts the library.
             (None, None) => unsafe {
                 let (candidate, init) = Candidate::open(path, file)?;
-                self.register(candidate, |registrar, instance| init(registrar, instance))
+                self.register(candidate, init)
             },
         }
     }

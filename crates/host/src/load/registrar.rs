@@ -10,6 +10,7 @@ use std::sync::Arc;
 use opdock_plugin_api::boundary::{Collector, array, catch, guard, is_scheme, read_table, text, texts};
 use opdock_plugin_api::{abi, ensure};
 
+use super::library::Api;
 use super::services::HostTable;
 use super::{Instance, KernelCallbacks, LibraryFile, SchemeCallback, ShapeCallback, library};
 use crate::files::Scheme;
@@ -28,7 +29,8 @@ pub(crate) struct Candidate {
     pub(crate) destroy: Option<unsafe extern "C" fn(*mut c_void)>,
 }
 
-type InitFn = unsafe extern "C" fn(*mut abi::Registrar, *mut *mut c_void) -> Code;
+/// A plugin's `init`, for [`Candidate::initialize`] alone to call.
+pub(crate) type Init = Box<dyn FnOnce(*mut abi::Registrar, *mut *mut c_void) -> Code>;
 
 /// A plugin that has been initialised, and all that it offers.
 pub(crate) struct Offer {
@@ -54,7 +56,13 @@ impl Candidate {
     ///
     /// # Safety
     /// The library keeps the ABI's promises.
-    pub(crate) unsafe fn open(path: &Path, file: LibraryFile) -> Result<(Candidate, InitFn)> {
+    pub(crate) unsafe fn open(path: &Path, file: LibraryFile) -> Result<(Candidate, Init)> {
+        match file.api()? {
+            Api::Opdock => {}
+            // SAFETY: the same contract.
+            #[cfg(target_os = "linux")]
+            Api::TensorFlow => return unsafe { super::tensorflow::open(path, file) },
+        }
         // SAFETY: the same contract, and a descriptor is valid for good.
         let (def, name, version) = unsafe { library::open(&file).map(|def| (def, text(def.name), text(def.version))) }?;
         ensure!(!name.is_empty(), "its descriptor has no name");
@@ -67,7 +75,8 @@ impl Candidate {
             isolation: None,
             destroy: def.destroy,
         };
-        Ok((candidate, init))
+        // SAFETY: the host calls this as the ABI says.
+        Ok((candidate, Box::new(move |registrar, instance| unsafe { init(registrar, instance) })))
     }
 
     /// # Safety

@@ -171,7 +171,8 @@ impl Tensor {
     }
 
     /// A copy in host memory of our own.
-    pub(crate) fn copy_of(view: &TensorView) -> Result<Tensor> {
+    #[doc(hidden)]
+    pub fn copy_of(view: &TensorView) -> Result<Tensor> {
         if view.dtype() == DType::STRING {
             return Tensor::from_strings(view.dims(), view.strings()?);
         }
@@ -185,7 +186,9 @@ impl Tensor {
     }
 
     /// A handle to the elements of any view: of one of our tensors, or of one that a plugin made.
-    pub(crate) fn sharing(view: &TensorView) -> Result<Tensor> {
+    #[doc(hidden)]
+    #[inline]
+    pub fn sharing(view: &TensorView) -> Result<Tensor> {
         if let Some(tensor) = Tensor::recognize(view) {
             return Ok(Tensor::clone(&tensor));
         }

@@ -3,7 +3,7 @@
 use std::ffi::{c_char, c_int, c_void};
 use std::ptr;
 
-use opdock_host::{Code, Error, Result, Shape, Tensor};
+use opdock_host::{Code, Result, Shape, Tensor};
 use opdock_tensorflow_proto::{Message, TensorShapeProto};
 
 use super::attr_values::{list, one};
@@ -11,6 +11,7 @@ use super::operation::TF_Operation;
 use super::shapes::{dims_of, rank_of};
 use super::unshared;
 use crate::arguments::{fill, given};
+use crate::attr_kinds::pack;
 use crate::buffer::TF_Buffer;
 use crate::data_type::TF_DataType;
 use crate::guard::guard;
@@ -20,23 +21,6 @@ use crate::tensor::TF_Tensor;
 // Which of the two codes stands for a missing attr differs from function to function in TensorFlow.
 const NOT_FOUND: Code = Code::NOT_FOUND;
 const INVALID: Code = Code::INVALID_ARGUMENT;
-
-/// Copies arrays into `storage`, one after the other, and writes where each starts.
-///
-/// # Safety
-/// `starts` has room for all arrays, and `storage` for `size` items.
-unsafe fn pack<T: Copy>(arrays: &[Vec<T>], starts: *mut *mut T, storage: *mut T, size: usize) -> Result<()> {
-    let needed: usize = arrays.iter().map(Vec::len).sum();
-    if needed > size {
-        return Err(Error::invalid_argument(format!("the storage has room for {size} items, but {needed} are needed")));
-    }
-    let offsets = arrays.iter().scan(0, |end, array| Some(std::mem::replace(end, *end + array.len())));
-    // SAFETY: the same contract.
-    unsafe {
-        fill(storage, size, "storage", arrays.iter().flatten().copied())?;
-        fill(starts, arrays.len(), "the array of pointers", offsets.map(|offset| storage.wrapping_add(offset)))
-    }
-}
 
 fn encoded(shape: &Shape) -> Vec<u8> {
     TensorShapeProto::from(shape).encode_to_vec()

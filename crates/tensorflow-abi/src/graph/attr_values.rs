@@ -4,15 +4,15 @@ use std::ffi::{c_char, c_int};
 
 use opdock_graph::Node;
 use opdock_host::schema::AttrKind;
-use opdock_host::{AttrValue, Code, Error, Result, Shape, Tensor};
+use opdock_host::{AttrValue, Code, Error, Result};
 use opdock_tensorflow_proto::{AttrEntry, Message};
 
 use super::attr_type::TF_AttrType;
 use super::operation::{TF_Operation, node};
 use super::shapes::rank_of;
 use crate::arguments::{fill, given, text};
+use crate::attr_kinds::{Kind, items, kind_of};
 use crate::buffer::TF_Buffer;
-use crate::data_type::TF_DataType;
 use crate::guard::{guard, guard_or, guard_silent};
 use crate::status::TF_Status;
 
@@ -27,41 +27,6 @@ pub struct TF_AttrMetadata {
     pub r#type: TF_AttrType,
     /// The bytes in all strings or the dimensions in all shapes. It is -1 for other kinds, and for one unknown rank.
     pub total_size: i64,
-}
-
-/// A type in which one kind of attribute is read.
-pub(super) trait Kind: Sized {
-    const KIND: AttrKind;
-
-    fn of(value: &AttrValue) -> Option<Self>;
-}
-
-macro_rules! kinds {
-    ($($type:ty: $kind:ident, $variant:ident($value:ident) => $converted:expr;)*) => {
-        $(impl Kind for $type {
-            const KIND: AttrKind = AttrKind::$kind;
-
-            fn of(value: &AttrValue) -> Option<Self> {
-                if let AttrValue::$variant($value) = value { $converted } else { None }
-            }
-        })*
-
-        fn kind_of(value: &AttrValue) -> AttrKind {
-            match value {
-                $(AttrValue::$variant(_) => AttrKind::$kind,)*
-                _ => AttrKind::FUNCTION,
-            }
-        }
-    };
-}
-kinds! {
-    Vec<u8>: STRING, String(bytes) => Some(bytes.clone());
-    i64: INT, Int(number) => Some(*number);
-    f32: FLOAT, Float(number) => Some(*number as f32);
-    u8: BOOL, Bool(flag) => Some((*flag).into());
-    TF_DataType: TYPE, Type(dtype) => TF_DataType::from_host(*dtype).ok();
-    Shape: SHAPE, Shape(shape) => Some(shape.clone());
-    Tensor: TENSOR, Tensor(tensor) => Some(tensor.clone());
 }
 
 /// Calls `read` on an attribute, or fails with the code `missing`.
@@ -116,7 +81,7 @@ pub(super) unsafe fn list<T: Kind>(
 
 fn metadata(node: &Node, name: &str, value: &AttrValue) -> Result<TF_AttrMetadata> {
     let list = if let AttrValue::List(items) = value { Some(&items[..]) } else { None };
-    let items = list.unwrap_or(std::slice::from_ref(value));
+    let items = items(value);
     let declared = node.schema().and_then(|schema| schema.attr(name)).map(|attr| attr.kind);
     let kind = declared.or(items.first().map(kind_of)).unwrap_or(AttrKind::STRING);
     let size = |item: &AttrValue| match item {

@@ -25,7 +25,7 @@ pub(crate) mod shapes;
 use std::ffi::c_char;
 use std::ptr;
 use std::sync::atomic::AtomicBool;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Mutex, Weak};
 
 use opdock_graph::{Graph, NodeId, Output};
 use opdock_host::{DType, Result, Tensor};
@@ -34,6 +34,7 @@ use self::operation::{TF_Operation, TF_Output};
 use crate::arguments::{given, text};
 use crate::guard::guard_silent;
 use crate::process::host;
+use crate::sync::lock;
 
 /// Operations, the tensors that flow between them, and functions. Any thread may use it at any time.
 pub struct TF_Graph {
@@ -66,10 +67,6 @@ impl TF_Graph {
     }
 }
 
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 /// The tensor, or a copy if anything else holds it. C may write to any tensor that it has, and must not reach a
 /// constant or a variable that way.
 fn unshared(mut tensor: Tensor) -> Result<Tensor> {
@@ -77,9 +74,7 @@ fn unshared(mut tensor: Tensor) -> Result<Tensor> {
     if [DType::STRING, DType::RESOURCE].contains(&tensor.dtype()) || tensor.as_mut_bytes().is_ok() {
         return Ok(tensor);
     }
-    let mut copy = Tensor::zeros(tensor.dtype(), tensor.dims())?;
-    copy.as_mut_bytes()?.copy_from_slice(tensor.as_bytes()?);
-    Ok(copy)
+    Tensor::copy_of(&tensor)
 }
 
 /// An empty graph.

@@ -6,14 +6,11 @@ use std::ptr;
 use opdock_host::{DType, Result, Tensor};
 use opdock_plugin_api::ensure;
 
-use super::{TF_Tensor, byte_size};
+use super::{ALIGNMENT, TF_Tensor, byte_size};
 use crate::arguments::{self, given};
 use crate::data_type::TF_DataType;
 use crate::guard::{delete, guard, guard_silent};
 use crate::status::TF_Status;
-
-/// Also that of the host's tensors.
-const ALIGNMENT: usize = 64;
 
 /// Memory of the caller's, which gets it back when this is dropped.
 struct Loan {
@@ -44,7 +41,7 @@ fn check_size(dtype: TF_DataType, dims: &[usize], len: usize) -> Result<usize> {
 }
 
 /// A tensor with `len` bytes behind it. Strings are empty, and other elements are for the caller to write.
-fn allocate(dtype: TF_DataType, dims: &[usize], len: usize) -> Result<TF_Tensor> {
+pub(super) fn allocate(dtype: TF_DataType, dims: &[usize], len: usize) -> Result<TF_Tensor> {
     let is_exact = check_size(dtype, dims, len)? == len;
     // SAFETY: C writes the elements before it hands them on, and the bytes are enough for them.
     unsafe {

@@ -11,6 +11,9 @@ use opdock_plugin_api::element_count;
 use crate::data_type::{TF_DataType, TF_DataTypeSize};
 use crate::tstring::TF_TString;
 
+/// That of the host's tensors, on which TensorFlow's kernels count.
+pub(crate) const ALIGNMENT: usize = 64;
+
 /// A dense, row-major array in host memory.
 #[derive(Clone)]
 pub struct TF_Tensor {
@@ -52,6 +55,14 @@ impl TF_Tensor {
         self.dtype.to_host().map(|_| self.memory.clone())
     }
 
+    /// A tensor for C to write, with empty strings if it has strings.
+    pub(crate) fn uninit(dtype: TF_DataType, dims: &[usize]) -> Result<TF_Tensor> {
+        match dtype {
+            TF_DataType::STRING => TF_Tensor::of_strings(dims, std::iter::repeat_n(&[][..], element_count(dims)?)),
+            _ => exports::allocate(dtype, dims, byte_size(dtype, dims)?),
+        }
+    }
+
     fn of_strings<'a>(dims: &[usize], values: impl Iterator<Item = &'a [u8]>) -> Result<TF_Tensor> {
         let mut strings = Strings(Vec::new());
         let no_memory = |_| Error::resource_exhausted(format!("out of memory for strings with the shape {dims:?}"));
@@ -77,17 +88,22 @@ impl TF_Tensor {
     }
 
     #[inline]
+    pub(crate) fn dtype(&self) -> TF_DataType {
+        self.dtype
+    }
+
+    #[inline]
     fn view(&self) -> &TensorView {
         &self.memory
     }
 
     #[inline]
-    fn dims(&self) -> &[usize] {
+    pub(crate) fn dims(&self) -> &[usize] {
         self.view().dims()
     }
 
     #[inline]
-    fn data(&self) -> *mut c_void {
+    pub(crate) fn data(&self) -> *mut c_void {
         self.view().as_ptr().cast_mut()
     }
 }

@@ -1,5 +1,6 @@
 //! Links the stand-in for TensorFlow's C library, and generates what follows from its table of functions.
 
+mod generated;
 mod stubs;
 mod table;
 
@@ -8,14 +9,15 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 
+pub(crate) use self::generated::write;
 use self::table::Table;
 use crate::command::{cargo, cc, run};
 use crate::{dist, paths};
 
 const CRATE: &str = "crates/tensorflow-abi";
-/// The file, and then the links to it.
-const NAMES: [&str; 4] =
-    ["libtensorflow_framework.so.2", "libtensorflow.so.2", "libtensorflow_cc.so.2", "libtensorflow.so"];
+/// The library in a layout. The wheel has no links, so the file has the name for which plugins ask.
+pub(crate) const FILE: &str = "lib/libtensorflow_framework.so.2";
+const LINKS: [&str; 3] = ["libtensorflow.so.2", "libtensorflow_cc.so.2", "libtensorflow.so"];
 
 const PKG_CONFIG: &str = "\
 prefix=${pcfiledir}/../..
@@ -56,13 +58,14 @@ pub(crate) fn lay_out(built: &Path, folder: &Path) -> Result<()> {
     link.arg(format!("-Wl,--version-script={}", work.join("exports.map").display()));
     link.arg(format!("@{}", work.join("roots").display()));
     link.arg(work.join("stubs.c")).arg(format!("{CRATE}/src/logging.c")).arg(built.join("libopdock_tensorflow_abi.a"));
-    run(link.args(["-pthread", "-ldl", "-lm", "-o"]).arg(work.join(NAMES[0])))?;
+    run(link.args(["-pthread", "-ldl", "-lm", "-o"]).arg(work.join("library.so")))?;
 
-    dist::install(&work.join(NAMES[0]), &lib.join(NAMES[0]))?;
+    dist::install(&work.join("library.so"), &folder.join(FILE))?;
     dist::install(&work.join("tensorflow.pc"), &lib.join("pkgconfig/tensorflow.pc"))?;
     #[cfg(unix)]
-    for link in NAMES[1..].iter().map(|name| lib.join(name)).filter(|link| !link.is_symlink()) {
-        std::os::unix::fs::symlink(NAMES[0], &link).with_context(|| format!("cannot make {}", link.display()))?;
+    for link in LINKS.iter().map(|name| lib.join(name)).filter(|link| !link.is_symlink()) {
+        std::os::unix::fs::symlink(FILE.trim_start_matches("lib/"), &link)
+            .with_context(|| format!("cannot make {}", link.display()))?;
     }
     Ok(())
 }

@@ -11,6 +11,7 @@ use crate::paths;
 
 /// A row of `functions.tsv`, which explains the columns.
 pub(super) struct Function {
+    pub(super) header: String,
     pub(super) name: String,
     pub(super) result: String,
     pub(super) parameters: String,
@@ -31,9 +32,9 @@ impl Table {
         let text = fs::read_to_string(folder.join("functions.tsv")).context("cannot read functions.tsv")?;
         let rows = text.lines().filter(|line| !line.starts_with('#')).map(|line| {
             let mut cells = line.split('\t');
-            let [_, name, result, parameters, symbol] = [(); 5].map(|()| cells.next().unwrap_or("").to_owned());
+            let [header, name, result, parameters, symbol] = [(); 5].map(|()| cells.next().unwrap_or("").to_owned());
             let symbol = if symbol.is_empty() { name.clone() } else { symbol };
-            Function { is_real: defined.remove(&name), name, result, parameters, symbol }
+            Function { is_real: defined.remove(&name), header, name, result, parameters, symbol }
         });
         Ok(Table { functions: rows.collect(), extras: defined })
     }

@@ -36,7 +36,7 @@ impl Plugin {
         let Offer { plugin: instance, ops, kernels, schemes } = unsafe {
             let (candidate, init) = Candidate::open(path, LibraryFile::identify(path)?)?;
             let table = HostTable::new(&host.shared, &candidate.name).with(services::forward);
-            candidate.initialize(table, |registrar, instance| init(registrar, instance))
+            candidate.initialize(table, init)
         }?;
         let (declarations, ops): (Vec<_>, Vec<_>) = ops.into_iter().unzip();
         let describe = |Kernel { info, .. }: &Kernel| message::Kernel {

@@ -1,0 +1,67 @@
+//! Work that goes on after a kernel's function has returned. The host's calls are synchronous, so the call waits for it.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Condvar, Mutex, PoisonError};
+
+use super::context::TF_OpKernelContext;
+use crate::sync::lock;
+
+/// What an asynchronous kernel calls when it has finished.
+// It counts all that the call waits for.
+#[derive(Default)]
+pub struct TF_AsyncOpKernelDoneCallback {
+    /// Spares the usual call the lock.
+    is_used: AtomicBool,
+    count: Mutex<usize>,
+    finished: Condvar,
+}
+
+impl TF_AsyncOpKernelDoneCallback {
+    pub(super) fn begin(&self) {
+        self.is_used.store(true, Ordering::Relaxed);
+        *lock(&self.count) += 1;
+    }
+
+    fn end(&self) {
+        // The waiter needs the lock, so it cannot free all this before the notice is given.
+        let mut count = lock(&self.count);
+        *count = count.saturating_sub(1);
+        self.finished.notify_one();
+    }
+
+    #[inline]
+    pub(super) fn wait(&self) {
+        if self.is_used.load(Ordering::Relaxed) {
+            drop(
+                self.finished.wait_while(lock(&self.count), |count| *count > 0).unwrap_or_else(PoisonError::into_inner),
+            );
+        }
+    }
+}
+
+/// Ends the call of an asynchronous kernel, from any thread. Its context may not be used afterwards.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn TF_RunAsyncOpKernelDoneCallback(done: *mut TF_AsyncOpKernelDoneCallback) {
+    // SAFETY: the call waits for this.
+    if let Some(pending) = unsafe { done.as_ref() } {
+        pending.end();
+    }
+}
+
+/// Keeps the call from ending until a matching TF_DecNumDeferredOps.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn TF_IncNumDeferredOps(ctx: *mut TF_OpKernelContext) {
+    if !ctx.is_null() {
+        // SAFETY: the call is running. Other threads may be using the rest of its context.
+        unsafe { (*(*ctx).pending).begin() };
+    }
+}
+
+/// Undoes one TF_IncNumDeferredOps, from any thread.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn TF_DecNumDeferredOps(ctx: *mut TF_OpKernelContext) {
+    if !ctx.is_null() {
+        // SAFETY: the call waits for this. Other threads may be using the rest of its context.
+        unsafe { (*(*ctx).pending).end() };
+    }
+}
