@@ -25,10 +25,10 @@ static void check(void) {
   exit(1);
 }
 
-static TFE_TensorHandle *run(const char *name, TFE_TensorHandle *input) {
+static TFE_TensorHandle *run(const char *name, TFE_TensorHandle *input, const char *device = FIRST) {
   TFE_Op *op = TFE_NewOp(context, name, status);
   check();
-  TFE_OpSetDevice(op, FIRST, status);
+  TFE_OpSetDevice(op, device, status);
   TFE_OpAddInput(op, input, status);
   TFE_TensorHandle *output;
   int count = 1;
@@ -38,18 +38,21 @@ static TFE_TensorHandle *run(const char *name, TFE_TensorHandle *input) {
   return output;
 }
 
-/* The shape of a copy comes with the worker's answer. */
-static TFE_TensorHandle *awaited(TFE_TensorHandle *handle) {
+/* Only the result of an op on a copy shows that the copy has arrived. */
+static TFE_TensorHandle *copied(TFE_TensorHandle *handle, const char *device) {
+  TFE_TensorHandle *copy = TFE_TensorHandleCopyToDevice(handle, context, device, status);
   check();
-  TFE_TensorHandleNumDims(handle, status);
+  TFE_TensorHandle *shape = run("Shape", copy, device);
+  TF_DeleteTensor(TFE_TensorHandleResolve(shape, status));
   check();
-  return handle;
+  TFE_DeleteTensorHandle(shape);
+  return copy;
 }
 
 /* A handle remembers its copies, so each transfer starts from a new one. */
 static TFE_TensorHandle *uploaded(void) {
   TFE_TensorHandle *handle = TFE_NewTensorHandle(local, status);
-  TFE_TensorHandle *copy = awaited(TFE_TensorHandleCopyToDevice(handle, context, FIRST, status));
+  TFE_TensorHandle *copy = copied(handle, FIRST);
   TFE_DeleteTensorHandle(handle);
   return copy;
 }
@@ -81,7 +84,7 @@ static void download(void) { fetch_and_delete(run("Identity", remote)); }
 
 static void across(void) {
   TFE_TensorHandle *fresh = run("Identity", remote);
-  TFE_DeleteTensorHandle(awaited(TFE_TensorHandleCopyToDevice(fresh, context, SECOND, status)));
+  TFE_DeleteTensorHandle(copied(fresh, SECOND));
   TFE_DeleteTensorHandle(fresh);
 }
 

@@ -25,15 +25,16 @@ pub(crate) fn measure(case: &str, addresses: &[&str]) -> Result<f64> {
     };
     // The peer's handles remember their copies, so both sides start each transfer from a new one.
     let fresh = || task.op("Identity", &[&remote], &[]);
+    let arrive = |value: &Value, device| eager.op("Shape", &[&eager.copy(value, device)?], &[])?.tensor().map(drop);
     match case {
         "round-trip" => median_ns(1, || fetch(task.op("Square", &[&remote], &[])?)),
         "pipelined" => {
             let queued = task.with_executor(Executor::asynchronous(0));
             median_ns(1, || fetch((0..PIPELINED).try_fold(remote.clone(), |last, _| queued.op("Neg", &[&last], &[]))?))
         }
-        "upload" => median_ns(1, || eager.copy(&local, &first)?.wait()),
+        "upload" => median_ns(1, || arrive(&local, &first)),
         "download" => median_ns(1, || fetch(fresh()?)),
-        "across" => median_ns(1, || eager.copy(&fresh()?, &second)?.wait()),
+        "across" => median_ns(1, || arrive(&fresh()?, &second)),
         _ => Err(unknown(case)),
     }
 }

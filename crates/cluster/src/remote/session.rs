@@ -76,7 +76,8 @@ impl Session {
         self.run(async move { catch_up(&link, &connection).await }, || Ok(()))
     }
 
-    fn run<T: Send + 'static>(
+    /// [`call`](Self::call) for any work on the connection.
+    pub(super) fn run<T: Send + 'static>(
         &self,
         work: impl Future<Output = Result<T, Fault>> + Send + 'static,
         check: impl Fn() -> Result<()>,

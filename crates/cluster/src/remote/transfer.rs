@@ -9,7 +9,7 @@ use opdock_tensorflow_proto::service::{EnqueueResponse, Item, Operation, RecvTen
 use opdock_tensorflow_proto::{AttrEntry, Message, TensorProto};
 
 use super::batch::{FULL_BYTES, request};
-use super::connection::{ENQUEUE, Fault, MAX_MESSAGE, RECV_TENSOR, unavailable};
+use super::connection::{Connection, ENQUEUE, Fault, MAX_MESSAGE, RECV_TENSOR, unavailable};
 use super::queue::{Entry, Job, unary};
 use super::session::Session;
 use super::tensor::{RemoteTensor, no_tensor};
@@ -49,10 +49,33 @@ pub(super) fn download(source: &RemoteTensor, cancellation: Option<&Cancellation
     let offer = Offer::make(source, CLIENT, cancellation)?;
     let rendezvous_key = format!("{};{:016x};{CLIENT};{};0:0", source.device, offer.incarnation, offer.name);
     let request = RecvTensorRequest { step_id: source.worker.link()?.context_id as i64, rendezvous_key };
-    let reply = offer.session.call::<RecvTensorResponse>(RECV_TENSOR, request, || check(cancellation));
-    let reply = reply.map_err(|fault| source.worker.explain(fault))?;
-    offer.finish(source)?;
-    decode(&reply.tensor)
+    let (dtype, dims) = (source.dtype, source.known_shape(cancellation)?.known_dims().unwrap_or_default());
+    let receiving = receive(offer.session.connection.clone(), request, dtype, dims);
+    let tensor = offer.session.run(receiving, || check(cancellation)).map_err(|fault| source.worker.explain(fault))?;
+    offer.finish(source).map(|()| tensor)
+}
+
+/// A worker puts numbers at the very end of its reply, from where they go straight into the tensor.
+async fn receive(
+    connection: Connection,
+    request: RecvTensorRequest,
+    dtype: DType,
+    dims: Vec<usize>,
+) -> Result<Tensor, Fault> {
+    if dtype == DType::STRING {
+        let reply: RecvTensorResponse = connection.call(RECV_TENSOR, request).await?;
+        return decode(&reply.tensor).map_err(Fault::Answer);
+    }
+    let mut tensor = Tensor::zeros(dtype, &dims).map_err(Fault::Answer)?;
+    let content = tensor.as_mut_bytes().map_err(Fault::Answer)?;
+    // The key of `tensor_content`, and its length as a varint.
+    let digits = std::iter::successors(Some(content.len()), |rest| Some(rest >> 7).filter(|rest| *rest > 0));
+    let expected: Vec<_> =
+        [4 << 3 | 2].into_iter().chain(digits.map(|rest| rest as u8 & 127 | u8::from(rest > 127) << 7)).collect();
+    match connection.call_into(RECV_TENSOR, request, content).await?.ends_with(&expected) {
+        true => Ok(tensor),
+        false => Err(Fault::Answer(no_tensor())),
+    }
 }
 
 /// The receiver takes the tensor from the sender if it can reach it. Otherwise the client relays it.
