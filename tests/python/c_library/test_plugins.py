@@ -62,9 +62,10 @@ def test_a_filesystem_conforms(opdock, workshop, tmp_path):
     opdock("check", workshop.plugins / "libposix.so", "--root", f"posix://{tmp_path}", "--root", f"old://{tmp_path}")
 
 
-def test_kernels_are_checked(opdock, workshop):
+def test_check_finds_that_a_kernel_takes_more_than_its_shape_function(opdock, workshop):
     report = opdock("check", workshop.plugins / "libaffine.so", check=False)
-    assert "TestAffine" in report.stdout, report.stderr
+    failed = [line.split()[1] for line in report.stdout.splitlines() if line.startswith("FAILED")]
+    assert (report.returncode, failed) == (1, ["TestAffine/shapes"]), report.stdout + report.stderr
 
 
 @either_way
