@@ -18,6 +18,11 @@ def run(setting: Setting) -> None:
         ours, theirs = (partial(number, cost, kind, 5, start, env=env) for env in settings)
         compare(f"Start, one result of a session, exit: {kind}", ours, "TensorFlow", theirs, 0.05, unit)
 
+    eager, _ = graph.tensorflow_client(setting, "tensorflow_eager.c")
+    for work, op, target in [("a C-API plugin kernel", "Affine", 0.1), ("a standard op", "Neg", None)]:
+        ours, theirs = (partial(number, eager, op, env=env) for env in settings)
+        compare(f"`TFE_NewOp` to `TFE_DeleteOp`, {work}", ours, "TensorFlow", theirs, target, rounds=5)
+
     graph.c_library_rows(setting)
 
     size = (lib / "libtensorflow.so").stat().st_size

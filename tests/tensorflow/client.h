@@ -36,6 +36,12 @@ static inline void code(const char* label) {
   if (getenv("CLIENT_VERBOSE") && TF_GetCode(st)) fprintf(stderr, "    %.900s\n", TF_Message(st));
   TF_SetStatus(st, TF_OK, "");
 }
+/* Where TensorFlow gives another code, checks that of opdock. */
+static inline void differs(const char *label, TF_Code ours) {
+  EXPECT(!on_opdock() || TF_GetCode(st) == ours);
+  printf("quirk: ");
+  code(label);
+}
 /* A tensor of rank 0, 1 or 2: pass -1 for an absent dimension. */
 static inline TF_Tensor* tensor(TF_DataType type, int64_t rows, int64_t cols, const double* v) {
   int64_t dims[2] = {rows, cols}, n = (rows < 0 ? 1 : rows) * (cols < 0 ? 1 : cols);

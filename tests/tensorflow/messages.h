@@ -9,7 +9,7 @@ typedef struct {
   uint64_t number; /* of a varint */
 } Field;
 
-static inline Field contents(const TF_Buffer *buffer) { return (Field){buffer->data, buffer->length, 0}; }
+static inline Field contents(const TF_Buffer *buffer) { return (Field){(const unsigned char *)buffer->data, buffer->length, 0}; }
 
 static inline uint64_t take_varint(Field *rest) {
   uint64_t value = 0;

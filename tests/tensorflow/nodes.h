@@ -32,13 +32,6 @@ static inline void attempt(const char *label, TF_OperationDescription *d) {
   code(label);
 }
 
-/* Where TensorFlow gives another code, checks that of opdock. */
-static inline void differs(const char *label, TF_Code ours) {
-  EXPECT(!on_opdock() || TF_GetCode(st) == ours);
-  printf("quirk: ");
-  code(label);
-}
-
 /* Deletes `value`. */
 static inline TF_Output constant(TF_Graph *g, const char *name, TF_Tensor *value) {
   TF_OperationDescription *d = TF_NewOperation(g, "Const", name);

@@ -16,6 +16,7 @@
 
 mod arguments;
 mod attr_kinds;
+mod attr_readers;
 mod buffer;
 mod data_type;
 mod eager;

@@ -194,9 +194,6 @@ static void with_schemas(void) {
   TF_SetAttrType(d = TF_NewOperation(g, "Placeholder", "g"), "dtype", TF_VARIANT);
   finish(d);
   differs("a variant", TF_UNIMPLEMENTED);
-  TF_SetAttrPlaceholder(d = describe(g, "MatMul", "h", x, x), "transpose_a", "of_the_function");
-  finish(d);
-  differs("a function's attr", TF_UNIMPLEMENTED);
 }
 
 int main(void) {

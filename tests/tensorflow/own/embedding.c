@@ -1,11 +1,5 @@
 /* What TensorFlow cannot show: our own header, opdock's plugins, logging, and the functions that are not real. */
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-#include "opdock_tensorflow.h"
-
-#define EXPECT(condition) do { if (!(condition)) { \
-  fprintf(stderr, "line %d: not so: %s (status: %s)\n", __LINE__, #condition, TF_Message(status)); exit(1); } } while (0)
+#include "own.h"
 
 void TF_Log(int level, const char* format, ...);
 void TF_VLog(int verbosity, const char* format, ...);
@@ -14,8 +8,6 @@ void* TF_LoadSessionFromSavedModel(void*, void*, const char*, void*, int, void*,
 void* TFE_MonitoringGetCellCounter0(void*);
 typedef struct { int count; void* fields[8]; } WhileParams;
 WhileParams TF_NewWhile(void* graph, void* inputs, int count, TF_Status*);
-
-static TF_Status* status;
 
 static TF_Library* load(const char* name) {
   char path[4096];

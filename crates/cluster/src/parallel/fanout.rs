@@ -11,8 +11,8 @@ use opdock_plugin_api::ensure;
 
 use super::crew::{Crew, Crews};
 
-const PACK: &str = "TPUReplicatedInput";
-const UNPACK: &str = "TPUReplicatedOutput";
+const PACK: &str = super::ParallelDevice::PACK;
+const UNPACK: &str = super::ParallelDevice::UNPACK;
 
 pub(super) struct Fanout {
     /// They are looked up for each op, since a device may be replaced.

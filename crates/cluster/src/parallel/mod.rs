@@ -35,6 +35,11 @@ pub use self::fanout::Started;
 pub struct ParallelDevice(LogicalDevice);
 
 impl ParallelDevice {
+    /// The op that packs its inputs, which only a parallel device knows.
+    pub const PACK: &str = "TPUReplicatedInput";
+    /// The op that gives the components of its input.
+    pub const UNPACK: &str = "TPUReplicatedOutput";
+
     /// Adds a device of this name to the context. The components are different devices of any kind that it has already.
     pub fn add(eager: &Eager, name: &str, components: &[impl AsRef<str>]) -> Result<ParallelDevice> {
         ensure!(!components.is_empty(), "the parallel device {name} needs a component");

@@ -73,6 +73,8 @@ pub trait DeviceHandle: Any + Send + Sync {
 pub struct Operation<'a> {
     /// Where it is placed.
     pub device: &'a LogicalDevice,
+    /// Whether the caller asked for that device, and it was not chosen by the inputs alone.
+    pub is_requested: bool,
     /// The name of the op, which the host need not know, or of the function.
     pub name: &'a str,
     /// The function, if this is a call.

@@ -52,7 +52,9 @@ impl Eager {
             return self.call_across_devices(function, inputs);
         }
         let device = &self.choose(inputs, function.is_some()).map_err(|error| error.context(name))?;
-        let (operation, eager) = (Operation { device, name, function, inputs, attrs }, self.without_request());
+        let is_requested = self.request.as_ref().is_some_and(|request| satisfies(device, request));
+        let operation = Operation { device, is_requested, name, function, inputs, attrs };
+        let eager = self.without_request();
         match device.backend() {
             Backend::Custom(object) if !object.is_physical() => object.execute(&eager, &operation),
             _ => eager.run_on_physical(&operation),
@@ -90,7 +92,7 @@ impl Eager {
     }
 
     fn run_on_physical(&self, operation: &Operation) -> Result<Vec<Value>> {
-        let Operation { device, name, function, inputs, attrs } = *operation;
+        let Operation { device, name, function, inputs, attrs, .. } = *operation;
         if let Some(function) = function
             && self.reaches_elsewhere(function, inputs, device).map_err(|error| function.blame(error))?
         {

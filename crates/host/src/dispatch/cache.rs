@@ -76,6 +76,11 @@ impl Host {
         self.with_cached(op, input_types.iter().copied(), attrs, |op| Ok(op.clone()))
     }
 
+    /// Drops the prepared ops that calls by name have left, and with them the states of their kernels.
+    pub fn clear_cache(&self) {
+        self.cache.sets.get().into_iter().flatten().flatten().for_each(|way| way.store(None));
+    }
+
     #[inline(always)]
     fn with_cached<R>(
         &self,

@@ -144,7 +144,16 @@ impl Tensor {
     /// [`into_dlpack`](Self::into_dlpack) for the legacy form. That has no read-only mark, so a shared tensor is copied.
     pub fn into_dlpack_legacy(self) -> Result<NonNull<DLManagedTensor>> {
         let tensor = if self.check_writable().is_ok() { self } else { Tensor::copy_of(&self)? };
-        export(tensor, |dl_tensor| DLManagedTensor {
+        // SAFETY: nothing else has the elements.
+        unsafe { tensor.share_as_dlpack_legacy() }
+    }
+
+    /// [`into_dlpack_legacy`](Self::into_dlpack_legacy) with no copy.
+    ///
+    /// # Safety
+    /// The consumer does not write to the elements while anything else uses them.
+    pub unsafe fn share_as_dlpack_legacy(self) -> Result<NonNull<DLManagedTensor>> {
+        export(self, |dl_tensor| DLManagedTensor {
             dl_tensor,
             manager_ctx: std::ptr::null_mut(),
             deleter: Some(delete),

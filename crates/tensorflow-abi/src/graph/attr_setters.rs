@@ -3,12 +3,10 @@
 use std::ffi::{c_char, c_int, c_void};
 
 use opdock_host::{AttrValue, Result};
-use opdock_tensorflow_proto::{self as proto, TensorShapeProto};
 
 use super::description::{TF_OperationDescription, describe};
-use super::shapes::shape;
-use super::unshared;
-use crate::arguments::{given, message, slice, text};
+use crate::arguments::{given, text};
+use crate::attr_readers::{function_name, list, shape, shape_proto, sized_list, string, tensor, value_proto};
 use crate::data_type::TF_DataType;
 use crate::guard::guard;
 use crate::status::TF_Status;
@@ -44,46 +42,6 @@ unsafe fn try_set(
         unsafe { set(Some(desc), name, || Ok(value)) };
         Ok(())
     });
-}
-
-/// # Safety
-/// As for [`slice`].
-unsafe fn list<T: Copy>(values: *const T, len: c_int, item: impl Fn(T) -> Result<AttrValue>) -> Result<AttrValue> {
-    // SAFETY: the same contract.
-    unsafe { slice(values, len, "values") }?.iter().copied().map(item).collect::<Result<_>>().map(AttrValue::List)
-}
-
-/// [`list`] for items that each have a length.
-///
-/// # Safety
-/// As for [`slice`], on both arrays.
-unsafe fn sized_list<T: Copy, L: Copy>(
-    values: *const T,
-    lengths: *const L,
-    len: c_int,
-    item: impl Fn(T, L) -> Result<AttrValue>,
-) -> Result<AttrValue> {
-    // SAFETY: the same contract.
-    let pairs = unsafe { slice(values, len, "values")?.iter().zip(slice(lengths, len, "lengths")?) };
-    pairs.map(|(value, length)| item(*value, *length)).collect::<Result<_>>().map(AttrValue::List)
-}
-
-/// # Safety
-/// As for [`slice`].
-unsafe fn string(bytes: *const c_void, len: usize) -> Result<AttrValue> {
-    // SAFETY: the same contract.
-    Ok(AttrValue::String(unsafe { slice(bytes.cast(), len, "a string") }?.to_vec()))
-}
-
-/// # Safety
-/// As for [`slice`].
-unsafe fn shape_proto(bytes: *const c_void, len: usize) -> Result<AttrValue> {
-    // SAFETY: the same contract.
-    unsafe { message::<TensorShapeProto>(bytes, len, "TensorShapeProto") }?.to_shape().map(Into::into)
-}
-
-fn tensor(value: Option<&TF_Tensor>) -> Result<AttrValue> {
-    unshared(given(value, "a tensor")?.to_host()?).map(Into::into)
 }
 
 /// Sets a `string`.
@@ -212,27 +170,7 @@ pub unsafe extern "C" fn TF_SetAttrFuncName(
     length: usize,
 ) {
     // SAFETY: the caller has this name and this value.
-    unsafe {
-        set(desc, attr_name, || {
-            Ok(AttrValue::Function(String::from_utf8_lossy(slice(value.cast(), length, "value")?).into()))
-        })
-    }
-}
-
-/// Makes TF_FinishOperation fail with TF_UNIMPLEMENTED, since a function cannot have attrs to stand for.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn TF_SetAttrPlaceholder(
-    desc: Option<&mut TF_OperationDescription>,
-    attr_name: *const c_char,
-    placeholder: *const c_char,
-) {
-    // SAFETY: the caller has this name and this value.
-    unsafe {
-        set(desc, attr_name, || {
-            let value = proto::Value::Placeholder(text(placeholder, "placeholder")?.into());
-            proto::AttrValue { value: Some(value) }.to_value()
-        })
-    }
+    unsafe { set(desc, attr_name, || function_name(value, length)) }
 }
 
 /// Sets a `shape`. -1 stands for an unknown dimension or rank.
@@ -244,7 +182,7 @@ pub unsafe extern "C" fn TF_SetAttrShape(
     num_dims: c_int,
 ) {
     // SAFETY: the caller has this name and this value.
-    unsafe { set(desc, attr_name, || Ok(shape(dims, num_dims)?.into())) }
+    unsafe { set(desc, attr_name, || shape(dims, num_dims)) }
 }
 
 /// Sets a `list(shape)`.
@@ -257,9 +195,7 @@ pub unsafe extern "C" fn TF_SetAttrShapeList(
     num_shapes: c_int,
 ) {
     // SAFETY: the caller has this name and these values.
-    unsafe {
-        set(desc, attr_name, || sized_list(dims, num_dims, num_shapes, |dims, rank| Ok(shape(dims, rank)?.into())))
-    }
+    unsafe { set(desc, attr_name, || sized_list(dims, num_dims, num_shapes, |dims, rank| shape(dims, rank))) }
 }
 
 /// Sets a `shape` from a TensorShapeProto.
@@ -328,7 +264,5 @@ pub unsafe extern "C" fn TF_SetAttrValueProto(
     status: Option<&mut TF_Status>,
 ) {
     // SAFETY: the caller has this name and this value.
-    unsafe {
-        try_set(desc, attr_name, status, || message::<proto::AttrValue>(proto, proto_len, "AttrValue")?.to_value())
-    }
+    unsafe { try_set(desc, attr_name, status, || value_proto(proto, proto_len)) }
 }

@@ -15,7 +15,7 @@ mod function_body;
 mod gradients;
 mod import;
 mod import_options;
-mod operation;
+pub(crate) mod operation;
 pub(crate) mod registry;
 mod runner;
 mod session;
@@ -69,7 +69,7 @@ impl TF_Graph {
 
 /// The tensor, or a copy if anything else holds it. C may write to any tensor that it has, and must not reach a
 /// constant or a variable that way.
-fn unshared(mut tensor: Tensor) -> Result<Tensor> {
+pub(crate) fn unshared(mut tensor: Tensor) -> Result<Tensor> {
     // Strings are copied on their way to and from C.
     if [DType::STRING, DType::RESOURCE].contains(&tensor.dtype()) || tensor.as_mut_bytes().is_ok() {
         return Ok(tensor);

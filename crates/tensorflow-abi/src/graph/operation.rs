@@ -79,7 +79,7 @@ fn position(index: c_int) -> Result<usize> {
 }
 
 /// For the functions in which TensorFlow calls a tensor or an op that does not exist an invalid argument.
-pub(super) fn as_invalid(error: Error) -> Error {
+pub(crate) fn as_invalid(error: Error) -> Error {
     let is_lookup = [Code::OUT_OF_RANGE, Code::NOT_FOUND].contains(&error.code());
     if is_lookup { Error::invalid_argument(error.message()) } else { error }
 }

@@ -13,11 +13,11 @@ use crate::guard::{delete, guard, guard_silent};
 use crate::status::TF_Status;
 
 /// Memory of the caller's, which gets it back when this is dropped.
-struct Loan {
-    data: *mut c_void,
-    len: usize,
-    deallocator: Option<unsafe extern "C" fn(*mut c_void, usize, *mut c_void)>,
-    argument: *mut c_void,
+pub(crate) struct Loan {
+    pub(crate) data: *mut c_void,
+    pub(crate) len: usize,
+    pub(crate) deallocator: Option<unsafe extern "C" fn(*mut c_void, usize, *mut c_void)>,
+    pub(crate) argument: *mut c_void,
 }
 
 // SAFETY: TensorFlow calls a deallocator from any thread too.
@@ -54,6 +54,25 @@ pub(super) fn allocate(dtype: TF_DataType, dims: &[usize], len: usize) -> Result
     }
 }
 
+impl TF_Tensor {
+    /// # Safety
+    /// The loan's bytes last as long as it does.
+    pub(crate) unsafe fn of_loan(dtype: TF_DataType, dims: &[usize], loan: Loan) -> Result<TF_Tensor> {
+        let Loan { data, len, .. } = loan;
+        ensure!(check_size(dtype, dims, len)? == 0 || !data.is_null(), "data is null");
+        if dtype == TF_DataType::STRING {
+            ensure!(data.cast::<usize>().is_aligned(), "the address {data:p} is not aligned for strings");
+        } else if !data.addr().is_multiple_of(ALIGNMENT) {
+            let copy = allocate(dtype, dims, len)?;
+            // SAFETY: both have this many bytes.
+            unsafe { copy.data().copy_from_nonoverlapping(data, len) };
+            return Ok(copy);
+        }
+        // SAFETY: the same contract.
+        unsafe { TF_Tensor::wrap(dtype, dims, data, loan) }
+    }
+}
+
 /// A tensor of the caller's bytes, or null if they are too few. `deallocator` is called once, when they are no longer
 /// needed: at once if the call fails, or if they are numbers not aligned to TF_TensorDefaultAlignment, which are copied.
 #[unsafe(no_mangle)]
@@ -69,16 +88,7 @@ pub unsafe extern "C" fn TF_NewTensor(
     // SAFETY: the caller has these dims, and `len` bytes that last as long as the loan.
     guard_silent("TF_NewTensor", || unsafe {
         let loan = Loan { data, len, deallocator, argument: deallocator_arg };
-        let dims = arguments::dims(dims, num_dims)?;
-        ensure!(check_size(dtype, dims, len)? == 0 || !data.is_null(), "data is null");
-        if dtype == TF_DataType::STRING {
-            ensure!(data.cast::<usize>().is_aligned(), "the address {data:p} is not aligned for strings");
-        } else if !data.addr().is_multiple_of(ALIGNMENT) {
-            let copy = allocate(dtype, dims, len)?;
-            copy.data().copy_from_nonoverlapping(data, len);
-            return Ok(Some(Box::new(copy)));
-        }
-        Ok(Some(Box::new(TF_Tensor::wrap(dtype, dims, data, loan)?)))
+        Ok(Some(Box::new(TF_Tensor::of_loan(dtype, arguments::dims(dims, num_dims)?, loan)?)))
     })
 }
 

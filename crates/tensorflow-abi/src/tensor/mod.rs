@@ -8,6 +8,7 @@ use opdock_host::{DType, Error, Result, Tensor, TensorView};
 use opdock_plugin_api::boundary::array;
 use opdock_plugin_api::element_count;
 
+pub(crate) use self::exports::Loan;
 use crate::data_type::{TF_DataType, TF_DataTypeSize};
 use crate::tstring::TF_TString;
 

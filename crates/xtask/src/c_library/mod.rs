@@ -56,6 +56,7 @@ pub(crate) fn lay_out(built: &Path, folder: &Path) -> Result<()> {
     link.arg("-Wl,--disable-new-dtags,-rpath,$ORIGIN");
     link.args(built.ends_with("release").then_some("-Wl,--strip-debug"));
     link.arg(format!("-Wl,--version-script={}", work.join("exports.map").display()));
+    link.args(table.aliases().map(|function| format!("-Wl,--defsym={}={}", function.symbol, function.name)));
     link.arg(format!("@{}", work.join("roots").display()));
     link.arg(work.join("stubs.c")).arg(format!("{CRATE}/src/logging.c")).arg(built.join("libopdock_tensorflow_abi.a"));
     run(link.args(["-pthread", "-ldl", "-lm", "-o"]).arg(work.join("library.so")))?;

@@ -40,7 +40,13 @@ impl Table {
     }
 
     pub(super) fn exports(&self) -> impl Iterator<Item = &String> {
-        self.functions.iter().map(|function| &function.symbol).chain(&self.extras)
+        let plain_names = self.aliases().map(|function| &function.name);
+        self.functions.iter().map(|function| &function.symbol).chain(plain_names).chain(&self.extras)
+    }
+
+    /// The real functions that programs know by a C++ symbol. The crate defines each under its name.
+    pub(super) fn aliases(&self) -> impl Iterator<Item = &Function> {
+        self.functions.iter().filter(|function| function.is_real && function.symbol != function.name)
     }
 }
 

@@ -1,0 +1,84 @@
+//! `eager/dlpack.h`, on the legacy `DLManagedTensor`. The linker gives these functions their C++ names too.
+
+use std::ffi::c_void;
+use std::ptr::NonNull;
+use std::sync::{Arc, OnceLock};
+
+use opdock_host::dlpack::DLManagedTensor;
+use opdock_host::{Device, Error, Tensor};
+
+use super::context::TFE_Context;
+use super::handle::TFE_TensorHandle;
+use crate::arguments::given;
+use crate::guard::guard;
+use crate::status::TF_Status;
+
+/// The caller's tensor, which becomes ours to delete only when its import has succeeded.
+#[derive(Default)]
+struct Taken(OnceLock<usize>);
+
+impl Drop for Taken {
+    fn drop(&mut self) {
+        // SAFETY: it has been given to us, and nothing uses it any more.
+        self.0.get().inspect(|address| unsafe { TFE_CallDLManagedTensorDeleter(**address as *mut c_void) });
+    }
+}
+
+/// Waits for a local tensor of numbers, and gives a DLManagedTensor that shares them, or null. Its deleter frees it.
+#[unsafe(no_mangle)]
+pub extern "C" fn TFE_HandleToDLPack(h: Option<&TFE_TensorHandle>, status: Option<&mut TF_Status>) -> *mut c_void {
+    guard(status, || {
+        // SAFETY: as in TensorFlow, the consumer must not write to elements that an op is reading.
+        Ok(unsafe { given(h, "h")?.local_numbers()?.clone().share_as_dlpack_legacy() }?.as_ptr().cast())
+    })
+}
+
+/// A handle that takes over a DLManagedTensor, whose elements it shares if they are dense and aligned. If it gives null,
+/// the tensor stays the caller's.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn TFE_HandleFromDLPack(
+    dlm: *mut c_void,
+    status: Option<&mut TF_Status>,
+    ctx: Option<&TFE_Context>,
+) -> *mut TFE_TensorHandle {
+    unsafe extern "C" fn release(proxy: *mut DLManagedTensor) {
+        // SAFETY: this function only ever goes with a boxed proxy, whose context is a count.
+        drop(unsafe { Arc::from_raw(Box::from_raw(proxy).manager_ctx.cast::<Taken>()) });
+    }
+    // SAFETY: the caller has this tensor, which the proxy keeps alive.
+    guard(status, || unsafe {
+        let (ctx, dl_tensor) = (given(ctx, "ctx")?, given(dlm.cast::<DLManagedTensor>().as_ref(), "dlm")?.dl_tensor);
+        let taken = Arc::new(Taken::default());
+        let manager_ctx = Arc::into_raw(taken.clone()).cast_mut().cast();
+        let proxy = Box::leak(Box::new(DLManagedTensor { dl_tensor, manager_ctx, deleter: Some(release) }));
+        let tensor = Tensor::from_dlpack_legacy(NonNull::from(proxy))?;
+        opdock_plugin_api::ensure!(
+            tensor.device() == Device::CPU,
+            "the tensor is on {}, not on the CPU",
+            tensor.device()
+        );
+        taken.0.get_or_init(|| dlm as usize);
+        Ok(TFE_TensorHandle::give(tensor.into(), &ctx.this))
+    })
+}
+
+/// The DLDevice of a local tensor, for the caller to `free`, or null.
+#[unsafe(no_mangle)]
+pub extern "C" fn TFE_GetDLDevice(h: Option<&TFE_TensorHandle>, status: Option<&mut TF_Status>) -> *mut c_void {
+    guard(status, || {
+        given(h, "h")?.local_numbers()?;
+        // SAFETY: a DLDevice is two ints, and this is room for them.
+        unsafe {
+            let device = NonNull::new(libc::malloc(8)).ok_or_else(|| Error::resource_exhausted("out of memory"))?;
+            device.cast().write([Device::CPU.0, 0]);
+            Ok(device.as_ptr())
+        }
+    })
+}
+
+/// Calls the deleter of a DLManagedTensor, if it has one.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn TFE_CallDLManagedTensorDeleter(dlm: *mut c_void) {
+    // SAFETY: the caller gives up this tensor.
+    unsafe { dlm.cast::<DLManagedTensor>().as_ref().and_then(|it| it.deleter).inspect(|deleter| deleter(dlm.cast())) };
+}

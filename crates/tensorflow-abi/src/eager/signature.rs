@@ -1,0 +1,144 @@
+//! What follows from an op's schema: inferred attrs, their kinds, and the lengths of inputs and outputs.
+
+use std::ffi::{c_char, c_int};
+
+use opdock_cluster::ParallelDevice;
+use opdock_graph::Context;
+use opdock_host::schema::{ArgSchema, ArgType};
+use opdock_host::{AttrValue, Error, OpSchema, Result};
+
+use super::context::TFE_Context;
+use super::op::TFE_Op;
+use crate::arguments::{given, text};
+use crate::attr_kinds::items;
+use crate::graph::attr_type::TF_AttrType;
+use crate::guard::guard_or;
+use crate::status::TF_Status;
+
+type Attrs = Vec<(String, AttrValue)>;
+
+impl TFE_Op {
+    /// The attrs that were set, and then those that follow from the inputs so far.
+    pub(super) fn known_attrs(&self) -> Attrs {
+        let (mut attrs, mut rest) = (self.attrs.clone(), &self.inputs[..]);
+        let Some(schema) = &self.schema else { return attrs };
+        for arg in &schema.inputs {
+            let Some(inputs) = length(schema, &attrs, arg).ok().and_then(|len| rest.split_off(..len)) else { break };
+            if let (ArgType::Attr(name), Some(first)) = (&arg.dtype, inputs.first())
+                && attrs.iter().all(|attr| attr.0 != *name)
+            {
+                attrs.push((name.clone(), first.value.dtype().into()));
+            }
+        }
+        attrs
+    }
+
+    /// How many tensors it gives, with lists flattened.
+    #[inline]
+    pub(super) fn output_count(&self) -> Result<usize> {
+        match &self.schema {
+            Some(schema) if !schema.outputs.iter().any(ArgSchema::is_list) => Ok(schema.outputs.len()),
+            Some(schema) => {
+                let types: Vec<_> = self.inputs.iter().map(|input| input.value.dtype()).collect();
+                Ok(schema.resolve_call(&types, &self.given_attrs())?.1.len())
+            }
+            None => match (self.name(), self.attrs.iter().find(|attr| attr.0 == "num_replicas")) {
+                (ParallelDevice::PACK, _) => Ok(1),
+                (ParallelDevice::UNPACK, Some((_, AttrValue::Int(count)))) => Ok(*count.max(&0) as usize),
+                (name @ ParallelDevice::UNPACK, _) => Err(missing(name, "num_replicas")),
+                (name, _) => Ok(self.context.eager.library().get(name)?.outputs().len()),
+            },
+        }
+    }
+}
+
+fn missing(op: &str, attr: &str) -> Error {
+    Error::not_found(format!("op {op} has not been given the attr '{attr}'"))
+}
+
+fn length(schema: &OpSchema, attrs: &Attrs, arg: &ArgSchema) -> Result<usize> {
+    let Some(name) = arg.length_attr() else { return Ok(1) };
+    let given = attrs.iter().find(|attr| attr.0 == name).map(|attr| &attr.1);
+    match given.or_else(|| schema.attr(name)?.default.as_ref()).ok_or_else(|| missing(&schema.name, name))? {
+        AttrValue::Int(count) => Ok(*count.max(&0) as usize),
+        types => Ok(items(types).len()),
+    }
+}
+
+/// The length of an input or output by its name. Each of a function's is one tensor.
+///
+/// # Safety
+/// As for [`text`].
+unsafe fn length_of(op: Option<&TFE_Op>, name: *const c_char, is_input: bool) -> Result<c_int> {
+    // SAFETY: the same contract.
+    let (op, name) = (given(op, "op")?, unsafe { text(name, "name") }?);
+    let side = if is_input { "input" } else { "output" };
+    let unknown = || Error::invalid_argument(format!("{} has no {side} '{name}'", op.name()));
+    let Some(schema) = &op.schema else {
+        let function = op.context.eager.library().get(op.name())?;
+        let names = if is_input { function.input_names() } else { function.output_names() };
+        return names.iter().any(|own| own == name).then_some(1).ok_or_else(unknown);
+    };
+    let arg = if is_input { &schema.inputs } else { &schema.outputs }.iter().find(|arg| arg.name == name);
+    Ok(length(schema, &op.attrs, arg.ok_or_else(unknown)?)?.try_into().unwrap_or(c_int::MAX))
+}
+
+/// The number of tensors in an input, or -1. That of a list is known once the list or its attr has been given.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn TFE_OpGetInputLength(
+    op: Option<&TFE_Op>,
+    input_name: *const c_char,
+    status: Option<&mut TF_Status>,
+) -> c_int {
+    // SAFETY: the caller has this name.
+    guard_or(status, -1, || unsafe { length_of(op, input_name, true) })
+}
+
+/// The same for an output.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn TFE_OpGetOutputLength(
+    op: Option<&TFE_Op>,
+    output_name: *const c_char,
+    status: Option<&mut TF_Status>,
+) -> c_int {
+    // SAFETY: the caller has this name.
+    guard_or(status, -1, || unsafe { length_of(op, output_name, false) })
+}
+
+/// # Safety
+/// As for [`text`].
+unsafe fn attr_type(op: &TFE_Op, name: *const c_char, is_list: *mut u8) -> Result<TF_AttrType> {
+    // SAFETY: the same contract.
+    let name = unsafe { text(name, "attr_name") }?;
+    let unknown = || Error::invalid_argument(format!("{} has no attr '{name}'", op.name()));
+    let attr = op.schema.as_ref().and_then(|schema| schema.attr(name)).ok_or_else(unknown)?;
+    // SAFETY: the caller has room for the flag.
+    unsafe { crate::arguments::fill(is_list, 1, "is_list", [attr.is_list.into()]) }.map(|()| attr.kind.into())
+}
+
+/// The kind that the schema gives an attr, and whether it is a list.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn TFE_OpGetAttrType(
+    op: Option<&TFE_Op>,
+    attr_name: *const c_char,
+    is_list: *mut u8,
+    status: Option<&mut TF_Status>,
+) -> TF_AttrType {
+    // SAFETY: the caller has this name.
+    guard_or(status, TF_AttrType::TF_ATTR_INT, || unsafe { attr_type(given(op, "op")?, attr_name, is_list) })
+}
+
+/// The same, by the name of an op.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn TFE_OpNameGetAttrType(
+    ctx: Option<&TFE_Context>,
+    op_name: *const c_char,
+    attr_name: *const c_char,
+    is_list: *mut u8,
+    status: Option<&mut TF_Status>,
+) -> TF_AttrType {
+    // SAFETY: the caller has these names.
+    guard_or(status, TF_AttrType::TF_ATTR_INT, || unsafe {
+        attr_type(&TFE_Op::new(given(ctx, "ctx")?, text(op_name, "op_name")?)?, attr_name, is_list)
+    })
+}
