@@ -20,15 +20,16 @@ use crate::trace::Trace;
 /// Runs a command line, whose first word is the program's name, and gives the exit status: 0 for success, 1 for a
 /// failure and 2 for bad usage.
 ///
-/// It uses the process's standard streams, and runs the plugins that the arguments and the environment name. Isolated
-/// and checked plugins run in the `opdock` that is on the `PATH`.
-pub fn run(args: impl IntoIterator<Item: Into<OsString>>) -> u8 {
-    run_as(["opdock"], args)
-}
-
-/// [`run`] in a program that the words of `program` start, such as `["python", "-m", "opdock"]`. Isolated and checked
-/// plugins run in further processes of that program.
-pub fn run_as(program: impl IntoIterator<Item: Into<OsString>>, args: impl IntoIterator<Item: Into<OsString>>) -> u8 {
+/// It uses the process's standard streams. The words of `program`, such as `["python", "-m", "opdock"]`, start the
+/// program that it is in: isolated and checked plugins run in further processes of that.
+///
+/// # Safety
+/// It runs the plugins that the arguments and the environment name, which have to keep the promises of the ABI.
+#[allow(unsafe_code)]
+pub unsafe fn run(
+    program: impl IntoIterator<Item: Into<OsString>>,
+    args: impl IntoIterator<Item: Into<OsString>>,
+) -> u8 {
     let args: Vec<OsString> = args.into_iter().map(Into::into).collect();
     if args.get(1).is_some_and(|command| command == Isolation::CHILD_COMMAND) {
         return status(startup::serve_parent().map_err(Failure::from));

@@ -1,6 +1,8 @@
 //! The `opdock` program.
 
+#[allow(unsafe_code)]
 fn main() -> std::process::ExitCode {
     let program = std::env::current_exe().unwrap_or_else(|_| "opdock".into());
-    opdock::run_as([program], std::env::args_os()).into()
+    // SAFETY: whoever names a plugin asks for its code to run.
+    unsafe { opdock::run([program], std::env::args_os()) }.into()
 }

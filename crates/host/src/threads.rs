@@ -76,11 +76,8 @@ unsafe impl Sync for Job {}
 
 impl Job {
     fn work(&self) {
-        loop {
-            let part = self.next.fetch_add(1, Ordering::Relaxed);
-            if part >= self.parts {
-                return;
-            }
+        let claim = |part| (part < self.parts).then(|| part + 1);
+        while let Ok(part) = self.next.fetch_update(Ordering::Relaxed, Ordering::Relaxed, claim) {
             let begin = part * self.part_len;
             // SAFETY: the caller waits while a part is unfinished, so the data is live. A helper that comes too late
             // gets no part and never touches it.

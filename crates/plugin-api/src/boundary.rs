@@ -113,7 +113,7 @@ impl Default for Collector {
                 (*sink.cast::<Collector>()).message = Some(Message(ManuallyDrop::new(Error::internal(text(message)))))
             };
         }
-        Collector { sink: abi::ErrorSink { set: Some(set) }, message: None }
+        Collector { sink: abi::ErrorSink { struct_size: size_of::<abi::ErrorSink>(), set: Some(set) }, message: None }
     }
 }
 

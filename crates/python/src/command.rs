@@ -30,6 +30,8 @@ pub(crate) fn program() -> Vec<OsString> {
 
 /// Runs the command, and gives its exit status.
 #[pyfunction]
+#[allow(unsafe_code)]
 pub(crate) fn run_command(py: Python, args: Vec<OsString>) -> u8 {
-    py.detach(|| opdock::run_as(program(), args))
+    // SAFETY: whoever names a plugin asks for its code to run.
+    py.detach(|| unsafe { opdock::run(program(), args) })
 }

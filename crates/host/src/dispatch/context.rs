@@ -17,7 +17,7 @@ use crate::{DType, Device, Error, Result, Tensor};
 ///
 /// # Safety
 /// Each block lies on that type of device, has the size that was asked for, is aligned to 64, and is nobody else's until
-/// it is given back.
+/// it is given back. Work on a block may then still be queued on the call's stream, and its next use has to follow that.
 pub unsafe trait Allocator: Send + Sync + 'static {
     /// The type of device whose memory this is. It never changes.
     fn device(&self) -> Device;

@@ -236,6 +236,9 @@ impl Frame<'_> {
         };
         let offered = (0..u64::BITS).zip(inputs).filter(|(bit, _)| offers >> bit & 1 == 1);
         let reusable = offered.filter(|(_, input)| input.dtype() == dtype && input.dims() == dims && is_alone(input));
+        // A kernel that has retained lent memory has a copy. Any other tensor it may share.
+        let is_free = |own: &Tensor| own.is_exclusive() || own.access() == crate::tensor::Access::Lent;
+        let reusable = reusable.filter(|(_, input)| Tensor::recognize(input).is_none_or(|own| is_free(&own)));
         let reuse = reusable.fold(0, |mask, (bit, _)| mask | 1 << bit);
         // SAFETY: the caller vouches for the memory until the call ends, and `call_with` drops the tensor then.
         unsafe { Tensor::in_callers_memory(dtype, dims, || caller.output(index, dtype, dims, reuse)) }

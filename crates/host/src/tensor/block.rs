@@ -115,7 +115,7 @@ unsafe extern "C" fn retain(tensor: *const abi::Tensor) -> *const abi::Tensor {
     borrowed.snapshot().map_or(ptr::null(), Tensor::into_raw)
 }
 
-unsafe extern "C" fn release(tensor: *const abi::Tensor) {
+pub(super) unsafe extern "C" fn release(tensor: *const abi::Tensor) {
     // An owner that the embedder gave may panic when it is dropped.
     let _ = catch(|| {
         // SAFETY: only a live block has this table, and the caller gives up its count.
@@ -287,7 +287,7 @@ impl Tensor {
     }
 
     #[inline]
-    pub(super) fn access(&self) -> Access {
+    pub(crate) fn access(&self) -> Access {
         if let Some(Owner::Memory(_, access)) = self.base().block().owner.as_deref() { *access } else { Access::Owned }
     }
 

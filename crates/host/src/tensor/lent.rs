@@ -28,9 +28,12 @@ unsafe impl Send for Lent<'_> {}
 // SAFETY: as above.
 unsafe impl Sync for Lent<'_> {}
 
-/// It needs no `release`, since the handle that `retain` gives has the table of the copy.
-static TABLE: abi::TensorTable =
-    abi::TensorTable { struct_size: size_of::<abi::TensorTable>(), retain: Some(copy), release: None };
+/// The handle that `retain` gives is a copy, which a plugin may release through either table.
+static TABLE: abi::TensorTable = abi::TensorTable {
+    struct_size: size_of::<abi::TensorTable>(),
+    retain: Some(copy),
+    release: Some(super::block::release),
+};
 
 unsafe extern "C" fn copy(tensor: *const abi::Tensor) -> *const abi::Tensor {
     // SAFETY: only a live view has this table.
@@ -41,8 +44,8 @@ impl<'a> Lent<'a> {
     /// Describes dense, row-major numbers. Fails if they are not aligned for their type.
     ///
     /// # Safety
-    /// `data` leads to the elements, which stay valid and unchanged while the view is in use. It may be null if there
-    /// are none.
+    /// `data` leads to the elements, which stay valid while the view is in use, and unchanged except as an output that
+    /// a [`Caller`](crate::Caller) puts there. It may be null if there are none.
     #[inline]
     pub unsafe fn new(dtype: DType, dims: &'a [usize], data: *const u8) -> Result<Lent<'a>> {
         check_plain(dtype)?;

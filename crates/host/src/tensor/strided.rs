@@ -10,7 +10,8 @@ use crate::{DType, Result};
 impl Tensor {
     /// Copies an array whose element at an index lies at the sum of that index times `strides`, counted in elements
     /// from the start of `bytes`, which need not be aligned.
-    pub fn from_strided_bytes(dtype: DType, dims: &[usize], strides: &[usize], bytes: &[u8]) -> Result<Tensor> {
+    #[cfg(feature = "formats")]
+    pub(crate) fn from_strided_bytes(dtype: DType, dims: &[usize], strides: &[usize], bytes: &[u8]) -> Result<Tensor> {
         check_plain(dtype)?;
         ensure!(dims.len() == strides.len(), "the shape {dims:?} and the strides {strides:?} differ in length");
         if element_count(dims)? == 0 {

@@ -75,7 +75,8 @@ pub struct Host {
     /// Produces output `index`, once. The host owns it, and the kernel writes all of it before it returns; strings
     /// start empty and go in through `set_string`. Bit `i` of `reuse` offers input `i`, whose memory the output may
     /// take over if their types and dims agree and nobody else holds that input. The two then have the same `data`;
-    /// otherwise an output overlaps nothing.
+    /// otherwise an output overlaps nothing. Until the call ends, it is not to be retained, shared or assigned. Off the
+    /// CPU, work that the kernel has queued on the call's stream counts as done: on outputs, inputs and scratch alike.
     pub output: Option<
         unsafe extern "C" fn(
             call: *mut Call,

@@ -8,8 +8,10 @@
 //! - A function that can fail returns a [`Code`], and tells its [`ErrorSink`] why. Its `out` arguments count only on
 //!   success.
 //! - A struct that starts with `struct_size` may grow at its end. Its reader copies the lesser of that size and its own
-//!   into a zeroed struct, and takes a null slot to mean "unsupported". Other structs never change. A `Call` or a
-//!   `Tensor` is read in place instead, with a look at its size before any field that ABI 1.0 lacks.
+//!   into a zeroed struct, and takes a null slot to mean "unsupported". Other structs never change. A `Call`, a
+//!   `Tensor` or an `ErrorSink` is read in place instead, with a look at its size before any field that ABI 1.0 lacks.
+//! - A reader ignores `reserved` fields and flag bits that it does not know. A plugin is given no element type and no
+//!   kind of attribute that is newer than its `abi_minor`.
 //! - Nothing unwinds out of a callback.
 
 #![allow(unsafe_code)]

@@ -16,7 +16,7 @@ macro_rules! pin {
 }
 
 pin! {
-    ErrorSink 8: set 0;
+    ErrorSink 16: struct_size 0, set 8;
     Bytes 16: data 0, len 8;
     Tensor 64: struct_size 0, data 8, len 16, dims 24, rank 32, dtype 40, device 44, device_index 48, table 56;
     TensorTable 24: struct_size 0, retain 8, release 16;

@@ -50,6 +50,8 @@ impl Code {
 #[derive(Clone, Copy, Debug)]
 #[cfg_attr(feature = "layout-check", derive(abi_stable::StableAbi))]
 pub struct ErrorSink {
+    /// The size of this struct.
+    pub struct_size: usize,
     /// Copies `message`, replacing any earlier one. One thread at a time, until the function given the sink returns.
     pub set: Option<unsafe extern "C" fn(sink: *mut ErrorSink, message: *const c_char)>,
 }

@@ -99,6 +99,7 @@ pub struct Tensor {
 }
 
 /// Counts the references to a tensor. A plugin fills one in to give the host a tensor in memory of its own.
+/// Both slots are required.
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
 #[cfg_attr(feature = "layout-check", derive(abi_stable::StableAbi))]
@@ -108,7 +109,7 @@ pub struct TensorTable {
     /// Returns a counted handle to the same contents, or null if it cannot have one. The handle may be `tensor` or a
     /// copy. It stays valid and unchanged until released, even after its host has gone. Any thread.
     pub retain: Option<unsafe extern "C" fn(tensor: *const Tensor) -> *const Tensor>,
-    /// Gives up one counted handle. Any thread.
+    /// Gives up one counted handle, through the table of that handle. Any thread.
     pub release: Option<unsafe extern "C" fn(tensor: *const Tensor)>,
 }
 

@@ -4,7 +4,7 @@ use std::io::{self, ErrorKind, IoSlice, IoSliceMut};
 use std::mem::MaybeUninit;
 use std::os::fd::{BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 
 use rustix::net::{
     RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, ReturnFlags, SendAncillaryBuffer, SendAncillaryMessage,
@@ -69,11 +69,13 @@ pub(super) struct Delivery {
 pub(super) struct Channel {
     socket: UnixStream,
     mark: AtomicU32,
+    /// The nanoseconds that this end has waited for the other, in calls at any depth.
+    pub(super) waited: AtomicU64,
 }
 
 impl Channel {
     pub(super) fn new(socket: UnixStream) -> Channel {
-        Channel { socket, mark: AtomicU32::new(FIRST_MARK) }
+        Channel { socket, mark: AtomicU32::new(FIRST_MARK), waited: 0.into() }
     }
 
     fn next_mark(&self) -> [u8; 4] {

@@ -5,6 +5,7 @@ use std::collections::VecDeque;
 use std::mem;
 use std::os::fd::{AsFd, OwnedFd};
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use opdock_plugin_api::boundary::catch;
@@ -80,14 +81,17 @@ impl<'a> Exchange<'a> {
         scope: Option<&dyn Scope>,
     ) -> Result<Result<Reply>, Fault> {
         let peer = self.peer;
-        let (mut waited, last_look) = (Duration::ZERO, Cell::new(Instant::now()));
+        let (begin, last_look) = (channel.waited.load(Ordering::Relaxed), Cell::new(Instant::now()));
+        let waited = || {
+            let now = Instant::now();
+            let pause = (now - last_look.replace(now)).min(MAX_PAUSE).as_nanos() as u64;
+            Duration::from_nanos(channel.waited.fetch_add(pause, Ordering::Relaxed) + pause - begin)
+        };
         let watch: Watch = &mut || {
             if !peer.is_running() {
                 return Err(Fault::Closed);
             }
-            let now = Instant::now();
-            waited += (now - last_look.replace(now)).min(MAX_PAUSE);
-            if peer.timeout().is_some_and(|timeout| waited > timeout) {
+            if peer.timeout().is_some_and(|timeout| waited() > timeout) {
                 return Err(Fault::TimedOut);
             }
             scope.inspect(|scope| scope.while_waiting());
@@ -96,7 +100,13 @@ impl<'a> Exchange<'a> {
         self.send(channel, frame, watch)?;
         loop {
             match self.receive(channel, watch)? {
-                Message::Reply(reply) => return Ok(reply.map_err(Error::from)),
+                Message::Reply(reply) => {
+                    // A quick reply is never watched, but counts in the call around this one.
+                    if DEPTH.get() > 0 {
+                        waited();
+                    }
+                    return Ok(reply.map_err(Error::from));
+                }
                 Message::Request(request) => {
                     let start = Instant::now();
                     let frame = self.answer(Some(channel), request, scope);

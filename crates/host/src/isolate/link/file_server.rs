@@ -1,7 +1,7 @@
 //! Answers the other process's requests to a filesystem, and to the files and listings that it opens there.
 
 use std::any::Any;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, TryLockError};
 use std::time::SystemTime;
 
 use serde_bytes::ByteBuf;
@@ -26,7 +26,7 @@ pub(super) fn answer(peer: &Peer, id: Id, request: FileRequest) -> Result<Reply>
     let closed = || peer.distrust("a request for a file that it has closed");
     let write = |operation: &dyn Fn(&mut dyn WritableFile) -> Result<Reply>| {
         let writer = peer.object::<Writer>(id)?;
-        operation(writer.lock().unwrap_or_else(PoisonError::into_inner).as_deref_mut().ok_or_else(closed)?)
+        operation(alone(peer, &writer)?.as_deref_mut().ok_or_else(closed)?)
     };
     match request {
         FileRequest::Path(verb, path) => on_path(peer, &**filesystem()?, verb, FsPath::new(&path)),
@@ -50,13 +50,22 @@ pub(super) fn answer(peer: &Peer, id: Id, request: FileRequest) -> Result<Reply>
         FileRequest::Flush => write(&|file| file.flush().map(Reply::from)),
         FileRequest::Sync => write(&|file| file.sync().map(Reply::from)),
         FileRequest::Close => {
-            let file = peer.object::<Writer>(id)?.lock().unwrap_or_else(PoisonError::into_inner).take();
+            let file = alone(peer, &*peer.object::<Writer>(id)?)?.take();
             file.ok_or_else(closed)?.close().map(Reply::from)
         }
         FileRequest::NextBatch => {
             let listing = peer.object::<Mutex<Listing>>(id)?;
-            Ok(next_batch(&mut listing.lock().unwrap_or_else(PoisonError::into_inner)).into())
+            Ok(next_batch(&mut *alone(peer, &listing)?).into())
         }
+    }
+}
+
+/// A writer or a listing is for one call at a time. To wait for it could be to wait for this very thread.
+fn alone<'a, T>(peer: &Peer, object: &'a Mutex<T>) -> Result<MutexGuard<'a, T>> {
+    match object.try_lock() {
+        Ok(guard) => Ok(guard),
+        Err(TryLockError::Poisoned(error)) => Ok(error.into_inner()),
+        Err(TryLockError::WouldBlock) => Err(peer.distrust("two requests at once for one file")),
     }
 }
 

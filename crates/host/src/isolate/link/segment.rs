@@ -108,6 +108,8 @@ impl Segment {
             .and(rustix::fs::fcntl_add_seals(&file, SEALS))
             .map_err(out_of_memory)?;
         let mapping = Mapping::new(file.as_fd(), len, MapFlags::SHARED)?;
+        // From now on only this mapping can write, and no stray `write` can. Linux has the seal since 5.1.
+        let _ = rustix::fs::fcntl_add_seals(&file, SealFlags::FUTURE_WRITE);
         // SAFETY: the writes lie within the new mapping, and the advice changes no contents.
         unsafe {
             // A huge page is made only where there is a small one.

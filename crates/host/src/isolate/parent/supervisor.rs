@@ -27,6 +27,7 @@ struct Child {
     peer: Arc<Peer>,
     /// Its working directory, once it has been told one.
     directory: Mutex<Option<PathBuf>>,
+    telling: Gate,
     keeper: Mutex<Option<Keeper>>,
 }
 
@@ -94,7 +95,8 @@ impl Launch {
         match self.load(&peer) {
             Ok(manifest) => {
                 peer.set_name(&manifest.name);
-                Ok((Child { peer, directory: Mutex::new(None), keeper: Mutex::new(Some(keeper)) }, manifest))
+                let (directory, telling) = Default::default();
+                Ok((Child { peer, directory, telling, keeper: Mutex::new(Some(keeper)) }, manifest))
             }
             Err(error) => {
                 peer.dismiss();
@@ -179,11 +181,13 @@ impl Supervisor {
     /// Makes a relative path mean the same in the child as it does here.
     pub(super) fn share_directory(&self) -> Result<()> {
         let (child, Ok(current)) = (self.child()?, std::env::current_dir()) else { return Ok(()) };
-        let mut directory = child.directory.lock().unwrap_or_else(PoisonError::into_inner);
-        if directory.as_ref() != Some(&current) {
+        // The reply may release an object whose destructor comes back here.
+        let Some(_telling) = child.telling.enter() else { return Ok(()) };
+        let directory = || child.directory.lock().unwrap_or_else(PoisonError::into_inner);
+        if directory().as_ref() != Some(&current) {
             let request = PluginRequest::ChangeDirectory(current.clone().into());
             Exchange::new(&child.peer).call::<()>(Request::Plugin(request))?;
-            *directory = Some(current);
+            *directory() = Some(current);
         }
         Ok(())
     }
