@@ -11,8 +11,10 @@
 // - A function that can fail returns a `Code`, and tells its `ErrorSink` why. Its `out` arguments count only on
 //   success.
 // - A struct that starts with `struct_size` may grow at its end. Its reader copies the lesser of that size and its own
-//   into a zeroed struct, and takes a null slot to mean "unsupported". Other structs never change. A `Call` or a
-//   `Tensor` is read in place instead, with a look at its size before any field that ABI 1.0 lacks.
+//   into a zeroed struct, and takes a null slot to mean "unsupported". Other structs never change. A `Call`, a
+//   `Tensor` or an `ErrorSink` is read in place instead, with a look at its size before any field that ABI 1.0 lacks.
+// - A reader ignores `reserved` fields and flag bits that it does not know. A plugin is given no element type and no
+//   kind of attribute that is newer than its `abi_minor`.
 // - Nothing unwinds out of a callback.
 //
 // Filesystems, readable and writable files, and string streams.
@@ -107,6 +109,8 @@ typedef uint32_t OpdockCapabilities;
 
 // Receives the message of a failure. The caller of a function owns the sink that it passes, which is never null.
 typedef struct OpdockErrorSink {
+    // The size of this struct.
+    size_t struct_size;
     // Copies `message`, replacing any earlier one. One thread at a time, until the function given the sink returns.
     void (*set)(struct OpdockErrorSink *sink, const char *message);
 } OpdockErrorSink;
@@ -361,13 +365,14 @@ typedef int32_t OpdockDevice;
 #define OPDOCK_DEVICE_EXTENSION 12
 
 // Counts the references to a tensor. A plugin fills one in to give the host a tensor in memory of its own.
+// Both slots are required.
 typedef struct OpdockTensorTable {
     // The size of this struct.
     size_t struct_size;
     // Returns a counted handle to the same contents, or null if it cannot have one. The handle may be `tensor` or a
     // copy. It stays valid and unchanged until released, even after its host has gone. Any thread.
     const struct OpdockTensor *(*retain)(const struct OpdockTensor *tensor);
-    // Gives up one counted handle. Any thread.
+    // Gives up one counted handle, through the table of that handle. Any thread.
     void (*release)(const struct OpdockTensor *tensor);
 } OpdockTensorTable;
 
@@ -455,7 +460,8 @@ typedef struct OpdockHost {
     // Produces output `index`, once. The host owns it, and the kernel writes all of it before it returns; strings
     // start empty and go in through `set_string`. Bit `i` of `reuse` offers input `i`, whose memory the output may
     // take over if their types and dims agree and nobody else holds that input. The two then have the same `data`;
-    // otherwise an output overlaps nothing.
+    // otherwise an output overlaps nothing. Until the call ends, it is not to be retained, shared or assigned. Off the
+    // CPU, work that the kernel has queued on the call's stream counts as done: on outputs, inputs and scratch alike.
     OpdockCode (*output)(struct OpdockCall *call,
                          size_t index,
                          const size_t *dims,

@@ -26,6 +26,15 @@ enum {
     TF_VARIANT = 21, TF_UINT32 = 22, TF_UINT64 = 23
 };
 
+// The values of TFE_ContextDevicePlacementPolicy.
+enum {
+    TFE_DEVICE_PLACEMENT_EXPLICIT, TFE_DEVICE_PLACEMENT_WARN, TFE_DEVICE_PLACEMENT_SILENT,
+    TFE_DEVICE_PLACEMENT_SILENT_FOR_INT32
+};
+
+// The `version` in both tables of a custom device.
+enum { TFE_CUSTOM_DEVICE_VERSION = 4 };
+
 // The values of TF_TString_Type.
 enum { TF_TSTR_SMALL, TF_TSTR_LARGE, TF_TSTR_OFFSET, TF_TSTR_VIEW };
 
@@ -42,6 +51,37 @@ typedef enum TF_AttrType {
     TF_ATTR_FUNC = 8,
 } TF_AttrType;
 
+// Stops the ops that have been given it. Any thread may use it at any time.
+typedef struct TFE_CancellationManager TFE_CancellationManager;
+
+// Devices, variables and functions, for ops that run as they come. Any thread may use it at any time.
+typedef struct TFE_Context TFE_Context;
+
+// The settings of a context.
+typedef struct TFE_ContextOptions TFE_ContextOptions;
+
+// Runs ops in order: at once, or on a thread of its own.
+typedef struct TFE_Executor TFE_Executor;
+
+// An op or a call of a function, with its inputs and attrs. It can be executed any number of times, and is for one
+// thread at a time. Its context has to outlive it.
+typedef struct TFE_Op TFE_Op;
+
+// The attrs of an op: those that were set, and those that follow from its inputs.
+typedef struct TFE_OpAttrs TFE_OpAttrs;
+
+// The shape that a tensor has in the memory of its device.
+typedef struct TFE_TensorDebugInfo TFE_TensorDebugInfo;
+
+// A tensor on any device, which may still be pending. It is counted, and any thread may use it at any time.
+typedef struct TFE_TensorHandle TFE_TensorHandle;
+
+// A function that has been traced.
+typedef struct TF_AbstractFunction TF_AbstractFunction;
+
+// An op or a call of a function, without its inputs.
+typedef struct TF_AbstractOp TF_AbstractOp;
+
 // What an asynchronous kernel calls when it has finished.
 typedef struct TF_AsyncOpKernelDoneCallback TF_AsyncOpKernelDoneCallback;
 
@@ -53,6 +93,9 @@ typedef struct TF_DeviceList TF_DeviceList;
 
 // A size that may be unknown.
 typedef struct TF_DimensionHandle TF_DimensionHandle;
+
+// Takes ops: it runs them, or adds them to a function.
+typedef struct TF_ExecutionContext TF_ExecutionContext;
 
 // A graph with a name, inputs and outputs, which is called like an op. It is checked when it is first called.
 typedef struct TF_Function TF_Function;
@@ -89,6 +132,9 @@ typedef struct TF_Operation TF_Operation;
 
 // An operation that is not in its graph yet. Any mistake in it shows at TF_FinishOperation.
 typedef struct TF_OperationDescription TF_OperationDescription;
+
+// Tensors, which it does not own.
+typedef struct TF_OutputList TF_OutputList;
 
 // Runs a graph, from any number of threads at once, and keeps its variables. It sees later changes to the graph.
 typedef struct TF_Session TF_Session;
@@ -129,6 +175,70 @@ typedef struct TF_Buffer {
 
 // An element type, such as TF_FLOAT.
 typedef int TF_DataType;
+
+// Names a callback in its manager.
+typedef int64_t TFE_CancellationToken;
+
+// A function to call at a cancellation.
+typedef struct TFE_CancelCallback {
+    // The function.
+    void (*callback)(void *context);
+    // Its argument.
+    void *context;
+} TFE_CancelCallback;
+
+// What to do with an input on another device. It is kept and reported, but inputs are always copied silently.
+typedef int TFE_ContextDevicePlacementPolicy;
+
+// The functions of a custom device. Handles that they are given are lent, and those that they give are taken.
+typedef struct TFE_CustomDevice {
+    // 4.
+    int version;
+    // Copies a tensor onto the device.
+    struct TFE_TensorHandle *(*copy_tensor_to_device)(struct TFE_Context*,
+                                                      struct TFE_TensorHandle*,
+                                                      struct TF_Status*,
+                                                      void*);
+    // Copies one of its tensors to the named device.
+    struct TFE_TensorHandle *(*copy_tensor_from_device)(struct TFE_Context*,
+                                                        struct TFE_TensorHandle*,
+                                                        const char*,
+                                                        struct TF_Status*,
+                                                        void*);
+    // Runs an op. It is given the room for outputs, and leaves their number there.
+    void (*execute)(const struct TFE_Op*, int*, struct TFE_TensorHandle**, struct TF_Status*, void*);
+    // Frees the `device_info`, once the context and the device's handles have gone.
+    void (*delete_device)(void*);
+    // Serves TFE_CreatePackedTensorHandle. It may be null.
+    struct TFE_TensorHandle *(*pack)(struct TFE_Context*, struct TFE_TensorHandle**, int, struct TF_Status*, void*);
+    // Says whether an op that requests no device follows its input onto this one. Null means that it does.
+    bool (*shall_pin_to_this_device)(const struct TFE_Op*, struct TF_Status*);
+} TFE_CustomDevice;
+
+// The functions of a tensor on a custom device, each of which is given its `data`.
+typedef struct TFE_CustomDeviceTensorHandleMethods {
+    // 4.
+    int version;
+    // Gives the rank.
+    int (*num_dims)(void *data, struct TF_Status *status);
+    // Gives one dimension.
+    int64_t (*dim)(void *data, int index, struct TF_Status *status);
+    // Frees the data.
+    void (*deallocator)(void *data);
+    // Not used.
+    struct TF_Buffer *(*summarize)(void *data, struct TF_Status *status);
+} TFE_CustomDeviceTensorHandleMethods;
+
+// A handle, or a tensor in a function that is being traced.
+typedef struct TFE_TensorHandle TF_AbstractTensor;
+
+// A shape in which -1 stands for an unknown dimension or rank.
+typedef struct TF_Shape {
+    // The rank.
+    int num_dims;
+    // The dimensions.
+    int64_t *dim_sizes;
+} TF_Shape;
 
 // What is known of a file or a directory.
 typedef struct TF_FileStatistics {
@@ -241,6 +351,530 @@ struct TF_Buffer TF_GetBuffer(struct TF_Buffer *buffer);
 
 // The bytes in one element, or 0 if that varies or the type is unknown.
 size_t TF_DataTypeSize(TF_DataType dtype);
+
+// Sets a `string`.
+void TFE_OpSetAttrString(struct TFE_Op *op, const char *attr_name, const void *value, size_t length);
+
+// Sets a `list(string)`.
+void TFE_OpSetAttrStringList(struct TFE_Op *op,
+                             const char *attr_name,
+                             const void *const *values,
+                             const size_t *lengths,
+                             int num_values);
+
+// Sets an `int`.
+void TFE_OpSetAttrInt(struct TFE_Op *op, const char *attr_name, int64_t value);
+
+// Sets a `list(int)`.
+void TFE_OpSetAttrIntList(struct TFE_Op *op, const char *attr_name, const int64_t *values, int num_values);
+
+// Sets a `float`.
+void TFE_OpSetAttrFloat(struct TFE_Op *op, const char *attr_name, float value);
+
+// Sets a `list(float)`.
+void TFE_OpSetAttrFloatList(struct TFE_Op *op, const char *attr_name, const float *values, int num_values);
+
+// Sets a `bool`.
+void TFE_OpSetAttrBool(struct TFE_Op *op, const char *attr_name, uint8_t value);
+
+// Sets a `list(bool)`.
+void TFE_OpSetAttrBoolList(struct TFE_Op *op, const char *attr_name, const uint8_t *values, int num_values);
+
+// Sets a `type`.
+void TFE_OpSetAttrType(struct TFE_Op *op, const char *attr_name, TF_DataType value);
+
+// Sets a `list(type)`.
+void TFE_OpSetAttrTypeList(struct TFE_Op *op, const char *attr_name, const TF_DataType *values, int num_values);
+
+// Sets a `func` to the name of a function.
+void TFE_OpSetAttrFunctionName(struct TFE_Op *op, const char *attr_name, const char *data, size_t length);
+
+// Sets a `func` to the function that another op calls.
+void TFE_OpSetAttrFunction(struct TFE_Op *op, const char *attr_name, const struct TFE_Op *value);
+
+// Sets a `list(func)` in the same way.
+void TFE_OpSetAttrFunctionList(struct TFE_Op *op, const char *attr_name, const struct TFE_Op **values, int num_values);
+
+// Sets a `shape`. -1 stands for an unknown dimension or rank.
+void TFE_OpSetAttrShape(struct TFE_Op *op,
+                        const char *attr_name,
+                        const int64_t *dims,
+                        int num_dims,
+                        struct TF_Status *status);
+
+// Sets a `list(shape)`.
+void TFE_OpSetAttrShapeList(struct TFE_Op *op,
+                            const char *attr_name,
+                            const int64_t **dims,
+                            const int *num_dims,
+                            int num_values,
+                            struct TF_Status *status);
+
+// Sets a `tensor`.
+void TFE_OpSetAttrTensor(struct TFE_Op *op,
+                         const char *attr_name,
+                         const struct TF_Tensor *value,
+                         struct TF_Status *status);
+
+// Sets an attr of any kind from an AttrValue.
+void TFE_OpSetAttrValueProto(struct TFE_Op *op,
+                             const char *attr_name,
+                             const void *proto,
+                             size_t proto_len,
+                             struct TF_Status *status);
+
+// A view of an op's attrs, which lasts as long as the op.
+const struct TFE_OpAttrs *TFE_OpGetAttrs(const struct TFE_Op *op);
+
+// Sets those of `attrs` that the op does not have yet.
+void TFE_OpAddAttrs(struct TFE_Op *op, const struct TFE_OpAttrs *attrs);
+
+// Writes the name of the op and its attrs as a NameAttrList.
+void TFE_OpAttrsSerialize(const struct TFE_OpAttrs *attrs, struct TF_Buffer *buf, struct TF_Status *status);
+
+// A manager that has not been cancelled.
+struct TFE_CancellationManager *TFE_NewCancellationManager(void);
+
+// Deletes a manager. If it still has callbacks, it is cancelled first.
+void TFE_DeleteCancellationManager(struct TFE_CancellationManager *manager);
+
+// Cancels its ops, now and later, and runs its callbacks on this thread. A second call does nothing.
+void TFE_CancellationManagerStartCancel(const struct TFE_CancellationManager *manager);
+
+// Whether it has been cancelled, and its callbacks have run.
+bool TFE_CancellationManagerIsCancelled(const struct TFE_CancellationManager *manager);
+
+// Whether its callbacks are running.
+bool TFE_CancellationManagerIsCancelling(const struct TFE_CancellationManager *manager);
+
+// A new name for a callback.
+TFE_CancellationToken TFE_CancellationManagerGetToken(const struct TFE_CancellationManager *manager);
+
+// Copies a callback into the manager, unless that has been cancelled, and says whether it did.
+bool TFE_CancellationManagerRegisterCallback(const struct TFE_CancellationManager *manager,
+                                             TFE_CancellationToken token,
+                                             const struct TFE_CancelCallback *callback,
+                                             const char *_callback_name);
+
+// Takes a callback out, unless the manager has been cancelled, and says whether it did. It never waits.
+bool TFE_CancellationManagerTryDeregisterCallback(const struct TFE_CancellationManager *manager,
+                                                  TFE_CancellationToken token);
+
+// The same, but it waits for callbacks that another thread is running.
+bool TFE_CancellationManagerDeregisterCallback(const struct TFE_CancellationManager *manager,
+                                               TFE_CancellationToken token);
+
+// Lets a manager stop an op: it fails with TF_CANCELLED if it has not started, and a running kernel sees the request.
+void TFE_OpSetCancellationManager(struct TFE_Op *op,
+                                  const struct TFE_CancellationManager *manager,
+                                  struct TF_Status *status);
+
+// Connects to the tasks of a ServerDef, in place of any earlier ones. They have to be listening. The task that it is
+// written for only names the local devices: no port is opened. A worker frees the values of a client that has been
+// silent for `keep_alive_secs`, or for a year if that is 0.
+void TFE_ContextSetServerDef(const struct TFE_Context *ctx,
+                             int keep_alive_secs,
+                             const void *proto,
+                             size_t proto_len,
+                             struct TF_Status *status);
+
+// The same, but here and in each update it waits this long for a task to start. Other clients' contexts always stay.
+void TFE_ContextSetServerDefWithTimeout(const struct TFE_Context *ctx,
+                                        int keep_alive_secs,
+                                        const void *proto,
+                                        size_t proto_len,
+                                        int64_t init_timeout_in_ms,
+                                        struct TF_Status *status,
+                                        bool _clear_existing_contexts);
+
+// Adds, removes and moves tasks. Those that stay keep their values, and all keep the first `keep_alive_secs`.
+void TFE_ContextUpdateServerDef(const struct TFE_Context *ctx,
+                                int _keep_alive_secs,
+                                const void *proto,
+                                size_t proto_len,
+                                struct TF_Status *status);
+
+// Whether a task, such as `/job:worker/replica:0/task:1`, answered its last keep-alive or op.
+bool TFE_ContextCheckAlive(const struct TFE_Context *ctx, const char *worker_name, struct TF_Status *status);
+
+// Sets a status for each task to how it was at its last keep-alive or op. An error has the task in a
+// CoordinationServiceError payload. `tasks->data` is an array of `tasks->length` names, as for TFE_ContextCheckAlive,
+// and `states` is an array of as many `TF_Status *`.
+void TFE_GetTaskStates(const struct TFE_Context *ctx,
+                       const struct TF_Buffer *tasks,
+                       void *states,
+                       struct TF_Status *status);
+
+// Adds a device that runs each op on all of its components at once. The ops TPUReplicatedInput and TPUReplicatedOutput,
+// with the attr `num_replicas`, pack and unpack its tensors. TensorFlow has no such function.
+void opdock_register_parallel_device(const struct TFE_Context *ctx,
+                                     const char *device_name,
+                                     const char *const *components,
+                                     int num_components,
+                                     struct TF_Status *status);
+
+// A context, or null.
+struct TFE_Context *TFE_NewContext(const struct TFE_ContextOptions *opts, struct TF_Status *status);
+
+// Waits for the queued ops, and deletes a context. Its ops and handles should be deleted first.
+void TFE_DeleteContext(struct TFE_Context *ctx);
+
+// The local and remote devices, without the custom ones, for the caller to delete.
+struct TF_DeviceList *TFE_ContextListDevices(const struct TFE_Context *ctx, struct TF_Status *status);
+
+// Writes the job, replica and task of the local devices into an empty buffer.
+void TFE_HostAddressSpace(const struct TFE_Context *ctx, struct TF_Buffer *buf);
+
+// Waits for the queued ops, and drops the kernels that are kept for later ones.
+void TFE_ContextClearCaches(const struct TFE_Context *ctx);
+
+// Sets whether an op may run elsewhere if the device that it asks for does not exist.
+void TFE_ContextSetSoftDevicePlacement(const struct TFE_Context *ctx, uint8_t enable, struct TF_Status *status);
+
+// Sets the policy of this thread.
+void TFE_ContextSetThreadLocalDevicePlacementPolicy(const struct TFE_Context *ctx,
+                                                    TFE_ContextDevicePlacementPolicy policy);
+
+// The policy of this thread.
+TFE_ContextDevicePlacementPolicy TFE_ContextGetDevicePlacementPolicy(const struct TFE_Context *ctx);
+
+// Adds a device under a whole name that no other has. `delete_device` is called once, even if this fails.
+void TFE_RegisterCustomDevice(const struct TFE_Context *ctx,
+                              struct TFE_CustomDevice device,
+                              const char *device_name,
+                              void *device_info,
+                              struct TF_Status *status);
+
+// Whether this is the whole name of a custom or parallel device.
+bool TFE_IsCustomDevice(const struct TFE_Context *ctx, const char *device_name);
+
+// A handle on a custom device, which keeps `data` for it, or null. The deallocator is called once, even if this fails.
+struct TFE_TensorHandle *TFE_NewCustomDeviceTensorHandle(const struct TFE_Context *ctx,
+                                                         const char *device_name,
+                                                         TF_DataType dtype,
+                                                         void *data,
+                                                         struct TFE_CustomDeviceTensorHandleMethods methods,
+                                                         struct TF_Status *status);
+
+// Waits for a local tensor of numbers, and gives a DLManagedTensor that shares them, or null. Its deleter frees it.
+void *TFE_HandleToDLPack(const struct TFE_TensorHandle *h, struct TF_Status *status);
+
+// A handle that takes over a DLManagedTensor, whose elements it shares if they are dense and aligned. If it gives null,
+// the tensor stays the caller's.
+struct TFE_TensorHandle *TFE_HandleFromDLPack(void *dlm, struct TF_Status *status, const struct TFE_Context *ctx);
+
+// The DLDevice of a local tensor, for the caller to `free`, or null.
+void *TFE_GetDLDevice(const struct TFE_TensorHandle *h, struct TF_Status *status);
+
+// Calls the deleter of a DLManagedTensor, if it has one.
+void TFE_CallDLManagedTensorDeleter(void *dlm);
+
+// Runs or queues an op. `*num_retvals` is the room in `retvals`, and becomes the number of outputs, which are for the
+// caller to delete. An op that needs more room is not run.
+void TFE_Execute(const struct TFE_Op *op,
+                 struct TFE_TensorHandle **retvals,
+                 int *num_retvals,
+                 struct TF_Status *status);
+
+// An executor. If it is asynchronous, a caller blocks while `in_flight_nodes_limit` ops wait: at most 16,384, which is
+// also what 0 means. Remote ops are always streamed then.
+struct TFE_Executor *TFE_NewExecutor(bool is_async, bool _enable_streaming_enqueue, int in_flight_nodes_limit);
+
+// Deletes an executor. A thread that has been given it goes on using it; otherwise this waits for its ops.
+void TFE_DeleteExecutor(struct TFE_Executor *executor);
+
+// Whether it queues ops.
+bool TFE_ExecutorIsAsync(const struct TFE_Executor *executor);
+
+// Waits for the ops queued so far, and gives the first error that has not been cleared.
+void TFE_ExecutorWaitForAllPendingNodes(const struct TFE_Executor *executor, struct TF_Status *status);
+
+// Waits for the ops queued so far, and forgets their error, so that ops with effects run again.
+void TFE_ExecutorClearError(const struct TFE_Executor *executor);
+
+// Gives this thread's ops to an executor.
+void TFE_ContextSetExecutorForThread(const struct TFE_Context *ctx, const struct TFE_Executor *executor);
+
+// The executor of this thread's ops, for the caller to delete.
+struct TFE_Executor *TFE_ContextGetExecutorForThread(const struct TFE_Context *ctx);
+
+// Waits for the executors of all threads, gives the first of their errors, and clears them all.
+void TFE_ContextAsyncWait(const struct TFE_Context *ctx, struct TF_Status *status);
+
+// Copies a function into a context, where an op can name it. The context may have it already, but no other of its name.
+void TFE_ContextAddFunction(const struct TFE_Context *ctx,
+                            const struct TF_Function *function,
+                            struct TF_Status *status);
+
+// The same for a FunctionDef.
+void TFE_ContextAddFunctionDef(const struct TFE_Context *ctx, const char *def, size_t size, struct TF_Status *status);
+
+// Takes a function out.
+void TFE_ContextRemoveFunction(const struct TFE_Context *ctx, const char *name, struct TF_Status *status);
+
+// Whether it has a function of this name.
+uint8_t TFE_ContextHasFunction(const struct TFE_Context *ctx, const char *name);
+
+// Writes a function as a FunctionDef.
+void TFE_ContextGetFunctionDef(const struct TFE_Context *ctx,
+                               const char *name,
+                               struct TF_Buffer *buf,
+                               struct TF_Status *status);
+
+// A copy of a function, for the caller to delete, or null.
+struct TF_Function *TFE_ContextGetFunction(const struct TFE_Context *ctx, const char *name, struct TF_Status *status);
+
+// A handle on the local CPU that shares the elements of a tensor, or null.
+struct TFE_TensorHandle *TFE_NewTensorHandle(const struct TF_Tensor *t, struct TF_Status *status);
+
+// The same, on the default device of a context.
+struct TFE_TensorHandle *TFE_NewTensorHandleFromTensor(const struct TFE_Context *ctx,
+                                                       const struct TF_Tensor *t,
+                                                       struct TF_Status *status);
+
+// A handle of the caller's bytes on a local device, or null. They are treated as by TF_NewTensor.
+struct TFE_TensorHandle *TFE_NewTensorHandleFromDeviceMemory(const struct TFE_Context *ctx,
+                                                             const char *device_name,
+                                                             TF_DataType dtype,
+                                                             const int64_t *dims,
+                                                             int num_dims,
+                                                             void *data,
+                                                             size_t len,
+                                                             void (*deallocator)(void *data, size_t len, void *arg),
+                                                             void *deallocator_arg,
+                                                             struct TF_Status *status);
+
+// A tensor for the caller to write and to delete, or null.
+struct TF_Tensor *TFE_AllocateHostTensor(struct TFE_Context *_ctx,
+                                         TF_DataType dtype,
+                                         const int64_t *dims,
+                                         int num_dims,
+                                         struct TF_Status *status);
+
+// Gives up one count of a handle.
+void TFE_DeleteTensorHandle(struct TFE_TensorHandle *h);
+
+// The same handle with another count, for the caller to delete.
+struct TFE_TensorHandle *TFE_TensorHandleCopySharingTensor(struct TFE_TensorHandle *h, struct TF_Status *status);
+
+// A new handle on another device, or null. Local devices share the elements.
+struct TFE_TensorHandle *TFE_TensorHandleCopyToDevice(const struct TFE_TensorHandle *h,
+                                                      const struct TFE_Context *ctx,
+                                                      const char *device_name,
+                                                      struct TF_Status *status);
+
+// One handle that stands for several of one type and shape, each on its own device, or null. If one is on a custom
+// device, that device packs them.
+struct TFE_TensorHandle *TFE_CreatePackedTensorHandle(const struct TFE_Context *ctx,
+                                                      struct TFE_TensorHandle **handles,
+                                                      int *num_handles,
+                                                      struct TF_Status *status);
+
+// Waits for the contents, and gives them for the caller to read and to delete, or null.
+struct TF_Tensor *TFE_TensorHandleResolve(const struct TFE_TensorHandle *h, struct TF_Status *status);
+
+// Waits for a local tensor of numbers, and gives their address. On a custom device, it gives that device's `data`.
+void *TFE_TensorHandleDevicePointer(const struct TFE_TensorHandle *h, struct TF_Status *status);
+
+// Waits for a local tensor of numbers, and gives their size in bytes.
+size_t TFE_TensorHandleDeviceMemorySize(const struct TFE_TensorHandle *h, struct TF_Status *status);
+
+// The type of the elements. It never waits.
+TF_DataType TFE_TensorHandleDataType(const struct TFE_TensorHandle *h);
+
+// Waits for the op that makes it, and gives the outcome.
+void TFE_TensorHandleGetStatus(const struct TFE_TensorHandle *h, struct TF_Status *status);
+
+// Waits for its shape, and gives the rank, or -1.
+int TFE_TensorHandleNumDims(const struct TFE_TensorHandle *h, struct TF_Status *status);
+
+// Waits for its shape, and gives one dimension, or -1.
+int64_t TFE_TensorHandleDim(const struct TFE_TensorHandle *h, int dim_index, struct TF_Status *status);
+
+// Waits for its shape, and gives the number of elements, or -1.
+int64_t TFE_TensorHandleNumElements(const struct TFE_TensorHandle *h, struct TF_Status *status);
+
+// The whole name of its device, which lasts as long as the handle.
+const char *TFE_TensorHandleDeviceName(const struct TFE_TensorHandle *h, struct TF_Status *status);
+
+// The same for the device whose memory holds it.
+const char *TFE_TensorHandleBackingDeviceName(const struct TFE_TensorHandle *h, struct TF_Status *status);
+
+// The type of its device, such as CPU, which lasts as long as the handle.
+const char *TFE_TensorHandleDeviceType(const struct TFE_TensorHandle *h, struct TF_Status *status);
+
+// The number of its device, or -1.
+int TFE_TensorHandleDeviceID(const struct TFE_TensorHandle *h, struct TF_Status *status);
+
+// Waits for its shape on its device, and gives that for the caller to delete, or null.
+struct TFE_TensorDebugInfo *TFE_TensorHandleTensorDebugInfo(const struct TFE_TensorHandle *h, struct TF_Status *status);
+
+// Deletes the information.
+void TFE_DeleteTensorDebugInfo(struct TFE_TensorDebugInfo *info);
+
+// The rank on the device, or -1.
+int TFE_TensorDebugInfoOnDeviceNumDims(const struct TFE_TensorDebugInfo *info);
+
+// A dimension on the device, with any padding, or -1.
+int64_t TFE_TensorDebugInfoOnDeviceDim(const struct TFE_TensorDebugInfo *info, int dim_index);
+
+// Starts an op, or a call of one of the context's functions. It gives null if there is neither of this name.
+struct TFE_Op *TFE_NewOp(const struct TFE_Context *ctx, const char *name, struct TF_Status *status);
+
+// Deletes an op. Work that it has queued goes on.
+void TFE_DeleteOp(struct TFE_Op *op);
+
+// Makes an op as new, with another name and, unless that is null or empty, a device.
+void TFE_OpReset(struct TFE_Op *op, const char *name, const char *device_name, struct TF_Status *status);
+
+// The name of the op or function, which lasts until the op is reset or deleted.
+const char *TFE_OpGetName(const struct TFE_Op *op, struct TF_Status *status);
+
+// Its context.
+struct TFE_Context *TFE_OpGetContext(const struct TFE_Op *op, struct TF_Status *status);
+
+// Requests a device, whose name may be partial or empty. Whether there is one shows at TFE_Execute.
+void TFE_OpSetDevice(struct TFE_Op *op, const char *device_name, struct TF_Status *status);
+
+// The request, or an empty string. It lasts until the next request.
+const char *TFE_OpGetDevice(const struct TFE_Op *op, struct TF_Status *status);
+
+// Adds the next input, which the caller still deletes. Attrs for types follow from the inputs.
+void TFE_OpAddInput(struct TFE_Op *op, struct TFE_TensorHandle *input, struct TF_Status *status);
+
+// Adds the next input, which is a list. The attr for its length follows from it.
+void TFE_OpAddInputList(struct TFE_Op *op, struct TFE_TensorHandle **inputs, int num_inputs, struct TF_Status *status);
+
+// The number of its inputs, with lists flattened, or -1.
+int TFE_OpGetFlatInputCount(const struct TFE_Op *op, struct TF_Status *status);
+
+// One of those inputs, which stays the op's, or null.
+struct TFE_TensorHandle *TFE_OpGetFlatInput(const struct TFE_Op *op, int index, struct TF_Status *status);
+
+// The default options: one CPU device, and ops that run at once.
+struct TFE_ContextOptions *TFE_NewContextOptions(void);
+
+// Deletes options.
+void TFE_DeleteContextOptions(struct TFE_ContextOptions *options);
+
+// Sets a ConfigProto, of which the count of CPUs and `allow_soft_placement` have an effect.
+void TFE_ContextOptionsSetConfig(struct TFE_ContextOptions *options,
+                                 const void *proto,
+                                 size_t proto_len,
+                                 struct TF_Status *status);
+
+// Sets whether ops are queued, unless their thread has an executor of its own.
+void TFE_ContextOptionsSetAsync(struct TFE_ContextOptions *options, uint8_t enable);
+
+// Sets the policy of the threads that have none of their own.
+void TFE_ContextOptionsSetDevicePlacementPolicy(struct TFE_ContextOptions *options,
+                                                TFE_ContextDevicePlacementPolicy policy);
+
+// The number of tensors in an input, or -1. That of a list is known once the list or its attr has been given.
+int TFE_OpGetInputLength(const struct TFE_Op *op, const char *input_name, struct TF_Status *status);
+
+// The same for an output.
+int TFE_OpGetOutputLength(const struct TFE_Op *op, const char *output_name, struct TF_Status *status);
+
+// The kind that the schema gives an attr, and whether it is a list.
+enum TF_AttrType TFE_OpGetAttrType(const struct TFE_Op *op,
+                                   const char *attr_name,
+                                   uint8_t *is_list,
+                                   struct TF_Status *status);
+
+// The same, by the name of an op.
+enum TF_AttrType TFE_OpNameGetAttrType(const struct TFE_Context *ctx,
+                                       const char *op_name,
+                                       const char *attr_name,
+                                       uint8_t *is_list,
+                                       struct TF_Status *status);
+
+// Accepts "graphdef" and "mlir". There is one tracer, which needs no such call.
+void TF_SetTracingImplementation(const char *name, struct TF_Status *status);
+
+// A context that traces a function of this name, or null.
+struct TF_ExecutionContext *TF_CreateFunction(const char *name, struct TF_Status *status);
+
+// A context that runs ops, or null.
+struct TF_ExecutionContext *TF_NewEagerExecutionContext(const struct TFE_ContextOptions *options,
+                                                        struct TF_Status *status);
+
+// Deletes a context of either kind.
+void TF_DeleteExecutionContext(struct TF_ExecutionContext *ctx);
+
+// The TFE_Context of an eager context, which stays that one's, or null.
+struct TFE_Context *TF_ExecutionContextGetTFEContext(const struct TF_ExecutionContext *ctx, struct TF_Status *status);
+
+// Adds the next input of a function that is being traced, and gives it for the caller to delete, or null.
+TF_AbstractTensor *TF_AddFunctionParameter(const struct TF_ExecutionContext *ctx,
+                                           TF_DataType dtype,
+                                           struct TF_Shape dims,
+                                           struct TF_Status *status);
+
+// The function from the parameters to `outputs`, for the caller to delete, or null. It deletes a context that traces.
+struct TF_AbstractFunction *TF_FinalizeFunction(struct TF_ExecutionContext *ctx,
+                                                const struct TF_OutputList *outputs,
+                                                struct TF_Status *status);
+
+// Deletes a function. Contexts keep their copies.
+void TF_DeleteAbstractFunction(struct TF_AbstractFunction *function);
+
+// Lets the ops of a context of either kind call a function by its name.
+void TF_ExecutionContextRegisterFunction(const struct TF_ExecutionContext *ctx,
+                                         const struct TF_AbstractFunction *function,
+                                         struct TF_Status *status);
+
+// Starts an op, or gives null.
+struct TF_AbstractOp *TF_NewAbstractOp(const struct TF_ExecutionContext *ctx);
+
+// Deletes an op.
+void TF_DeleteAbstractOp(struct TF_AbstractOp *op);
+
+// Names the op or the function, and forgets any attrs. In a trace it can be set once.
+void TF_AbstractOpSetOpType(struct TF_AbstractOp *op, const char *op_type, struct TF_Status *status);
+
+// Names the node of a traced op, once, after its type. A name that is taken gets a number.
+void TF_AbstractOpSetOpName(struct TF_AbstractOp *op, const char *op_name, struct TF_Status *status);
+
+// Sets an attr of the kind `type`, after the op's own type.
+void TF_AbstractOpSetAttrType(struct TF_AbstractOp *op,
+                              const char *attr_name,
+                              TF_DataType value,
+                              struct TF_Status *status);
+
+// Runs or traces an op. Its outputs replace the items of the list, and are for the caller to delete.
+void TF_ExecuteOperation(const struct TF_AbstractOp *op,
+                         int num_inputs,
+                         TF_AbstractTensor *const *inputs,
+                         struct TF_OutputList *outputs,
+                         struct TF_Status *status);
+
+// The handle itself, with no count added: delete one of the two.
+TF_AbstractTensor *TF_CreateAbstractTensorFromEagerTensor(struct TFE_TensorHandle *handle, struct TF_Status *status);
+
+// The tensor itself, with no count added, or null if it is traced.
+struct TFE_TensorHandle *TF_AbstractTensorGetEagerTensor(TF_AbstractTensor *tensor, struct TF_Status *status);
+
+// Deletes a tensor.
+void TF_DeleteAbstractTensor(TF_AbstractTensor *tensor);
+
+// An empty list.
+struct TF_OutputList *TF_NewOutputList(void);
+
+// Deletes a list, but not its tensors.
+void TF_DeleteOutputList(struct TF_OutputList *list);
+
+// Gives the list this many null items. An op fills a list of any length.
+void TF_OutputListSetNumOutputs(struct TF_OutputList *list, int num_outputs, struct TF_Status *status);
+
+// The length of the list.
+int TF_OutputListNumOutputs(const struct TF_OutputList *list);
+
+// An item of the list, or null.
+TF_AbstractTensor *TF_OutputListGet(const struct TF_OutputList *list, int i);
+
+// Adds a tensor at the end of the list.
+void TF_OutputListPushBack(struct TF_OutputList *list, TF_AbstractTensor *tensor, struct TF_Status *status);
 
 // Makes one directory.
 void TF_CreateDir(const char *dirname, struct TF_Status *status);
@@ -492,9 +1126,6 @@ void TF_SetAttrTypeList(struct TF_OperationDescription *desc,
 
 // Sets a `func` to the name of a function.
 void TF_SetAttrFuncName(struct TF_OperationDescription *desc, const char *attr_name, const char *value, size_t length);
-
-// Makes TF_FinishOperation fail with TF_UNIMPLEMENTED, since a function cannot have attrs to stand for.
-void TF_SetAttrPlaceholder(struct TF_OperationDescription *desc, const char *attr_name, const char *placeholder);
 
 // Sets a `shape`. -1 stands for an unknown dimension or rank.
 void TF_SetAttrShape(struct TF_OperationDescription *desc, const char *attr_name, const int64_t *dims, int num_dims);

@@ -48,7 +48,9 @@ impl Framework {
             Framework::Jax => op
                 .has_data_dependent_shape
                 .then(|| "the shape of an output depends on the data, and XLA has to know it beforehand".into()),
-            Framework::PyTorch => None,
+            Framework::PyTorch => (op.attrs.iter().filter(|attr| attr.default.is_none()))
+                .find(|attr| attr.kind == AttrKind::TENSOR || (attr.kind == AttrKind::SHAPE && attr.is_list))
+                .map(|attr| format!("an operator can have no attr like '{attr}'")),
             Framework::OnnxRuntime => onnx_refusal(op),
         }
     }

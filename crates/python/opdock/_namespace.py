@@ -3,7 +3,7 @@
 import keyword
 import re
 import types
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from opdock._plugins import Plugin
@@ -59,23 +59,6 @@ def docstring(op: Op) -> str:
     sections: dict[str, Sequence[Arg | Attr]] = {"Inputs": op.inputs, "Outputs": op.outputs, "Attrs": op.attrs}
     parts = ["\n    ".join([f"{title}:", *(item.spec for item in items)]) for title, items in sections.items() if items]
     return "\n\n".join([op.doc or f"The op {op.name}.", *parts])
-
-
-def lacks(framework: str, dtypes: Collection[str] = (), attr_kinds: Collection[str] = ()) -> Refusal:
-    """Refuses the ops that always need one of these element types, or a value for an attr of one of these kinds."""
-
-    def refusal(op: Op) -> str | None:
-        allowed = {attr.name: attr.allowed for attr in op.attrs}
-        for arg in op.inputs + op.outputs:
-            own = [arg.dtype] if arg.dtype else allowed.get(arg.type_attr or "", [])
-            if own and all(dtype in dtypes for dtype in own):
-                return f"{framework} cannot run op {op.name}: it has no {own[0]} tensors, and '{arg.name}' is one"
-        for attr in op.keywords:
-            if attr.kind in attr_kinds and not attr.has_default:
-                return f"{framework} cannot run op {op.name}: it has no {attr.kind} attrs, and '{attr.name}' is one"
-        return None
-
-    return refusal
 
 
 def build(plugin: Plugin, opener: Opener, call: Call, refusal: Refusal) -> Ops:

@@ -13,7 +13,7 @@ from opdock import _gradients, _namespace, _native, _plugins
 from opdock._namespace import Ops
 from opdock._plugins import PathLike, Plugin
 from opdock._schema import Attrs, Op, Spec, Values, flatten, group, map_values
-from opdock.errors import UnimplementedError
+from opdock.errors import InvalidArgumentError, UnimplementedError
 
 __all__ = ["load"]
 
@@ -62,7 +62,12 @@ def _call(op: Op, given: Values, attrs: Attrs) -> Values:
 
 
 def _array(value: Any, fixed_type: str | None) -> jax.Array:
-    return jnp.asarray(value, None if hasattr(value, "dtype") else fixed_type)
+    if fixed_type is None or hasattr(value, "dtype"):
+        return jnp.asarray(value)
+    array = jnp.asarray(value, fixed_type)
+    if array.size and array.dtype.kind in "iub" and jnp.asarray(value).dtype.kind in "fc":
+        raise InvalidArgumentError(f"an input is a float, but has to be {fixed_type}")
+    return array
 
 
 def _outputs(op: Op, given: Values, inputs: Values, attrs: Attrs, all_attrs: Attrs) -> tuple[jax.ShapeDtypeStruct, ...]:

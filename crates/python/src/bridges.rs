@@ -58,7 +58,7 @@ pub(crate) fn xla_description(
 ) -> PyResult<String> {
     let (schema, types) = (&op.schema, types.iter().map(attrs::dtype).collect::<PyResult<Vec<_>>>()?);
     let named = with_lengths(schema, &types, &lengths, Attrs::of(schema, given)?.named(schema)).or_raise()?;
-    xla::describe(host(), &schema.name, &types, &named).or_raise()
+    given.py().detach(|| xla::describe(host(), &schema.name, &types, &named)).or_raise()
 }
 
 thread_local! {

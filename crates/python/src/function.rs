@@ -75,7 +75,7 @@ impl Function {
                 break;
             }
         }
-        let prepared = op.prepare(&inputs, &attrs)?;
+        let prepared = op.prepare(py, &inputs, &attrs)?;
         match rest.get(self.attrs.len()) {
             Some(Some(out)) if !out.is_none() => outputs::call_into(&prepared, &inputs, out).map(|()| (*out).clone()),
             _ => outputs::call(py, &prepared, &inputs),

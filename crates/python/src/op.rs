@@ -25,11 +25,14 @@ type Spec<'py> = (Bound<'py, PyAny>, Bound<'py, PyAny>, Option<Bound<'py, PyAny>
 
 impl Op {
     #[inline]
-    pub(crate) fn prepare(&self, inputs: &Inputs, attrs: &Attrs) -> PyResult<Arc<Prepared>> {
-        match self.cache.find(&self.schema, inputs, attrs) {
-            Some(prepared) => Ok(prepared),
-            None => Ok(self.cache.insert(&self.schema, Prepared::new(&self.schema, inputs, attrs).or_raise()?)),
+    pub(crate) fn prepare(&self, py: Python, inputs: &Inputs, attrs: &Attrs) -> PyResult<Arc<Prepared>> {
+        let find = || self.cache.find(&self.schema, inputs, attrs);
+        if let Some(prepared) = find() {
+            return Ok(prepared);
         }
+        let prepared = Prepared::new(py, &self.schema, inputs, attrs).or_raise()?;
+        // Another thread may have been first, and a stateful op has one state.
+        Ok(find().unwrap_or_else(|| self.cache.insert(&self.schema, prepared)))
     }
 }
 
@@ -83,7 +86,8 @@ impl Op {
         let inputs = inputs.iter().map(spec).collect::<PyResult<Vec<_>>>()?;
         let types: Vec<_> = inputs.iter().map(|input| input.dtype).collect();
         let named = with_lengths(schema, &types, &lengths, Attrs::of(schema, given)?.named(schema)).or_raise()?;
-        let outputs = check_current(schema).and_then(|()| host().infer_shapes(&schema.name, &inputs, &named));
+        let infer = || host().infer_shapes(&schema.name, &inputs, &named);
+        let outputs = check_current(schema).and_then(|()| py.detach(infer));
         let plain = |output: &TensorSpec| Ok((type_name(output.dtype), attrs::shape_to_python(py, &output.shape)?));
         outputs.or_raise()?.iter().map(plain).collect()
     }

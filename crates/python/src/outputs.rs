@@ -18,6 +18,10 @@ use crate::tensor::PyTensor;
 /// Up to this many bytes, a copy is cheaper than an object that owns the tensor.
 const COPIED: usize = 2048;
 
+/// The base of an array. No op takes it as an input, since the array may write to it.
+#[pyclass(frozen, module = "opdock._native")]
+struct Memory(Tensor);
+
 /// An array that shares its memory with nothing else, or the handle of a resource.
 #[inline]
 pub(crate) fn to_python(py: Python<'_>, tensor: Tensor) -> PyResult<Bound<'_, PyAny>> {
@@ -36,7 +40,7 @@ fn numbers(py: Python<'_>, mut tensor: Tensor) -> PyResult<Array<'_>> {
     if tensor.len() * tensor.dtype().size() > COPIED
         && let Ok(data) = tensor.as_mut_bytes().map(<[u8]>::as_mut_ptr)
     {
-        let owner = Bound::new(py, PyTensor(tensor))?;
+        let owner = Bound::new(py, Memory(tensor))?;
         let tensor = &owner.get().0;
         // SAFETY: the owner has the only handle to the numbers.
         return unsafe { Array::over(owner.clone().into_any(), tensor.dtype(), tensor.dims(), data) };

@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use opdock_host::schema::ArgType;
 use opdock_host::{AttrValue, Code, DType, Error, KernelInfo, OpSchema, PreparedOp, Result};
+use pyo3::Python;
 
 use crate::attrs::Attrs;
 use crate::host::{generation, host};
@@ -36,11 +37,11 @@ impl Prepared {
     }
 
     #[cold]
-    pub(crate) fn new(schema: &Arc<OpSchema>, inputs: &Inputs, attrs: &Attrs) -> Result<Prepared> {
+    pub(crate) fn new(py: Python, schema: &Arc<OpSchema>, inputs: &Inputs, attrs: &Attrs) -> Result<Prepared> {
         let types: Vec<_> = inputs.tensors.iter().map(|input| input.dtype()).collect();
         check_current(schema)?;
         let named = with_lengths(schema, &types, &inputs.lengths, attrs.named(schema))?;
-        let op = host().prepare(&schema.name, &types, &named).map_err(|error| {
+        let op = py.detach(|| host().prepare(&schema.name, &types, &named)).map_err(|error| {
             // In Python, NOT_FOUND is a `FileNotFoundError`.
             let lacks_kernel = error.code() == Code::NOT_FOUND && error.message().contains("has no kernel");
             if lacks_kernel { Error::unimplemented(error.message()) } else { error }

@@ -76,7 +76,7 @@ impl TorchKernel {
                 attrs.push(schema, index, &value)?;
             }
         }
-        let prepared = op.prepare(&inputs, &attrs)?;
+        let prepared = op.prepare(py, &inputs, &attrs)?;
         let threads = self.count_threads.call0(py)?.extract(py)?;
         let options = Options { targets: &[], threads, pool: self.parallel_for.map(|_| self as _) };
         // SAFETY: there are no targets.

@@ -22,7 +22,7 @@ static void queued(TFE_Executor* executor) {
   TFE_ExecutorWaitForAllPendingNodes(executor, st); code("wait again");
   show("its output", bad);
   TFE_TensorHandleNumDims(bad, st); code("its rank");
-  TFE_TensorHandleGetStatus(bad, st); code("its status");
+  TFE_TensorHandleGetStatus(bad, st); differs("its status", TF_INVALID_ARGUMENT);
   run(op("Neg", x, NULL)); differs("an independent op", TF_OK);
   TFE_ExecutorClearError(executor);
   TFE_ExecutorWaitForAllPendingNodes(executor, st); code("cleared");

@@ -130,7 +130,7 @@ static void dlpack() {
   TFE_CallDLManagedTensorDeleter(TFE_HandleToDLPack(x, st));
   drop(x);
   show("round trip", keep(TFE_HandleFromDLPack(out, st, ctx)));
-  EXPECT(!TFE_HandleToDLPack(variable("w", CPU0), st)); code("a resource");
+  if (on_opdock()) { EXPECT(!TFE_HandleToDLPack(variable("w", CPU0), st)); differs("a resource", TF_INVALID_ARGUMENT); }
 
   int64_t shape[] = {2, 3}, transposed[] = {1, 2};
   ManagedTensor in = {memory, 1, 0, 2, 2, 32, 1, shape, NULL, 0, NULL, [](ManagedTensor*) { freed++; }};

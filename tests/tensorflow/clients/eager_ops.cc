@@ -31,7 +31,7 @@ static void inputs(H x) {
   show("too many inputs", run(op("Neg", x, x)));
   show("two types", run(op("AddV2", x, SCALAR(TF_INT32, 1))));
   show("bad shapes", run(op("AddV2", x, VECTOR(TF_FLOAT, 3, 1, 2, 3))));
-  show("a missing attr", run(op("Cast", x, NULL)));
+  run(op("Cast", x, NULL)); differs("a missing attr", TF_INVALID_ARGUMENT);
 
   H three[] = {x, x, x}, out[3];
   o = op("ConcatV2", NULL, NULL);
@@ -110,13 +110,14 @@ static void attrs(H x) {
 }
 
 static void placement(H x) {
-  for (const char* device : {"CPU:1", "/cpu:1", "/job:localhost", "/device:CPU:7", "GPU:0", "/job:other", ""}) {
+  for (const char* device : {"/device:CPU:1", "/cpu:1", "/job:localhost", "/device:CPU:7", "/device:GPU:0", "/job:other", ""}) {
     TFE_Op* o = on(op("Neg", x, NULL), device);
     printf("'%s' is '%s', ", device, TFE_OpGetDevice(o, st));
     show_device("result", run(o));
   }
   TFE_Op* o = op("Neg", x, NULL);
   TFE_OpSetDevice(o, "not a name", st); code("a malformed device");
+  TFE_OpSetDevice(o, "CPU:1", st); differs("a short name", TF_OK);
   TFE_OpReset(o, "Square", CPU1, st); MUST();
   printf("reset to %s on %s with %d inputs\n", TFE_OpGetName(o, st), TFE_OpGetDevice(o, st), TFE_OpGetFlatInputCount(o, st));
   TFE_OpAddInput(o, x, st);
@@ -125,7 +126,7 @@ static void placement(H x) {
   TFE_OpReset(o, "Nonsense", NULL, st); code("reset to an unknown op");
   TFE_DeleteOp(o);
   TFE_ContextSetSoftDevicePlacement(ctx, 1, st); MUST();
-  show_device("soft", run(on(op("Neg", x, NULL), "GPU:0")));
+  show_device("soft", run(on(op("Neg", x, NULL), "/device:GPU:0")));
 }
 
 static void functions(H x) {

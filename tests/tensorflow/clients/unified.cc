@@ -65,6 +65,7 @@ int main() {
   TF_AbstractOpSetOpType(o, "Neg", st); MUST();
   TF_AbstractOpSetOpType(o, "Neg", st); code("a second type");
   TF_AbstractOpSetOpName(o, "negated", st); MUST();
+  TF_AbstractOpSetOpType(o, "Neg", st); code("a type after the name");
   TF_AbstractOpSetOpName(o, "negated", st); code("a second name");
   T negated = execute(o, {parameter}); MUST();
   EXPECT(!execute(begin(tracing, "MatMul", "bad"), {parameter, parameter})); code("a traced failure");

@@ -11,7 +11,7 @@ mod overloads;
 use std::ffi::{CStr, c_void};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use opdock_host::{Host, OpSchema, Result};
+use opdock_host::{Host, KernelInfo, OpSchema, Result};
 use opdock_plugin_api::boundary::c_string;
 use opdock_plugin_api::ensure;
 use ort_sys::{OrtApiBase, OrtCustomOpDomain, OrtErrorCode, OrtSessionOptions};
@@ -24,7 +24,8 @@ const DOMAIN_KEY: &CStr = c"opdock.domain";
 
 /// All that has been given to ONNX Runtime. It never says when it is done with something, so nothing is freed.
 struct Registered {
-    ops: Vec<&'static [CustomOp]>,
+    /// The overloads of an op, with the kernels that it had then.
+    ops: Vec<(Vec<KernelInfo>, &'static [CustomOp])>,
     /// Each with the names of its ops.
     domains: Vec<(*mut OrtCustomOpDomain, Vec<&'static str>)>,
 }
@@ -89,14 +90,15 @@ impl Registered {
     }
 
     fn add(&mut self, api: Api, domain: usize, host: &Host, op: &Arc<OpSchema>) -> Result<()> {
-        let known = self.ops.iter().find(|overloads| Arc::ptr_eq(&overloads[0].schema, op));
+        let kernels = host.kernels(&op.name);
+        let known = self.ops.iter().find(|(own, all)| Arc::ptr_eq(&all[0].schema, op) && *own == kernels);
         let overloads = match known {
-            Some(overloads) => *overloads,
+            Some((_, overloads)) => *overloads,
             None => {
                 let forms = overloads::of(host, op)
                     .map_or_else(|error| vec![Err(error)], |all| all.into_iter().map(Ok).collect());
                 let overloads = forms.into_iter().map(|form| CustomOp::new(api, host, op, form));
-                *self.ops.push_mut(overloads.collect::<Result<Vec<_>>>()?.leak())
+                self.ops.push_mut((kernels, overloads.collect::<Result<Vec<_>>>()?.leak())).1
             }
         };
         let (domain, names) = &mut self.domains[domain];

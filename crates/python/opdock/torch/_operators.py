@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 import torch
 from torch.autograd import forward_ad
 
-from opdock import _gradients, _namespace, _native
+from opdock import _gradients, _native
 from opdock._arrays import type_name
 from opdock._schema import Arg, Attrs, Op, Values, flatten, group, map_values
 from opdock.errors import UnimplementedError
@@ -17,7 +17,6 @@ from opdock.torch import _attrs, _fake
 
 _NAMESPACE = "opdock"
 _LIBRARY = torch.library.Library(_NAMESPACE, "FRAGMENT")
-_LACKING = ("string", "resource")
 _REQUIRED = object()
 
 _operators: dict[Op, "_Operator"] = {}
@@ -37,10 +36,7 @@ _SERVICES = torch._C._to_dlpack, torch._C._from_dlpack, torch.get_num_threads, _
 
 
 def refusal(op: Op) -> str | None:
-    for attr in op.keywords:
-        if not attr.has_default and not _attrs.is_expressible(attr):
-            return f"PyTorch cannot run op {op.name}: an operator can have no attr like '{attr.spec}'"
-    return _namespace.lacks("PyTorch", _LACKING)(op)
+    return _native.refusal("PyTorch", op.native)
 
 
 def register(op: Op) -> None:

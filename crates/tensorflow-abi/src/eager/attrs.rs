@@ -40,7 +40,7 @@ pub unsafe extern "C" fn TFE_OpAddAttrs(op: *mut TFE_Op, attrs: *const TFE_OpAtt
     });
 }
 
-/// Writes the name of the op and its attrs as a NameAttrList.
+/// Writes the name of the op and its attrs, defaults included, as a NameAttrList.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn TFE_OpAttrsSerialize(
     attrs: *const TFE_OpAttrs,
@@ -50,7 +50,12 @@ pub unsafe extern "C" fn TFE_OpAttrsSerialize(
     guard(status, || {
         // SAFETY: the caller has these attrs.
         let op = unsafe { owner(attrs) }?;
-        let attr = op.known_attrs().iter().map(|(name, value)| AttrEntry::new(name, value)).collect::<Result<_>>()?;
+        let mut all = op.known_attrs();
+        for attr in op.schema.iter().flat_map(|schema| &schema.attrs) {
+            let default = attr.default.clone().filter(|_| all.iter().all(|known| known.0 != attr.name));
+            all.extend(default.map(|value| (attr.name.clone(), value)));
+        }
+        let attr = all.iter().map(|(name, value)| AttrEntry::new(name, value)).collect::<Result<_>>()?;
         given(buf, "buf")?.fill(NameAttrList { name: op.name().into(), attr }.encode_to_vec())
     });
 }

@@ -3,6 +3,7 @@
 use std::ffi::c_int;
 
 use opdock_graph::Executor;
+use opdock_host::Result;
 
 use super::context::TFE_Context;
 use crate::arguments::given;
@@ -71,6 +72,6 @@ pub extern "C" fn TFE_ContextAsyncWait(ctx: Option<&TFE_Context>, status: Option
     guard(status, || {
         let settle = |executor: &Executor| executor.wait().inspect_err(|_| executor.clear_error());
         let outcomes: Vec<_> = given(ctx, "ctx")?.executors().iter().map(settle).collect();
-        outcomes.into_iter().collect()
+        outcomes.into_iter().collect::<Result<()>>()
     });
 }

@@ -42,8 +42,8 @@ pub unsafe extern "C" fn TFE_ContextAddFunctionDef(
     size: usize,
     status: Option<&mut TF_Status>,
 ) {
-    // SAFETY: the caller has these bytes.
     guard(status, || {
+        // SAFETY: the caller has these bytes.
         TF_Function::new(unsafe { message(def.cast(), size, "FunctionDef") }?).add_to(library(ctx)?, None)
     });
 }

@@ -12,7 +12,7 @@ use super::custom_device::own_data;
 use super::handle_info::Whereabouts;
 use crate::arguments::{self, given, slice, text};
 use crate::data_type::TF_DataType;
-use crate::guard::{guard, guard_silent};
+use crate::guard::guard;
 use crate::process::host;
 use crate::status::TF_Status;
 use crate::tensor::{Loan, TF_Tensor};

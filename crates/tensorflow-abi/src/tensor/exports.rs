@@ -47,7 +47,7 @@ pub(super) fn allocate(dtype: TF_DataType, dims: &[usize], len: usize) -> Result
     unsafe {
         let bytes = match dtype.to_host() {
             Ok(DType::STRING) => Tensor::zeros(DType::U8, &[len])?,
-            Ok(own) if is_exact => return Ok(TF_Tensor { dtype, memory: Tensor::uninit(own, dims)? }),
+            Ok(own) if is_exact => return Ok(TF_Tensor { dtype, memory: Tensor::uninit(own, dims)?, original: None }),
             _ => Tensor::uninit(DType::U8, &[len])?,
         };
         TF_Tensor::wrap(dtype, dims, bytes.as_ptr().cast_mut(), bytes)
@@ -138,7 +138,7 @@ pub unsafe extern "C" fn TF_SetShape(tensor: Option<&mut TF_Tensor>, dims: *cons
     guard_silent("TF_SetShape", || unsafe {
         let (tensor, dims) = (given(tensor, "the tensor")?, arguments::dims(dims, num_dims)?);
         check_size(tensor.dtype, dims, TF_TensorByteSize(Some(tensor)))?;
-        *tensor = TF_Tensor::wrap(tensor.dtype, dims, tensor.data(), tensor.clone())?;
+        *tensor = tensor.recast(tensor.dtype, dims)?;
         Ok(())
     });
 }
@@ -200,7 +200,7 @@ pub unsafe extern "C" fn TF_TensorBitcastFrom(
         ensure!(![from.dtype, dtype].contains(&TF_DataType::STRING), "strings cannot be bitcast");
         let (have, want) = (byte_size(from.dtype, from.dims())?, byte_size(dtype, dims)?);
         ensure!(have == want, "the tensor has {have} bytes, but the new type and the shape {dims:?} take {want}");
-        *given(to.as_mut(), "to")? = TF_Tensor::wrap(dtype, dims, from.data(), from)?;
+        *given(to.as_mut(), "to")? = from.recast(dtype, dims)?;
         Ok(())
     });
 }

@@ -22,6 +22,8 @@ pub struct TF_Tensor {
     /// Has the dims and the address, and keeps the elements alive. If the host has no such type, or lays it out in
     /// another way as it does strings, this is a tensor of bytes, which covers only the start of the elements.
     memory: Tensor,
+    /// What `memory` is another view of, so that views of views form no chain.
+    original: Option<Tensor>,
 }
 
 /// The elements of a string tensor that the library made.
@@ -41,7 +43,7 @@ impl TF_Tensor {
         if tensor.dtype() == DType::STRING {
             return TF_Tensor::of_strings(tensor.dims(), tensor.strings()?).map(Box::new);
         }
-        Ok(Box::new(TF_Tensor { dtype: TF_DataType::from_host(tensor.dtype())?, memory: tensor }))
+        Ok(Box::new(TF_Tensor { dtype: TF_DataType::from_host(tensor.dtype())?, memory: tensor, original: None }))
     }
 
     /// Shares the elements, unless they are strings, which are copied.
@@ -85,7 +87,19 @@ impl TF_Tensor {
     ) -> Result<TF_Tensor> {
         let own = dtype.to_host().ok().filter(|dtype| dtype.is_plain()).unwrap_or(DType::U8);
         // SAFETY: the same contract. As in TensorFlow, C must not write to elements that an op is reading.
-        unsafe { Tensor::from_raw_parts(own, dims, data.cast(), owner) }.map(|memory| TF_Tensor { dtype, memory })
+        let memory = unsafe { Tensor::from_raw_parts(own, dims, data.cast(), owner) }?;
+        Ok(TF_Tensor { dtype, memory, original: None })
+    }
+
+    /// The same bytes as other elements.
+    ///
+    /// # Safety
+    /// The bytes are enough for them.
+    unsafe fn recast(&self, dtype: TF_DataType, dims: &[usize]) -> Result<TF_Tensor> {
+        let original = self.original.as_ref().unwrap_or(&self.memory);
+        // SAFETY: the original keeps the bytes alive.
+        let view = unsafe { TF_Tensor::wrap(dtype, dims, self.data(), original.clone()) }?;
+        Ok(TF_Tensor { original: Some(original.clone()), ..view })
     }
 
     #[inline]

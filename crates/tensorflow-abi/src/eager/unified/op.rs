@@ -50,7 +50,7 @@ pub extern "C" fn TF_DeleteAbstractOp(op: Option<Box<TF_AbstractOp>>) {
     delete(op);
 }
 
-/// Names the op or the function, and forgets any attrs. In a trace it can be set once.
+/// Names the op or the function, and forgets any attrs. In a trace it comes before the name of the node.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn TF_AbstractOpSetOpType(
     op: Option<&mut TF_AbstractOp>,
@@ -60,12 +60,12 @@ pub unsafe extern "C" fn TF_AbstractOpSetOpType(
     guard(status, || {
         // SAFETY: the caller has this name.
         let (op, name) = (given(op, "op")?, unsafe { text(op_type, "op_type") }?);
-        match (&op.context.0, &op.op) {
+        match (&op.context.0, &op.node_name) {
             (Mode::Eager(context), _) if !context.eager.library().contains(name) => {
                 context.eager.library().schema(name)?;
             }
-            (Mode::Tracing(_), Some(earlier)) => {
-                return Err(Error::failed_precondition(format!("the op has the type {earlier} already")));
+            (Mode::Tracing(_), Some(node)) => {
+                return Err(Error::failed_precondition(format!("node '{node}' has its type already")));
             }
             _ => {}
         }

@@ -24,6 +24,8 @@ use crate::tensor::{ALIGNMENT, TF_Tensor};
 pub struct TF_OpKernelContext {
     pub(super) call: *mut abi::Call,
     instance: *const Instance,
+    /// The thread of the call, or 0 if the kernel is asynchronous.
+    pub(super) thread: libc::pthread_t,
     pub(super) pending: *const TF_AsyncOpKernelDoneCallback,
     pub(super) outputs: Outputs,
     /// Inputs that had to be copied. A kernel may go on reading one after it has deleted its tensor.
@@ -52,8 +54,9 @@ pub(super) unsafe extern "C" fn compute(instance: *mut c_void, call: *mut abi::C
         boundary::guard((*call).error, || {
             let (instance, pending) = (&*instance.cast::<Instance>(), TF_AsyncOpKernelDoneCallback::default());
             let (outputs, copies) = (Outputs::new(instance.output_types.len()), Mutex::default());
+            let thread = if matches!(instance.compute, Compute::Sync(_)) { libc::pthread_self() } else { 0 };
             let mut context =
-                TF_OpKernelContext { call, instance, pending: &pending, outputs, copies, outcome: Ok(()) };
+                TF_OpKernelContext { call, instance, thread, pending: &pending, outputs, copies, outcome: Ok(()) };
             match instance.compute {
                 Compute::Sync(compute) => compute(instance.state, &raw mut context),
                 Compute::Async(compute) => {

@@ -1,7 +1,7 @@
 //! A kernel's outputs and temporary tensors.
 //!
 //! The host lays strings out in another way, and gives outputs only to the thread of the call. So it is asked at once
-//! only when a synchronous kernel allocates numbers. All else is kept here until the call ends.
+//! only when a synchronous kernel allocates numbers there. All else is kept here until the call ends.
 
 use std::ffi::c_int;
 use std::ptr;
@@ -11,7 +11,6 @@ use opdock_plugin_api::boundary::{fetch, invoke, slot};
 use opdock_plugin_api::{abi, ensure};
 use smallvec::SmallVec;
 
-use super::Compute;
 use super::context::TF_OpKernelContext;
 use crate::arguments::{self, given, slice};
 use crate::data_type::TF_DataType;
@@ -84,7 +83,8 @@ impl TF_OpKernelContext {
     /// `reuse` has a bit for each input whose memory the output may take over.
     #[inline]
     fn allocate(&mut self, index: c_int, dims: &[usize], reuse: u64) -> Result<Box<TF_Tensor>> {
-        let (dtype, is_sync) = (self.output_type(index)?, matches!(self.instance().compute, Compute::Sync(_)));
+        // SAFETY: any thread may ask.
+        let (dtype, is_sync) = (self.output_type(index)?, self.thread == unsafe { libc::pthread_self() });
         let (call, output) = (self.call, &mut self.outputs.0[index as usize]);
         if output.claimed().is_some() || output.value.is_some() {
             return Err(Error::internal(format!("output {index} has been produced already")));
