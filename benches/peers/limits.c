@@ -9,7 +9,12 @@
 #include "timing.h"
 
 enum { CHAINS = 12, MAX_ROUNDS = 4096, MAX_THREADS = 64, HUGE_PAGE = 2 << 20 };
-typedef float Vector __attribute__((vector_size(32)));
+#ifdef __AVX512F__
+enum { LANES = 16 };
+#else
+enum { LANES = 8 };
+#endif
+typedef float Vector __attribute__((vector_size(4 * LANES)));
 
 typedef struct {
   int is_copy;
@@ -21,7 +26,7 @@ static void multiply_and_add(size_t operations) {
   static volatile float opaque = 0.5f;
   Vector sums[CHAINS], factor = (Vector){0} + opaque;
   for (int chain = 0; chain < CHAINS; chain++) sums[chain] = factor * (float)chain;
-  for (size_t step = operations / (2 * CHAINS * 8); step > 0; step--) {
+  for (size_t step = operations / (2 * CHAINS * LANES); step > 0; step--) {
     for (int chain = 0; chain < CHAINS; chain++) sums[chain] = sums[chain] * factor + factor;
   }
   for (int chain = 1; chain < CHAINS; chain++) sums[0] += sums[chain];

@@ -59,6 +59,7 @@ impl Value {
     }
 
     /// What its custom device keeps for it, if that is a `T`.
+    #[inline]
     pub fn handle<T: DeviceHandle>(&self) -> Option<&T> {
         (self.any_handle()? as &dyn Any).downcast_ref()
     }
@@ -161,6 +162,7 @@ impl Value {
         if let Kind::Placed(Placed::Custom(custom)) = &*self.0 { Some(&custom.device) } else { None }
     }
 
+    #[inline]
     pub(crate) fn any_handle(&self) -> Option<&dyn DeviceHandle> {
         if let Kind::Placed(Placed::Custom(custom)) = &*self.0 { Some(&custom.handle) } else { None }
     }

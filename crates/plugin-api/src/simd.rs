@@ -4,7 +4,7 @@
 
 use crate::Real;
 
-/// Runs `body`, compiled for the widest vectors that this processor has: AVX2 with FMA on x86-64, else the target's own.
+/// Runs `body`, compiled for AVX2 with FMA if this is an x86-64 processor that has them, and else for the target.
 ///
 /// Only code that is inlined into `body` benefits, so mark the closure and what it calls `#[inline(always)]`.
 ///
@@ -29,6 +29,25 @@ pub fn dispatch<R>(body: impl FnOnce() -> R) -> R {
         return unsafe { wide(body) };
     }
     body()
+}
+
+/// [`dispatch`] with a third copy of `body`, for AVX-512. That pays where arithmetic takes the time, and not memory.
+#[inline(always)]
+pub fn dispatch_heavy<R>(body: impl FnOnce() -> R) -> R {
+    #[cfg(target_arch = "x86_64")]
+    if has_mul_add()
+        && is_x86_feature_detected!("avx512bw")
+        && is_x86_feature_detected!("avx512dq")
+        && is_x86_feature_detected!("avx512vl")
+    {
+        #[target_feature(enable = "avx512bw,avx512dq,avx512vl")]
+        fn widest<R>(body: impl FnOnce() -> R) -> R {
+            body()
+        }
+        // SAFETY: the processor has these features.
+        return unsafe { widest(body) };
+    }
+    dispatch(body)
 }
 
 /// Whether `mul_add` is one instruction inside [`dispatch`]. Where it is not, it is far slower than `a * b + c`.

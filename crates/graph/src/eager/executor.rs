@@ -71,6 +71,7 @@ impl Executor {
     }
 
     /// Whether ops are queued.
+    #[inline]
     pub fn is_asynchronous(&self) -> bool {
         self.0.is_some()
     }

@@ -131,13 +131,18 @@ impl Eager {
     /// Runs an op on this thread.
     #[inline]
     fn run(&self, op: &str, inputs: &[&Value], attrs: &[(&str, AttrValue)]) -> Result<Outputs> {
-        let (mut views, mut types) = (SmallVec::<[_; 4]>::new(), SmallVec::<[_; 4]>::new());
+        let mut views = SmallVec::<[_; 4]>::new();
         for input in inputs {
-            let tensor = input.tensor()?;
-            views.push(tensor.view());
-            types.push(tensor.dtype());
+            views.push(input.tensor()?.view());
         }
-        self.host().prepare_cached(op, &types, attrs)?.call_in(&self.calls, &views)
+        self.host().call_in(&self.calls, op, &views, attrs)
+    }
+
+    /// The short way for a caller who knows that `op` is the host's. `None` if it has to be placed or queued.
+    #[doc(hidden)]
+    #[inline]
+    pub fn run_at_once(&self, op: &str, inputs: &[&Value], attrs: &[(&str, AttrValue)]) -> Option<Result<Outputs>> {
+        (!self.executor.is_asynchronous() && !self.needs_placement(inputs)).then(|| self.run(op, inputs, attrs))
     }
 }
 

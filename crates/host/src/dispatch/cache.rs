@@ -8,7 +8,7 @@ use std::sync::{Arc, OnceLock};
 use arc_swap::ArcSwapOption;
 use foldhash::fast::FixedState;
 
-use super::{Outputs, PreparedOp};
+use super::{Context, Outputs, PreparedOp};
 use crate::{AttrValue, DType, Host, Result, TensorView};
 
 const SETS: usize = 256;
@@ -69,6 +69,17 @@ impl Host {
     /// [`PreparedOp`] has a state of its own, and is faster.
     pub fn call(&self, op: &str, inputs: &[&TensorView], attrs: &[(&str, AttrValue)]) -> Result<Outputs> {
         self.with_cached(op, inputs.iter().map(|input| input.dtype()), attrs, |op| op.call(inputs))
+    }
+
+    /// [`call`](Self::call) with the resources and the cancellation of `context`.
+    pub fn call_in(
+        &self,
+        context: &Context,
+        op: &str,
+        inputs: &[&TensorView],
+        attrs: &[(&str, AttrValue)],
+    ) -> Result<Outputs> {
+        self.with_cached(op, inputs.iter().map(|input| input.dtype()), attrs, |op| op.call_in(context, inputs))
     }
 
     /// The prepared op that [`call`](Self::call) would use for inputs of these types.

@@ -125,11 +125,13 @@ impl Context {
     }
 
     /// Carries a value for whatever runs the ops, in place of any other. Kernels do not see it.
+    #[doc(hidden)]
     pub fn with_attachment(self, attachment: Arc<dyn Any + Send + Sync>) -> Context {
         Context { attachment: Some(attachment), ..self }
     }
 
     /// The value that it carries, if that is a `T`.
+    #[doc(hidden)]
     pub fn attachment<T: Any>(&self) -> Option<&T> {
         self.attachment.as_deref()?.downcast_ref()
     }

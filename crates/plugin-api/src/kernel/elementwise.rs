@@ -22,6 +22,17 @@ impl<T: Element> Output<'_, T> {
     /// A long function is vectorised only if it is marked `#[inline(always)]`.
     #[inline(always)]
     pub fn map<U: Element>(self, x: Input<U>, function: impl Fn(U) -> T + Sync) -> Result<()> {
+        self.map_as::<false, U>(x, function)
+    }
+
+    /// [`map`](Self::map) for a function of much arithmetic, which runs under [`simd::dispatch_heavy`].
+    #[inline(always)]
+    pub fn map_heavy<U: Element>(self, x: Input<U>, function: impl Fn(U) -> T + Sync) -> Result<()> {
+        self.map_as::<true, U>(x, function)
+    }
+
+    #[inline(always)]
+    fn map_as<const IS_HEAVY: bool, U: Element>(self, x: Input<U>, function: impl Fn(U) -> T + Sync) -> Result<()> {
         /// Fewer elements than fill a vector are not worth choosing instructions for.
         const FEW: usize = 8;
         let (source, target) = (x.values.cast::<U>(), self.allocate(x.dims(), self.reusable(&x))?);
@@ -33,7 +44,7 @@ impl<T: Element> Output<'_, T> {
                     target.cast::<T>().add(index).write(function(source.add(index).read()));
                 }
             } else {
-                map_many(self.any.frame.workers(), x.values, target, function)?;
+                map_many::<IS_HEAVY, U, T>(self.any.frame.workers(), x.values, target, function)?;
             }
         }
         self.any.frame.finish_output();
@@ -114,14 +125,14 @@ impl<T: Element> Output<'_, T> {
 /// # Safety
 /// `source` has as many elements as `target`, and is the same memory of the same type or does not overlap it.
 #[inline(never)]
-unsafe fn map_many<U: Element, T: Element>(
+unsafe fn map_many<const IS_HEAVY: bool, U: Element, T: Element>(
     workers: Workers,
     source: *const [U],
     target: *mut [MaybeUninit<T>],
     function: impl Fn(U) -> T + Sync,
 ) -> Result<()> {
     let body = |source: &[U], _: &[()], target: &mut [MaybeUninit<T>]| {
-        simd::dispatch(
+        let each = std::convert::identity(
             #[inline(always)]
             || {
                 for (slot, value) in target.iter_mut().zip(source) {
@@ -129,6 +140,7 @@ unsafe fn map_many<U: Element, T: Element>(
                 }
             },
         );
+        if IS_HEAVY { simd::dispatch_heavy(each) } else { simd::dispatch(each) }
     };
     // SAFETY: the same contract.
     unsafe { run(workers, &Operand::new(source, None, target), &Nothing, target, &body) }

@@ -61,10 +61,16 @@ fn by_rows<T: Element>(x: Input<T>, y: Output<T>, write: impl Fn(ChunksExact<T>,
     let (values, width) = (&x[..], x.dims()[x.dims().len() - 1]);
     y.write_rows(x.dims(), width, |rows, y| {
         let rows = values[rows.start * width..rows.end * width].chunks_exact(width);
-        simd::dispatch(
+        let all = std::convert::identity(
             #[inline(always)]
             || write(rows, y),
         );
+        // The copy for AVX-512 is worth its time to compile only for the usual type.
+        if const { size_of::<T>() == 4 } {
+            simd::dispatch_heavy(all)
+        } else {
+            simd::dispatch(all)
+        }
         Ok(())
     })
 }

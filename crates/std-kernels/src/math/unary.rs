@@ -14,9 +14,14 @@ const SIGNED_REAL: &str = "T: {half, bfloat16, float, double, int8, int16, int32
 /// wide type of each float, and `F` is its flag.
 macro_rules! apply {
     ($x:ident, $y:ident, wide, |$value:ident| $result:expr) => {
-        with_fusion!(F => apply!($x, $y, floats, |$value| {
-            let $value = $value.widen();
-            T::narrow($result)
+        with_fusion!(F => by_type!($x.dtype(), T in floats => {
+            let (x, y) = ($x.typed::<T>()?, $y.typed::<T>());
+            let function = std::convert::identity(#[inline(always)] |$value: T| {
+                let $value = $value.widen();
+                T::narrow($result)
+            });
+            // The copy for AVX-512 is worth its time to compile only for the usual type.
+            if const { F && size_of::<T>() == 4 } { y.map_heavy(x, function) } else { y.map(x, function) }
         }))
     };
     ($x:ident, $y:ident, $set:ident, |$value:ident| $result:expr) => {

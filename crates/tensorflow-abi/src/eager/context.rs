@@ -22,7 +22,7 @@ use crate::sync::lock;
 pub struct TFE_Context {
     /// Has the executor of the threads that have none of their own.
     pub(super) eager: Eager,
-    /// C holds one count, and each op another.
+    /// C holds a count.
     pub(super) this: Weak<TFE_Context>,
     pub(super) is_soft: AtomicBool,
     pub(super) cluster: Mutex<Option<Arc<Cluster>>>,

@@ -149,8 +149,9 @@ impl CustomDevice for Device {
     }
 
     fn execute(&self, eager: &Eager, operation: &Operation) -> Result<Vec<Value>> {
-        let (execute, mut op) =
-            (given(self.table.execute, "execute")?, TFE_Op::new(&*self.context()?, operation.name)?);
+        let (execute, context) = (given(self.table.execute, "execute")?, self.context()?);
+        // SAFETY: the context is dropped after the op.
+        let mut op = unsafe { TFE_Op::new(&context, operation.name) }?;
         op.inputs.extend(operation.inputs.iter().map(|&input| TFE_TensorHandle::new(input.clone(), &self.context)));
         operation.attrs.iter().for_each(|(name, value)| op.set_attr(name, value.clone()));
         op.cancellation = eager.call_context().cancellation().cloned();

@@ -2,10 +2,11 @@
 
 use std::borrow::Cow;
 use std::ffi::c_int;
+use std::mem::MaybeUninit;
 use std::sync::atomic::Ordering;
 
 use opdock_graph::{Context, Eager, Value};
-use opdock_host::{AttrValue, Result};
+use opdock_host::{AttrValue, Outputs, Result};
 use opdock_plugin_api::ensure;
 use smallvec::SmallVec;
 
@@ -20,7 +21,7 @@ impl TFE_Op {
     /// The attrs that were set, without annotations. A function has nothing but annotations.
     #[inline]
     pub(super) fn given_attrs(&self) -> Vec<(&str, AttrValue)> {
-        if self.attrs.is_empty() || (self.schema.is_none() && self.context.eager.library().contains(self.name())) {
+        if self.attrs.is_empty() || (self.schema.is_none() && self.context().eager.library().contains(self.name())) {
             return Vec::new();
         }
         let attrs = self.attrs.iter().filter(|attr| !attr.0.starts_with('_'));
@@ -30,23 +31,43 @@ impl TFE_Op {
     /// The context with the op's executor, device and cancellation.
     #[inline]
     fn eager(&self) -> Result<Cow<'_, Eager>> {
-        let mut eager = self.context.current();
+        let mut eager = self.context().current();
         if let Some(cancellation) = &self.cancellation {
             eager = Cow::Owned(eager.with_cancellation(cancellation.clone()));
         }
         match self.device.as_ref().map(|device| eager.on_name(&device.0)) {
-            Some(Err(_)) if self.context.is_soft.load(Ordering::Relaxed) => Ok(eager),
+            Some(Err(_)) if self.context().is_soft.load(Ordering::Relaxed) => Ok(eager),
             Some(placed) => placed.map(Cow::Owned),
             None if is_turned_away(self)? => eager.on("CPU:0").map(Cow::Owned),
             None => Ok(eager),
         }
     }
 
+    /// Writes a handle for each output, and gives their number.
     #[inline]
-    pub(super) fn execute(&self) -> Result<Vec<Value>> {
+    fn execute(&self, room: &mut [MaybeUninit<*mut TFE_TensorHandle>]) -> Result<usize> {
+        self.mistake.clone().map_or(Ok(()), Err)?;
+        let (name, most) = (self.name(), room.len());
+        let check = |count: usize| {
+            ensure!(count <= most, "{name} has {count} outputs, but there is room for {most}");
+            Ok(count)
+        };
+        check(self.output_count()?)?;
         let mut inputs = SmallVec::<[_; 4]>::new();
         self.inputs.iter().for_each(|input| inputs.push(&input.value));
-        self.eager()?.execute(self.name(), &inputs, &self.given_attrs())
+        let (eager, attrs) = (self.eager()?, self.given_attrs());
+        let mut give = |index: usize, value| _ = room[index].write(TFE_TensorHandle::give(value, &self.context().this));
+        match self.has_kernels.then(|| eager.run_at_once(name, &inputs, &attrs)).flatten().transpose()? {
+            Some(outputs) if outputs.len() == 1 => check(1).and(outputs.one()).map(|it| give(0, it.into())).map(|()| 1),
+            tensors => {
+                let convert = |tensors: Outputs| Ok(tensors.into_iter().map(Value::from).collect());
+                let outputs = tensors.map_or_else(|| eager.execute(name, &inputs, &attrs), convert)?;
+                // A custom device may give more than the schema says.
+                let count = check(outputs.len())?;
+                outputs.into_iter().enumerate().for_each(|(index, output)| give(index, output));
+                Ok(count)
+            }
+        }
     }
 }
 
@@ -61,24 +82,8 @@ pub unsafe extern "C" fn TFE_Execute(
 ) {
     guard(status, || {
         let (op, num_retvals) = (given(op, "op")?, given(num_retvals, "num_retvals")?);
-        op.mistake.clone().map_or(Ok(()), Err)?;
-        let check = |count: usize| {
-            ensure!(
-                count as i64 <= i64::from(*num_retvals),
-                "{} has {count} outputs, but there is room for {num_retvals}",
-                op.name()
-            );
-            // SAFETY: the caller has this much room.
-            unsafe { room(retvals, count, "retvals") }.map(|_| count)
-        };
-        check(op.output_count()?)?;
-        let outputs = op.execute()?;
-        // A custom device may give more than the schema says.
-        *num_retvals = check(outputs.len())? as c_int;
-        for (index, output) in outputs.into_iter().enumerate() {
-            // SAFETY: there is room for it.
-            unsafe { retvals.add(index).write(TFE_TensorHandle::give(output, &op.context.this)) };
-        }
-        Ok(())
+        // SAFETY: the caller has this much room.
+        let room = unsafe { room(retvals, if retvals.is_null() { 0 } else { *num_retvals }, "retvals") }?;
+        op.execute(room).map(|count| *num_retvals = count as c_int)
     });
 }

@@ -1,6 +1,7 @@
 //! `TFE_Op`: the name, device and inputs of an op that is being described.
 
 use std::ffi::{CStr, CString, c_char, c_int};
+use std::ptr::NonNull;
 use std::sync::Arc;
 
 use opdock_cluster::ParallelDevice;
@@ -18,11 +19,13 @@ use crate::status::{TF_Status, c_text};
 /// An op or a call of a function, with its inputs and attrs. It can be executed any number of times, and is for one
 /// thread at a time. Its context has to outlive it.
 pub struct TFE_Op {
-    pub(super) context: Arc<TFE_Context>,
+    context: NonNull<TFE_Context>,
     /// UTF-8, and then a NUL.
     name: SmallVec<[u8; 40]>,
     /// A function has none, and nor has an op that only a device knows.
     pub(super) schema: Option<Arc<OpSchema>>,
+    /// Whether it is an op of the host, and so has kernels.
+    pub(super) has_kernels: bool,
     pub(super) device: Option<Box<(DeviceName, CString)>>,
     pub(super) inputs: SmallVec<[Handle; 4]>,
     /// How many of the schema's inputs have been given, and how many of those as lists.
@@ -34,18 +37,22 @@ pub struct TFE_Op {
 }
 
 impl TFE_Op {
-    #[inline]
-    pub(super) fn new(context: &TFE_Context, name: &str) -> Result<TFE_Op> {
+    /// # Safety
+    /// The context outlives all uses of the op.
+    #[inline(always)]
+    pub(super) unsafe fn new(context: &TFE_Context, name: &str) -> Result<TFE_Op> {
         let library = context.eager.library();
+        let is_device_op = || [ParallelDevice::PACK, ParallelDevice::UNPACK].contains(&name);
         let schema = match library.schema(name) {
             Ok(schema) => Some(schema),
-            Err(_) if library.contains(name) || [ParallelDevice::PACK, ParallelDevice::UNPACK].contains(&name) => None,
+            Err(_) if library.contains(name) || is_device_op() => None,
             Err(error) => return Err(error),
         };
         let mut bytes = SmallVec::from_slice(name.as_bytes());
         bytes.push(0);
         Ok(TFE_Op {
-            context: given(context.this.upgrade(), "ctx")?,
+            context: context.into(),
+            has_kernels: schema.as_ref().is_some_and(|schema| !schema.plugin.is_empty()),
             name: bytes,
             schema,
             device: None,
@@ -55,6 +62,12 @@ impl TFE_Op {
             cancellation: None,
             mistake: None,
         })
+    }
+
+    #[inline]
+    pub(super) fn context(&self) -> &TFE_Context {
+        // SAFETY: whoever made the op vouches for that.
+        unsafe { self.context.as_ref() }
     }
 
     #[inline]
@@ -106,8 +119,8 @@ pub unsafe extern "C" fn TFE_NewOp(
     name: *const c_char,
     status: Option<&mut TF_Status>,
 ) -> Option<Box<TFE_Op>> {
-    // SAFETY: the caller has this name.
-    guard(status, || Ok(Some(Box::new(TFE_Op::new(given(ctx, "ctx")?, unsafe { text(name, "name") }?)?))))
+    // SAFETY: the caller has this name, and keeps the context.
+    guard(status, || Ok(Some(Box::new(unsafe { TFE_Op::new(given(ctx, "ctx")?, text(name, "name")?) }?))))
 }
 
 /// Deletes an op. Work that it has queued goes on.
@@ -126,7 +139,7 @@ pub unsafe extern "C" fn TFE_OpReset(
 ) {
     // SAFETY: the caller has the op and the strings, which may be the op's own and so are read first.
     guard(status, || unsafe {
-        let mut new = TFE_Op::new(&given(op.as_ref(), "op")?.context, text(name, "name")?)?;
+        let mut new = TFE_Op::new(given(op.as_ref(), "op")?.context(), text(name, "name")?)?;
         if !device_name.is_null() {
             new.set_device(text(device_name, "device_name")?)?;
         }
@@ -144,7 +157,7 @@ pub extern "C" fn TFE_OpGetName(op: Option<&TFE_Op>, status: Option<&mut TF_Stat
 /// Its context.
 #[unsafe(no_mangle)]
 pub extern "C" fn TFE_OpGetContext(op: Option<&TFE_Op>, status: Option<&mut TF_Status>) -> *mut TFE_Context {
-    guard(status, || Ok(Arc::as_ptr(&given(op, "op")?.context).cast_mut()))
+    guard(status, || Ok(given(op, "op")?.context().this.as_ptr().cast_mut()))
 }
 
 /// Requests a device, whose name may be partial or empty. Whether there is one shows at TFE_Execute.

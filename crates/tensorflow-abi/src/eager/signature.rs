@@ -46,7 +46,7 @@ impl TFE_Op {
                 (ParallelDevice::PACK, _) => Ok(1),
                 (ParallelDevice::UNPACK, Some((_, AttrValue::Int(count)))) => Ok(*count.max(&0) as usize),
                 (name @ ParallelDevice::UNPACK, _) => Err(missing(name, "num_replicas")),
-                (name, _) => Ok(self.context.eager.library().get(name)?.outputs().len()),
+                (name, _) => Ok(self.context().eager.library().get(name)?.outputs().len()),
             },
         }
     }
@@ -75,7 +75,7 @@ unsafe fn length_of(op: Option<&TFE_Op>, name: *const c_char, is_input: bool) ->
     let side = if is_input { "input" } else { "output" };
     let unknown = || Error::invalid_argument(format!("{} has no {side} '{name}'", op.name()));
     let Some(schema) = &op.schema else {
-        let function = op.context.eager.library().get(op.name())?;
+        let function = op.context().eager.library().get(op.name())?;
         let names = if is_input { function.input_names() } else { function.output_names() };
         return names.iter().any(|own| own == name).then_some(1).ok_or_else(unknown);
     };

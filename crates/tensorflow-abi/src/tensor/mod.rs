@@ -38,7 +38,7 @@ impl Drop for Strings {
 
 impl TF_Tensor {
     /// Shares the elements, unless they are strings, which are copied.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn from_host(tensor: Tensor) -> Result<Box<TF_Tensor>> {
         if tensor.dtype() == DType::STRING {
             return TF_Tensor::of_strings(tensor.dims(), tensor.strings()?).map(Box::new);
