@@ -18,8 +18,12 @@ Word = str | int | Path
 
 
 def number(*command: Word, env: dict[str, str] | None = None) -> float:
-    """Runs a program that prints one number."""
-    return float(subprocess.check_output([str(word) for word in command], env=os.environ | (env or {})))
+    """Runs a program that prints one number. What else it says is shown only if it fails."""
+    words = [str(word) for word in command]
+    result = subprocess.run(words, env=os.environ | (env or {}), capture_output=True, text=True, check=False)
+    if result.returncode:
+        sys.exit(f"{result.stderr}{' '.join(words)} ended with {result.returncode}")
+    return float(result.stdout)
 
 
 def median_ns(work: Callable[[], object]) -> float:
@@ -45,7 +49,7 @@ def mebibytes(value: float) -> str:
 
 def heading(title: str) -> None:
     print(f"\n### {title}\n")
-    print("| Work | opdock | Beside | Its figure | Ratio | Target | Met |\n|---|---|---|---|---|---|---|")
+    print("| Work | opdock | Beside | Its figure | Ratio | Target | Met |\n|---|---|---|---|---|---|---|", flush=True)
 
 
 def compare(

@@ -1,5 +1,6 @@
-"""Runs the benchmark's suites, all or those named: run.py DIST OPDOCK_BENCH [SUITE...]."""
+"""Runs the benchmark's suites, all or those named: run.py DIST OPDOCK_BENCH [--save] [SUITE...]."""
 
+import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -15,6 +16,7 @@ import isolation
 import kernels
 import model
 import parallel
+import publish
 import python
 import remote
 from harness import Setting
@@ -41,6 +43,14 @@ SUITES = {
 
 def main() -> None:
     dist, bench, *names = sys.argv[1:]
+    if "--save" in names:
+        names.remove("--save")
+        # Some suites print from processes of their own.
+        with subprocess.Popen(
+            [sys.executable, __file__, dist, bench, *names], stdout=subprocess.PIPE, text=True
+        ) as run:
+            publish.save(run.stdout or [])
+        sys.exit(run.returncode)
     if unknown := set(names) - set(SUITES):
         sys.exit(f"there is no suite {', '.join(sorted(unknown))}; there are {', '.join(SUITES)}")
     for name in names or SUITES:

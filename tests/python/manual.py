@@ -18,7 +18,7 @@ def pages():
 
 
 def run(page, dist, folder):
-    """Runs the blocks as one program, in an empty folder with the links `plugins` and `target/dist`.
+    """Runs the blocks as one program, in an empty folder with the links `plugins`, `target/dist` and `target/debug`.
 
     It has to exit cleanly, and print the comments that follow its calls of `print`, and nothing else.
     """
@@ -31,6 +31,7 @@ def run(page, dist, folder):
     (folder / "plugins").symlink_to(dist / "plugins")
     (folder / "target").mkdir()
     (folder / "target" / "dist").symlink_to(dist)
+    (folder / "target" / "debug").symlink_to(dist.parent / "debug" / "examples")
     result = subprocess.run([sys.executable, "example.py"], cwd=folder, capture_output=True, text=True, timeout=600)
     assert result.returncode == 0, f"{page} ended with {result.returncode}:\n{result.stderr}"
     printed, promised = result.stdout.splitlines(), PRINTED.findall(program)

@@ -6,6 +6,8 @@
 //! # Ok::<(), opdock_host::Error>(())
 //! ```
 
+#![warn(unreachable_pub)]
+
 pub mod filesystem;
 pub mod gradient;
 mod kernel;

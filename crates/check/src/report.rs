@@ -23,6 +23,7 @@ pub struct Case {
 
 /// How a case went.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Outcome {
     /// The plugin did what the contract says.
     Passed,

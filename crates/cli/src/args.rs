@@ -78,14 +78,19 @@ impl SchemeOption {
     }
 }
 
-pub(crate) fn parse(args: impl Iterator<Item = OsString>) -> Result<(Globals, Command), clap::Error> {
+/// Every command and flag.
+pub(crate) fn grammar() -> clap::Command {
     let root = Command::augment_subcommands(clap::Command::new("opdock"))
         .about("Runs tensor kernels and filesystems from plugins")
         .version(env!("CARGO_PKG_VERSION"))
         .subcommand_required(true)
         .arg_required_else_help(true)
         .after_help(EXAMPLES);
-    let (mut root, args) = (with_globals(root), args.collect::<Vec<_>>());
+    with_globals(root)
+}
+
+pub(crate) fn parse(args: impl Iterator<Item = OsString>) -> Result<(Globals, Command), clap::Error> {
+    let (mut root, args) = (grammar(), args.collect::<Vec<_>>());
     let mut matches = root.try_get_matches_from_mut(shield_negative_numbers(args.iter().cloned())).map_err(unshield)?;
     if matches.subcommand_name() == Some("fs") {
         // It takes no numbers, and a shielded `-1` would be the name of a file.

@@ -1,5 +1,7 @@
 //! The `opdock` command line as a function, so that another program can embed it.
 
+#![warn(unreachable_pub)]
+
 mod args;
 mod commands;
 mod console;

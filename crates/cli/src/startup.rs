@@ -23,6 +23,8 @@ pub(crate) fn start(globals: &Globals, program: Vec<OsString>) -> Result<Host> {
     let host = builder.child_program(program).build();
     #[cfg(feature = "std-kernels")]
     host.link("opdock_std", opdock_std_kernels::register)?;
+    #[cfg(feature = "cloud")]
+    host.link("opdock_cloud", opdock_cloud::register)?;
 
     let loader = |asked: Option<Isolation>| match asked.or(globals.isolate.then(Isolation::new)) {
         Some(isolation) => host.isolating(globals.isolation.unwrap_or(isolation)),

@@ -1,5 +1,6 @@
 //! Cloud storage as an ordinary plugin: `s3://`, `gs://` and `az://` on object_store, and read-only `http(s)://`.
 
+#![warn(unreachable_pub)]
 #![forbid(unsafe_code)]
 
 mod failure;
@@ -15,7 +16,8 @@ use opdock_plugin_api::{Plugin, Result, export_plugin};
 use crate::store::{Azure, Google, ObjectStorage, Provider, S3};
 use crate::web::Web;
 
-fn register(plugin: &mut Plugin) -> Result<()> {
+/// Adds the schemes, for a program that links this plugin and does not load it.
+pub fn register(plugin: &mut Plugin) -> Result<()> {
     add_store::<S3>(plugin, "s3")?;
     add_store::<Google>(plugin, "gs")?;
     add_store::<Azure>(plugin, "az")?;

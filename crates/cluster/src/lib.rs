@@ -1,5 +1,6 @@
 //! Devices that stand for many, or for those of other machines, built on [`opdock_graph::CustomDevice`].
 
+#![warn(unreachable_pub)]
 #![forbid(unsafe_code)]
 
 mod parallel;

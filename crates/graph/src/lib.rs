@@ -16,6 +16,7 @@
 //! # Ok::<(), opdock_host::Error>(())
 //! ```
 
+#![warn(unreachable_pub)]
 #![forbid(unsafe_code)]
 
 mod collective;

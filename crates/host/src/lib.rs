@@ -25,6 +25,8 @@
 //! # Ok::<(), opdock_host::Error>(())
 //! ```
 
+#![warn(unreachable_pub)]
+
 mod config;
 mod device_name;
 mod dispatch;

@@ -192,6 +192,7 @@ impl Host {
 
     /// Offers `work` to the threads that help kernels. They may be busy for long, and a host with one thread has none and
     /// drops it. So it suits work that the caller would otherwise do itself. A panic in it ends the process.
+    #[doc(hidden)]
     pub fn spawn(&self, work: impl FnOnce() + Send + 'static) {
         if let Some(helpers) = (self.threads() > 1).then(|| self.shared.pool.helpers()).flatten() {
             helpers.spawn(|| {
@@ -203,6 +204,7 @@ impl Host {
 
     /// Waits for [spawned](Self::spawn) work, and meanwhile helps the kernels that it calls. Whoever makes `is_done` true
     /// unparks this thread.
+    #[doc(hidden)]
     pub fn help_until(&self, is_done: impl Fn() -> bool) {
         let (pool, this) = (&self.shared.pool, thread::current());
         pool.board().waiting.push(this.clone());

@@ -21,6 +21,8 @@
 //! of them reaches the caller as an error, provided that the plugin is not built with `panic = "abort"`.
 //! [`testing::call`] runs a kernel in a unit test.
 
+#![warn(unreachable_pub)]
+
 pub mod abi;
 mod attr;
 #[doc(hidden)]

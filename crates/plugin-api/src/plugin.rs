@@ -97,6 +97,7 @@ impl Plugin<'_> {
 ///
 /// # Safety
 /// The arguments are those that a host passed to `init`.
+#[doc(hidden)]
 pub unsafe fn initialize(
     registrar: *mut abi::Registrar,
     instance: *mut *mut c_void,
@@ -124,6 +125,7 @@ pub unsafe fn initialize(
 ///
 /// # Safety
 /// `instance` came from [`initialize`] and is not used again.
+#[doc(hidden)]
 pub unsafe extern "C" fn destroy_instance(instance: *mut c_void) {
     // SAFETY: that function boxed an `Instance`.
     unsafe { destroy::<Instance>(instance) }

@@ -19,18 +19,19 @@ if TYPE_CHECKING:
     from opdock import torch as torch
     from opdock._namespace import Ops
     from opdock._numpy import load, standard_ops
-    from opdock._plugins import configure
+    from opdock._plugins import cloud_plugin, configure
     from opdock.errors import Error
 
     __version__: str
 
-__all__ = ["Error", "Ops", "configure", "load", "standard_ops"]
+__all__ = ["Error", "Ops", "cloud_plugin", "configure", "load", "standard_ops"]
 
 _SUBMODULES = ["errors", "fsspec", "jax", "onnxruntime", "tensorflow", "torch"]
 _HOMES = {
     "Error": "errors",
     "Ops": "_namespace",
     "__version__": "_native",
+    "cloud_plugin": "_plugins",
     "configure": "_plugins",
     "load": "_numpy",
     "standard_ops": "_numpy",

@@ -42,6 +42,11 @@ def load(path: PathLike, isolate: bool = False, timeout: float | None = None) ->
     return _remember(_native.load(os.fsdecode(path), _DEFAULT_TIMEOUT if isolate and timeout is None else timeout))
 
 
+def cloud_plugin() -> str:
+    """The path of the plugin with `s3://`, `gs://`, `az://` and `http(s)://`, which comes with the package."""
+    return os.path.join(os.path.dirname(os.path.abspath(__file__)), "lib", "libopdock_cloud.so")
+
+
 def standard() -> Plugin:
     """The plugin that is built in."""
     return _remember(_native.standard_ops())

@@ -11,6 +11,8 @@
 //! # Ok::<(), opdock_host::Error>(())
 //! ```
 
+#![warn(unreachable_pub)]
+
 // First, because the other modules use its macros.
 #[macro_use]
 mod types;

@@ -23,6 +23,7 @@ const NUMBERS: [(DType, i32); 17] = [
 ];
 
 /// TensorFlow's number for an element type.
+#[inline]
 pub fn dtype_number(dtype: DType) -> Result<i32> {
     let row = NUMBERS.iter().find(|row| row.0 == dtype);
     row.map(|row| row.1).ok_or_else(|| Error::unimplemented(format!("TensorFlow has no {dtype}")))

@@ -13,6 +13,7 @@
 //! # Ok::<(), opdock_host::Error>(())
 //! ```
 
+#![warn(unreachable_pub)]
 #![forbid(unsafe_code)]
 
 mod attr;
@@ -22,6 +23,7 @@ mod data_type;
 mod function;
 mod graph;
 mod op;
+#[doc(hidden)]
 pub mod service;
 mod shape;
 mod tensor;

@@ -1,4 +1,4 @@
-//! The two tasks that CI runs.
+//! The two tasks that CI runs, and the slower one for a release.
 
 use anyhow::Result;
 
@@ -12,8 +12,11 @@ const TOOLS: &[Tool] = &[Tool { program: "valgrind", package: "valgrind" }, cond
 
 pub(crate) fn lint() -> Result<()> {
     run(&mut cargo("fmt --all --check"))?;
+    run(&mut cargo("fmt --check --manifest-path fuzz/Cargo.toml"))?;
     run(&mut cargo("clippy --workspace --all-targets -- -D warnings"))?;
     run(&mut cargo("clippy --package opdock-plugin-api --no-default-features -- -D warnings"))?;
+    let path = conda::path_with(&[Tool { program: "cargo-deny", package: "cargo-deny" }])?;
+    run(cargo("deny --log-level error check licenses sources").env("PATH", path))?;
     let venv = Venv::for_tests()?;
     ["ruff check", "ruff format --check", "mypy"].into_iter().try_for_each(|check| run(&mut venv.module(check)))
 }
@@ -32,4 +35,11 @@ pub(crate) fn test() -> Result<()> {
     };
     dist.install_wheel(&torch)?;
     run(torch.module("pytest tests/python/pytorch").env("OPDOCK_DIST", &dist.folder))
+}
+
+/// The installs are from the last commit, and not from the working tree.
+pub(crate) fn release_check() -> Result<()> {
+    let (venv, dist) = (Venv::for_tests()?, dist::build_with_archive()?);
+    dist::build_release("--bin soak --examples")?;
+    run(venv.module("pytest --verbose --capture=no tests/release").env("OPDOCK_DIST", &dist.folder))
 }

@@ -1,12 +1,12 @@
 //! Lays out a release build: the command line, the headers, the plugins, the bridges, the C library and the wheel.
 
-use std::env::consts::{DLL_PREFIX, DLL_SUFFIX, EXE_SUFFIX};
-use std::fs;
+use std::env::consts::{ARCH, DLL_PREFIX, DLL_SUFFIX, EXE_SUFFIX, OS};
 use std::path::{Path, PathBuf};
+use std::{env, fs};
 
 use anyhow::{Context, Result};
 
-use crate::command::{cargo, cc, run};
+use crate::command::{self, cargo, cc, run};
 use crate::venv::Venv;
 use crate::{c_library, paths};
 
@@ -29,6 +29,11 @@ impl Dist {
         self.folder.join("plugins").join(library_name(name))
     }
 
+    /// What the wheel has beside its native module.
+    fn wheel_libraries(&self) -> [PathBuf; 2] {
+        [self.folder.join(c_library::FILE), self.plugin("opdock-cloud")]
+    }
+
     /// Installs the wheel in an environment that has NumPy, in place of any earlier build of it.
     pub(crate) fn install_wheel(&self, venv: &Venv) -> Result<()> {
         let mut pip = venv.module("pip install --quiet --disable-pip-version-check --force-reinstall --no-deps");
@@ -40,9 +45,27 @@ pub(crate) fn build() -> Result<Dist> {
     let release = paths::target().join("release");
     build_release("--lib --bin opdock")?;
     let dist = lay_out(&release, "dist")?;
-    let mut pack = Venv::install("wheel", "crates/python/requirements.txt")?.python();
-    pack.arg("crates/xtask/src/pack_wheel.py").arg(release.join(library_name(PYTHON_MODULE)));
-    run(pack.arg(dist.folder.join(c_library::FILE)).arg(dist.folder.join("wheels"))).map(|()| dist)
+    // Under pip, the interpreter that is building the package has maturin.
+    let mut pack = match env::var_os("OPDOCK_WHEEL_PYTHON") {
+        Some(python) => command::new(python),
+        None => Venv::install("wheel", "crates/python/packaging/requirements.txt")?.python(),
+    };
+    pack.arg("crates/python/packaging/pack_wheel.py").arg(dist.folder.join("wheels"));
+    run(pack.arg(release.join(library_name(PYTHON_MODULE))).args(dist.wheel_libraries())).map(|()| dist)
+}
+
+/// [`build`], and an archive of all but the wheel.
+pub(crate) fn build_with_archive() -> Result<Dist> {
+    let dist = build()?;
+    let name = format!("opdock-{}-{ARCH}-{OS}", env!("CARGO_PKG_VERSION"));
+    let (staging, archives) = (tempfile::tempdir_in(paths::target())?, dist.folder.join("archives"));
+    let top = staging.path().join(&name);
+    fs::create_dir(&top)?;
+    let built = ["bin", "bridges", "include", "lib", "plugins"].map(|folder| dist.folder.join(folder));
+    run(command::new("cp").arg("-RP").args(built).args(["docs", "LICENSE", "README.md"]).arg(&top))?;
+    fs::create_dir_all(&archives)?;
+    let archive = archives.join(format!("{name}.tar.gz"));
+    run(command::new("tar").arg("-czf").arg(archive).arg("-C").arg(staging.path()).arg(name)).map(|()| dist)
 }
 
 /// Lays out a debug build, and puts the native module beside the package's sources in place of a wheel.
@@ -52,7 +75,9 @@ pub(crate) fn develop() -> Result<()> {
     let dist = lay_out(&debug, "develop")?;
     let sources = paths::root().join("crates/python");
     install(&debug.join(library_name(PYTHON_MODULE)), &sources.join("opdock/_native.abi3.so"))?;
-    install(&dist.folder.join(c_library::FILE), &sources.join("opdock").join(c_library::FILE))?;
+    for library in dist.wheel_libraries() {
+        install(&library, &sources.join("opdock/lib").join(library.file_name().context("a library has a name")?))?;
+    }
     println!("\nFor pytest:\n\nexport PYTHONPATH={} OPDOCK_DIST={}", sources.display(), dist.folder.display());
     Ok(())
 }

@@ -19,14 +19,19 @@ const TASKS: &[(&str, Task, &str)] = &[
     (
         "bench",
         bench::run_suites,
-        "measure the speed beside the peers'; name suites to run only those; --torch adds PyTorch",
+        "measure the speed beside the peers'; name suites to run only those; --torch adds PyTorch; --save updates the docs",
     ),
     ("c-library", c_library::develop, "lay out a debug build of the C library alone in target/develop"),
     ("demo", demo::run, "build the examples and show them at work"),
     ("develop", dist::develop, "lay out a debug build in target/develop, for work on the Python package"),
-    ("dist", || dist::build().map(drop), "lay out a release build in target/dist"),
+    (
+        "dist",
+        || dist::build_with_archive().map(drop),
+        "lay out a release build in target/dist, with a wheel and an archive",
+    ),
     ("header", header::write, "regenerate include/opdock.h, and the header and the list of functions of the C library"),
-    ("lint", checks::lint, "check the format, lints and types of the Rust and the Python"),
+    ("lint", checks::lint, "check the format, lints and types of the Rust and the Python, and the licences"),
+    ("release-check", checks::release_check, "try each way to install, soak for ten minutes, and fuzz"),
     ("test", checks::test, "run every test, installing what they need under target; --torch adds PyTorch"),
 ];
 
@@ -37,7 +42,7 @@ fn main() -> ExitCode {
     let is_named = |name: &str| args.split_first().is_some_and(|(first, rest)| first == name && takes(name, rest));
     let Some((_, task, _)) = TASKS.iter().find(|(name, ..)| is_named(name)) else {
         eprintln!("usage: cargo xtask TASK\n");
-        TASKS.iter().for_each(|(name, _, purpose)| eprintln!("  {name:11}{purpose}"));
+        TASKS.iter().for_each(|(name, _, purpose)| eprintln!("  {name:15}{purpose}"));
         return ExitCode::from(2);
     };
     match task() {

@@ -23,7 +23,9 @@ def test_every_function_is_exported_with_tensorflows_version_under_every_name(wo
     declared = {f"{row[4] if len(row) > 4 else row[1]}@@tensorflow" for row in workshop.functions}
     assert len(declared) == 560
     assert declared <= exported
-    assert all(re.match(r"TF_D?V?Log@|TFE_\w*DL|opdock_", symbol) for symbol in exported - declared), exported - declared
+    assert all(re.match(r"TF_D?V?Log@|TFE_\w*DL|opdock_", symbol) for symbol in exported - declared), (
+        exported - declared
+    )
 
 
 def test_a_program_linked_against_the_real_libraries_runs(workshop):

@@ -167,11 +167,11 @@ def test_an_error_or_a_panic_is_an_exception_with_its_text(portable):
 
 
 def test_what_pytorch_lacks_is_refused_by_name_and_stops_nothing_else(examples, sampler):
-    with pytest.raises(NotImplementedError, match="op SplitWords cannot run in PyTorch: .* is a string tensor"):
+    with pytest.raises(NotImplementedError, match=r"op SplitWords cannot run in PyTorch: .* is a string tensor"):
         examples.split_words("a b")
-    with pytest.raises(NotImplementedError, match="op Open cannot run in PyTorch: .* is a resource tensor"):
+    with pytest.raises(NotImplementedError, match=r"op Open cannot run in PyTorch: .* is a resource tensor"):
         sampler.open()
-    with pytest.raises(NotImplementedError, match="op Constant cannot run in PyTorch: .* 'value: tensor'"):
+    with pytest.raises(NotImplementedError, match=r"op Constant cannot run in PyTorch: .* 'value: tensor'"):
         sampler.constant(dtype="float32", value=np.ones(1))
     with pytest.raises(NotImplementedError, match="cannot trace op Not"):
         sampler.not_(torch.ones(1, dtype=torch.bool, device="meta"))

@@ -110,8 +110,16 @@ static void tensors(void) {
   show_tensor("scalar", t);
 }
 
+/* A view of a view must not keep all those before it, or deleting the last would overflow the stack. */
+static void reshape_often(void) {
+  TF_Tensor* t = TENSOR(TF_FLOAT, 2, -1, 1, 2);
+  for (int i = 0; i < 50000; i++) TF_SetShape(t, (const int64_t[]){1, 2}, 2);
+  show_tensor("reshaped often", t);
+}
+
 int main(void) {
   start();
+  reshape_often();
   statuses(); buffers(); strings(); tensors();
   return stop();
 }

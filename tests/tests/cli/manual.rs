@@ -24,6 +24,11 @@ fn the_page_on_the_command_line_prints_what_it_says() {
 }
 
 #[test]
+fn the_script_of_the_page_on_installing_completes_a_flag() {
+    assert_eq!(follow_with_example_plugins("install.md"), 2);
+}
+
+#[test]
 fn the_page_on_the_example_plugins_prints_what_it_says() {
     assert!(follow_with_example_plugins("examples.md") >= 10);
 }

@@ -81,6 +81,14 @@ fn a_stray_write_reaches_neither_an_input_nor_an_earlier_result() {
 }
 
 #[test]
+fn a_write_to_a_stale_descriptor_does_not_reach_an_earlier_result() {
+    let ((host, _), x) = (isolated([crashy()]), vector(&vec![1_u8; 2 << 20]));
+    let y = host.call("Scribble", &[&x, &Tensor::scalar(false)], &[]).unwrap().one().unwrap();
+    assert_fails(crate::fail(&host, "write_to_all", "compute"), Code::INTERNAL, &["no message"]);
+    assert!(x == y);
+}
+
+#[test]
 fn many_threads_get_what_they_would_in_process() {
     let (apart, within) = (host(), host_with([example_kernels()]));
     std::thread::scope(|scope| {

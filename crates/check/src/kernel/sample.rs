@@ -9,6 +9,7 @@ use super::values;
 
 /// The attributes and the inputs of a call.
 #[derive(Clone, PartialEq)]
+#[doc(hidden)]
 pub struct Sample {
     pub(super) schema: Arc<OpSchema>,
     /// They include the types of the inputs and the lengths of their lists.

@@ -2,6 +2,7 @@
 
 mod bench;
 mod check;
+mod completions;
 mod fs;
 mod graph;
 mod new;
@@ -36,6 +37,8 @@ pub(crate) enum Command {
     New(new::New),
     /// Look for faults in a plugin
     Check(check::Check),
+    /// Print the script that completes commands and flags in a shell
+    Completions(completions::Completions),
 }
 
 impl Command {
@@ -49,7 +52,8 @@ impl Command {
             Command::Plugins(command) => command.execute(&host()?, out),
             Command::Fs(command) => command.execute(&host()?, out),
             Command::Graph(command) => command.execute(&host()?, out),
-            // No plugin runs in the process of these two.
+            // No plugin runs in the process of these.
+            Command::Completions(command) => command.execute(out),
             Command::New(command) => command.execute(out),
             Command::Check(command) => command.execute(globals, program, out),
         }

@@ -8,6 +8,7 @@ mod library;
 mod registrar;
 mod services;
 #[cfg(target_os = "linux")]
+#[doc(hidden)]
 pub mod tensorflow;
 
 use std::env::consts::DLL_EXTENSION;

@@ -136,6 +136,7 @@ impl Tensor {
     }
 
     /// For a resource handle, a number that it shares with the other handles to that resource while any of them lives.
+    #[doc(hidden)]
     pub fn resource_id(&self) -> Option<usize> {
         self.resource().map(|resource| std::sync::Arc::as_ptr(resource).addr())
     }
@@ -189,9 +190,11 @@ impl Tensor {
     #[doc(hidden)]
     #[inline]
     pub fn sharing(view: &TensorView) -> Result<Tensor> {
-        if let Some(tensor) = Tensor::recognize(view) {
-            return Ok(Tensor::clone(&tensor));
-        }
+        Tensor::recognize(view).map_or_else(|| Tensor::retaining(view), |tensor| Ok(Tensor::clone(&tensor)))
+    }
+
+    #[inline(never)]
+    fn retaining(view: &TensorView) -> Result<Tensor> {
         ensure!(view.dtype() != DType::RESOURCE, "the resource handle belongs to another host");
         let retained = view.retain()?;
         let dims = retained.dims().to_vec();

@@ -15,11 +15,13 @@ use crate::{Code, Error, Result};
 const BATCH: usize = 256;
 
 /// Hands a filesystem to the other side, which destroys it.
+#[doc(hidden)]
 pub fn export_filesystem(filesystem: Box<dyn Filesystem>) -> abi::Filesystem {
     abi::Filesystem { table: &FILESYSTEM, state: into_state(filesystem) }
 }
 
 /// Hands a listing to the other side, which destroys it.
+#[doc(hidden)]
 pub fn export_listing(listing: Listing) -> abi::StringStream {
     let stream = Stream { listing, names: Vec::new(), entries: Vec::new(), failure: None };
     abi::StringStream { table: &STREAM, state: into_state(stream) }

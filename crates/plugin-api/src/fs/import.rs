@@ -67,6 +67,7 @@ fn require(what: &str, slots: &[(&str, bool)]) -> Result<()> {
 ///
 /// # Safety
 /// `raw` keeps the ABI's promises for as long as `parent` lives, and the caller owns it.
+#[doc(hidden)]
 pub unsafe fn import_filesystem(raw: abi::Filesystem, parent: Parent) -> Result<Arc<dyn Filesystem>> {
     // SAFETY: the same contract.
     let filesystem = unsafe { Foreign::new(raw.table, raw.state, parent, |table| table.destroy) };

@@ -28,53 +28,53 @@ mod unix {
         if status == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
     }
 
-    pub fn native(path: &FsPath) -> Result<&Path> {
+    pub(crate) fn native(path: &FsPath) -> Result<&Path> {
         Ok(Path::new(OsStr::from_bytes(path.as_bytes())))
     }
 
-    pub fn same_inode(first: &Path, second: &Path) -> io::Result<bool> {
+    pub(crate) fn same_inode(first: &Path, second: &Path) -> io::Result<bool> {
         Ok(inode(&fs::metadata(first)?) == inode(&fs::metadata(second)?))
     }
 
     /// What the names of one file have in common.
-    pub fn inode(found: &fs::Metadata) -> Option<(u64, u64)> {
+    pub(crate) fn inode(found: &fs::Metadata) -> Option<(u64, u64)> {
         Some((found.dev(), found.ino()))
     }
 
-    pub fn create_private_dir(path: &Path) -> io::Result<()> {
+    pub(crate) fn create_private_dir(path: &Path) -> io::Result<()> {
         fs::DirBuilder::new().mode(0o700).create(path)
     }
 
     /// Lets the owner of a directory delete what is in it.
-    pub fn unlock_dir(path: &Path, found: &fs::Metadata) -> io::Result<()> {
+    pub(crate) fn unlock_dir(path: &Path, found: &fs::Metadata) -> io::Result<()> {
         fs::set_permissions(path, Permissions::from_mode(found.mode() | 0o700))
     }
 
-    pub fn copy_link(from: &Path, to: &Path, old: &fs::Metadata) -> io::Result<()> {
+    pub(crate) fn copy_link(from: &Path, to: &Path, old: &fs::Metadata) -> io::Result<()> {
         symlink(fs::read_link(from)?, to)?;
         let _ = lchown(to, Some(old.uid()), Some(old.gid()));
         Ok(())
     }
 
-    pub fn read_at(file: &File, offset: u64, buffer: &mut [u8]) -> io::Result<usize> {
+    pub(crate) fn read_at(file: &File, offset: u64, buffer: &mut [u8]) -> io::Result<usize> {
         file.read_at(buffer, offset)
     }
 
-    pub fn check_writable(path: &Path) -> io::Result<()> {
+    pub(crate) fn check_writable(path: &Path) -> io::Result<()> {
         let path = CString::new(path.as_os_str().as_bytes())?;
         // SAFETY: the path is a C string.
         checked(unsafe { libc::faccessat(libc::AT_FDCWD, path.as_ptr(), libc::W_OK, libc::AT_EACCESS) })
     }
 
     /// Options for a new file that is never more open than `permissions`.
-    pub fn creating(permissions: Option<Permissions>) -> OpenOptions {
+    pub(crate) fn creating(permissions: Option<Permissions>) -> OpenOptions {
         let mut options = OpenOptions::new();
         options.write(true).mode(permissions.map_or(0o666, |permissions| permissions.mode() & 0o777));
         options
     }
 
     /// Gives `file` the permissions of the file that it replaces, and its owner and group as far as that is allowed.
-    pub fn take_on_identity(file: &File, old: &fs::Metadata) -> io::Result<()> {
+    pub(crate) fn take_on_identity(file: &File, old: &fs::Metadata) -> io::Result<()> {
         let is_same_owner = fchown(file, Some(old.uid()), Some(old.gid())).is_ok();
         if !is_same_owner {
             let _ = fchown(file, None, Some(old.gid()));
@@ -89,16 +89,16 @@ mod unix {
     }
 
     #[cfg(target_os = "linux")]
-    pub fn open_unnamed(directory: &Path, mut options: OpenOptions) -> Option<File> {
+    pub(crate) fn open_unnamed(directory: &Path, mut options: OpenOptions) -> Option<File> {
         Path::new("/proc/self/fd").exists().then(|| options.custom_flags(libc::O_TMPFILE).open(directory).ok())?
     }
 
     #[cfg(not(target_os = "linux"))]
-    pub fn open_unnamed(_: &Path, _: OpenOptions) -> Option<File> {
+    pub(crate) fn open_unnamed(_: &Path, _: OpenOptions) -> Option<File> {
         None
     }
 
-    pub fn name_unnamed(file: &File, name: &Path) -> io::Result<()> {
+    pub(crate) fn name_unnamed(file: &File, name: &Path) -> io::Result<()> {
         let descriptor = CString::new(format!("/proc/self/fd/{}", std::os::fd::AsRawFd::as_raw_fd(file)))?;
         let (name, here) = (CString::new(name.as_os_str().as_bytes())?, libc::AT_FDCWD);
         // SAFETY: both paths are C strings.
@@ -106,13 +106,13 @@ mod unix {
     }
 
     /// Dropping a file would ignore the error, and a network filesystem may report a full disk only here.
-    pub fn close(file: File) -> io::Result<()> {
+    pub(crate) fn close(file: File) -> io::Result<()> {
         // SAFETY: the descriptor is ours, and is not used again.
         checked(unsafe { libc::close(file.into_raw_fd()) })
     }
 
     /// Makes the names in a directory durable, where the directory can be read and its filesystem can do that.
-    pub fn sync_directory(directory: &Path) -> io::Result<()> {
+    pub(crate) fn sync_directory(directory: &Path) -> io::Result<()> {
         use io::ErrorKind::{InvalidInput, PermissionDenied, Unsupported};
         match File::open(directory).and_then(|directory| directory.sync_all()) {
             Err(error) if matches!(error.kind(), InvalidInput | PermissionDenied | Unsupported) => Ok(()),
@@ -125,60 +125,60 @@ mod unix {
 mod windows {
     use super::*;
 
-    pub fn native(path: &FsPath) -> Result<&Path> {
+    pub(crate) fn native(path: &FsPath) -> Result<&Path> {
         path.to_str().map(Path::new)
     }
 
-    pub fn same_inode(first: &Path, second: &Path) -> io::Result<bool> {
+    pub(crate) fn same_inode(first: &Path, second: &Path) -> io::Result<bool> {
         Ok(first.canonicalize()? == second.canonicalize()?)
     }
 
-    pub fn inode(_: &fs::Metadata) -> Option<(u64, u64)> {
+    pub(crate) fn inode(_: &fs::Metadata) -> Option<(u64, u64)> {
         None
     }
 
-    pub fn create_private_dir(path: &Path) -> io::Result<()> {
+    pub(crate) fn create_private_dir(path: &Path) -> io::Result<()> {
         fs::create_dir(path)
     }
 
-    pub fn unlock_dir(_: &Path, _: &fs::Metadata) -> io::Result<()> {
+    pub(crate) fn unlock_dir(_: &Path, _: &fs::Metadata) -> io::Result<()> {
         Ok(())
     }
 
-    pub fn copy_link(from: &Path, to: &Path, _: &fs::Metadata) -> io::Result<()> {
+    pub(crate) fn copy_link(from: &Path, to: &Path, _: &fs::Metadata) -> io::Result<()> {
         use std::os::windows::fs::{symlink_dir, symlink_file};
         if from.is_dir() { symlink_dir(fs::read_link(from)?, to) } else { symlink_file(fs::read_link(from)?, to) }
     }
 
-    pub fn read_at(file: &File, offset: u64, buffer: &mut [u8]) -> io::Result<usize> {
+    pub(crate) fn read_at(file: &File, offset: u64, buffer: &mut [u8]) -> io::Result<usize> {
         std::os::windows::fs::FileExt::seek_read(file, buffer, offset)
     }
 
-    pub fn check_writable(path: &Path) -> io::Result<()> {
+    pub(crate) fn check_writable(path: &Path) -> io::Result<()> {
         OpenOptions::new().write(true).open(path).map(drop)
     }
 
-    pub fn creating(_: Option<Permissions>) -> OpenOptions {
+    pub(crate) fn creating(_: Option<Permissions>) -> OpenOptions {
         OpenOptions::new().write(true).clone()
     }
 
-    pub fn take_on_identity(file: &File, old: &fs::Metadata) -> io::Result<()> {
+    pub(crate) fn take_on_identity(file: &File, old: &fs::Metadata) -> io::Result<()> {
         file.set_permissions(old.permissions())
     }
 
-    pub fn open_unnamed(_: &Path, _: OpenOptions) -> Option<File> {
+    pub(crate) fn open_unnamed(_: &Path, _: OpenOptions) -> Option<File> {
         None
     }
 
-    pub fn name_unnamed(_: &File, _: &Path) -> io::Result<()> {
+    pub(crate) fn name_unnamed(_: &File, _: &Path) -> io::Result<()> {
         Err(io::ErrorKind::Unsupported.into())
     }
 
-    pub fn close(_: File) -> io::Result<()> {
+    pub(crate) fn close(_: File) -> io::Result<()> {
         Ok(())
     }
 
-    pub fn sync_directory(_: &Path) -> io::Result<()> {
+    pub(crate) fn sync_directory(_: &Path) -> io::Result<()> {
         Ok(())
     }
 }

@@ -1,4 +1,4 @@
-"""Makes the wheel from a native module that has been built already: pack_wheel.py MODULE C_LIBRARY FOLDER.
+"""Makes the wheel from libraries that have been built already: pack_wheel.py FOLDER MODULE LIBRARY...
 
 maturin writes the metadata. It is not asked to build, because it selects one package, which gives the dependencies
 other features than the whole workspace does, and so would compile the standard kernels a second time.
@@ -20,7 +20,7 @@ def metadata() -> dict[str, bytes]:
     """The files of the .dist-info folder, by their names in the wheel."""
     with tempfile.TemporaryDirectory() as folder:
         options = ["--metadata-directory", folder, "--interpreter", sys.executable]
-        maturin = Path(sys.executable).with_name("maturin")
+        maturin = shutil.which("maturin", path=Path(sys.executable).parent) or "maturin"
         subprocess.run([maturin, "pep517", "write-dist-info", *options], check=True, stdout=subprocess.DEVNULL)
         files = (file for file in Path(folder).rglob("*") if file.is_file())
         return {file.relative_to(folder).as_posix(): file.read_bytes() for file in sorted(files)}
@@ -35,10 +35,11 @@ def record(files: dict[str, bytes], own_name: str) -> bytes:
 
 
 def main() -> None:
-    module, c_library, folder = map(Path, sys.argv[1:])
+    folder, module, *libraries = map(Path, sys.argv[1:])
     sources = (file for file in sorted(SOURCES.glob("opdock/**/*")) if file.suffix in (".py", ".pyi", ".typed"))
     files = {file.relative_to(SOURCES).as_posix(): file.read_bytes() for file in sources}
-    files |= {"opdock/_native.abi3.so": module.read_bytes(), f"opdock/lib/{c_library.name}": c_library.read_bytes()}
+    files |= {"opdock/_native.abi3.so": module.read_bytes()}
+    files |= {f"opdock/lib/{library.name}": library.read_bytes() for library in libraries}
     files |= metadata()
     info = next(name.removesuffix("/WHEEL") for name in files if name.endswith(".dist-info/WHEEL"))
     tag = files[f"{info}/WHEEL"].decode().split("Tag: ")[1].split()[0]
