@@ -63,8 +63,8 @@ typedef struct TFE_ContextOptions TFE_ContextOptions;
 // Runs ops in order: at once, or on a thread of its own.
 typedef struct TFE_Executor TFE_Executor;
 
-// An op or a call of a function, with its inputs and attrs. It can be executed any number of times, and is for one
-// thread at a time. Its context has to outlive it.
+// An op or a call of a function, with its inputs and attrs. It is for one thread at a time, and its context has to
+// outlive it.
 typedef struct TFE_Op TFE_Op;
 
 // The attrs of an op: those that were set, and those that follow from its inputs.
@@ -207,11 +207,11 @@ typedef struct TFE_CustomDevice {
                                                         void*);
     // Runs an op. It is given the room for outputs, and leaves their number there.
     void (*execute)(const struct TFE_Op*, int*, struct TFE_TensorHandle**, struct TF_Status*, void*);
-    // Frees the `device_info`, once the context and the device's handles have gone.
+    // Frees the `device_info`, as the context is being deleted. It may still run ops on other devices.
     void (*delete_device)(void*);
     // Serves TFE_CreatePackedTensorHandle. It may be null.
     struct TFE_TensorHandle *(*pack)(struct TFE_Context*, struct TFE_TensorHandle**, int, struct TF_Status*, void*);
-    // Says whether an op that requests no device follows its input onto this one. Null means that it does.
+    // Says whether an op follows its input onto this device. If it is null, one that requests no device does.
     bool (*shall_pin_to_this_device)(const struct TFE_Op*, struct TF_Status*);
 } TFE_CustomDevice;
 
@@ -429,7 +429,7 @@ const struct TFE_OpAttrs *TFE_OpGetAttrs(const struct TFE_Op *op);
 // Sets those of `attrs` that the op does not have yet.
 void TFE_OpAddAttrs(struct TFE_Op *op, const struct TFE_OpAttrs *attrs);
 
-// Writes the name of the op and its attrs as a NameAttrList.
+// Writes the name of the op and its attrs, defaults included, as a NameAttrList.
 void TFE_OpAttrsSerialize(const struct TFE_OpAttrs *attrs, struct TF_Buffer *buf, struct TF_Status *status);
 
 // A manager that has not been cancelled.
@@ -538,7 +538,8 @@ void TFE_ContextSetThreadLocalDevicePlacementPolicy(const struct TFE_Context *ct
 // The policy of this thread.
 TFE_ContextDevicePlacementPolicy TFE_ContextGetDevicePlacementPolicy(const struct TFE_Context *ctx);
 
-// Adds a device under a whole name that no other has. `delete_device` is called once, even if this fails.
+// Adds a device under a whole name that no other has. If the version is right, `delete_device` is called
+// once, even if this fails.
 void TFE_RegisterCustomDevice(const struct TFE_Context *ctx,
                               struct TFE_CustomDevice device,
                               const char *device_name,
@@ -548,7 +549,8 @@ void TFE_RegisterCustomDevice(const struct TFE_Context *ctx,
 // Whether this is the whole name of a custom or parallel device.
 bool TFE_IsCustomDevice(const struct TFE_Context *ctx, const char *device_name);
 
-// A handle on a custom device, which keeps `data` for it, or null. The deallocator is called once, even if this fails.
+// A handle on a custom device, which keeps `data` for it, or null. If the version is right, the deallocator is
+// called once, even if this fails.
 struct TFE_TensorHandle *TFE_NewCustomDeviceTensorHandle(const struct TFE_Context *ctx,
                                                          const char *device_name,
                                                          TF_DataType dtype,
@@ -570,11 +572,8 @@ void *TFE_GetDLDevice(const struct TFE_TensorHandle *h, struct TF_Status *status
 void TFE_CallDLManagedTensorDeleter(void *dlm);
 
 // Runs or queues an op. `*num_retvals` is the room in `retvals`, and becomes the number of outputs, which are for the
-// caller to delete. An op that needs more room is not run.
-void TFE_Execute(const struct TFE_Op *op,
-                 struct TFE_TensorHandle **retvals,
-                 int *num_retvals,
-                 struct TF_Status *status);
+// caller to delete. An op that needs more room is not run. One that has run keeps its attrs, but not its inputs.
+void TFE_Execute(struct TFE_Op *op, struct TFE_TensorHandle **retvals, int *num_retvals, struct TF_Status *status);
 
 // An executor. If it is asynchronous, a caller blocks while `in_flight_nodes_limit` ops wait: at most 16,384, which is
 // also what 0 means. Remote ops are always streamed then.
@@ -609,7 +608,7 @@ void TFE_ContextAddFunction(const struct TFE_Context *ctx,
 // The same for a FunctionDef.
 void TFE_ContextAddFunctionDef(const struct TFE_Context *ctx, const char *def, size_t size, struct TF_Status *status);
 
-// Takes a function out.
+// Takes a function out, once it has been removed as often as it was added.
 void TFE_ContextRemoveFunction(const struct TFE_Context *ctx, const char *name, struct TF_Status *status);
 
 // Whether it has a function of this name.
@@ -632,7 +631,8 @@ struct TFE_TensorHandle *TFE_NewTensorHandleFromTensor(const struct TFE_Context 
                                                        const struct TF_Tensor *t,
                                                        struct TF_Status *status);
 
-// A handle of the caller's bytes on a local device, or null. They are treated as by TF_NewTensor.
+// A handle of the caller's bytes on a local device, or null. They are treated as by TF_NewTensor, but need
+// only be aligned to the size of an element.
 struct TFE_TensorHandle *TFE_NewTensorHandleFromDeviceMemory(const struct TFE_Context *ctx,
                                                              const char *device_name,
                                                              TF_DataType dtype,
@@ -733,7 +733,7 @@ const char *TFE_OpGetName(const struct TFE_Op *op, struct TF_Status *status);
 // Its context.
 struct TFE_Context *TFE_OpGetContext(const struct TFE_Op *op, struct TF_Status *status);
 
-// Requests a device, whose name may be partial or empty. Whether there is one shows at TFE_Execute.
+// Requests a device, whose name may be partial, empty or null. Whether there is one shows at TFE_Execute.
 void TFE_OpSetDevice(struct TFE_Op *op, const char *device_name, struct TF_Status *status);
 
 // The request, or an empty string. It lasts until the next request.
@@ -830,7 +830,7 @@ struct TF_AbstractOp *TF_NewAbstractOp(const struct TF_ExecutionContext *ctx);
 // Deletes an op.
 void TF_DeleteAbstractOp(struct TF_AbstractOp *op);
 
-// Names the op or the function, and forgets any attrs. In a trace it can be set once.
+// Names the op or the function, and forgets any attrs. In a trace it comes before the name of the node.
 void TF_AbstractOpSetOpType(struct TF_AbstractOp *op, const char *op_type, struct TF_Status *status);
 
 // Names the node of a traced op, once, after its type. A name that is taken gets a number.

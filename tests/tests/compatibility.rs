@@ -191,7 +191,7 @@ fn plugin_on_patched_sdk(name: &str, patch: impl Fn(&str) -> String) -> PathBuf 
         lib = {{ path = "plugin.rs", crate-type = ["cdylib"] }}
         dependencies.opdock-plugin-api = {{ package = "{name}-sdk", path = "sdk" }}
         [workspace]
-        package = {{ version = "7.3.0", edition = "2024", license = "Apache-2.0" }}
+        package = {{ version = "7.3.0", edition = "2024", rust-version = "1.95", license = "Apache-2.0" }}
         {shared}"#
     );
     update(&folder.join("Cargo.toml"), &manifest);
@@ -208,6 +208,7 @@ fn a_rust_plugin_from_a_later_sdk_with_longer_tables_runs() {
         let version = |minor| format!("ABI_MINOR: u32 = {minor};");
         let source = source.replace(&version(ABI_MINOR), &version(ABI_MINOR + 1));
         let source = source.replace("  struct_size: ", "  appended: 0, struct_size: ");
+        let source = source.replace("{ struct_size: ", "{ appended: 0, struct_size: ");
         append_to_tables(&source, "pub struct_size: usize,", "/// New.\npub appended: usize,\n")
     });
     let host = host_with([plugin]);

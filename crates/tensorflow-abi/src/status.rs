@@ -1,6 +1,7 @@
 //! `tf_status.h`.
 
 use std::ffi::{CString, c_char, c_int, c_void};
+use std::marker::PhantomPinned;
 
 use opdock_host::{Code, Error, Result};
 use opdock_plugin_api::boundary::{c_bytes, text};
@@ -14,7 +15,11 @@ pub type TF_PayloadVisitor =
 
 /// The outcome of a call: a code and, unless that is TF_OK, a message and payloads.
 #[derive(Default)]
-pub struct TF_Status(Option<Box<Failure>>);
+pub struct TF_Status(
+    Option<Box<Failure>>,
+    // Programs share one status between a call and its callbacks. This stops the compiler from taking `&mut` as unique.
+    PhantomPinned,
+);
 
 struct Failure {
     error: Error,
@@ -80,7 +85,7 @@ pub unsafe extern "C" fn TF_SetStatus(status: Option<&mut TF_Status>, code: TF_C
 /// Attaches a value under a key, in place of what was there. A status of TF_OK takes none.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn TF_SetPayload(status: Option<&mut TF_Status>, key: *const c_char, value: *const c_char) {
-    if let Some(TF_Status(Some(failure))) = status {
+    if let Some(TF_Status(Some(failure), _)) = status {
         // SAFETY: both are strings.
         failure.error = unsafe { failure.error.clone().with_payload(text(key), c_bytes(value)) };
     }
@@ -93,7 +98,7 @@ pub unsafe extern "C" fn TF_ForEachPayload(
     visitor: TF_PayloadVisitor,
     capture: *mut c_void,
 ) {
-    let (Some(TF_Status(Some(failure))), Some(visitor)) = (status, visitor) else { return };
+    let (Some(TF_Status(Some(failure), _)), Some(visitor)) = (status, visitor) else { return };
     for (key, value) in failure.error.payloads() {
         // SAFETY: the visitor goes with its capture, and the strings outlive the call.
         unsafe { visitor(c_text(key).as_ptr(), c_text(value).as_ptr(), capture) };

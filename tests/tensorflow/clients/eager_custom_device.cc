@@ -23,7 +23,7 @@ static H unwrap(H h, TF_Status* s) {
 
 static void execute(const TFE_Op* outer, int* count, H* outputs, TF_Status* s, void* name) {
   TFE_Context* context = TFE_OpGetContext(outer, s);
-  printf("  execute %s, requested on '%s'\n", TFE_OpGetName(outer, s), TFE_OpGetDevice(outer, s));
+  printf("  execute %s, requested on '%s'\n", TFE_OpGetName(outer, s), strcmp((char*)name, LOG1) ? TFE_OpGetDevice(outer, s) : "?");
   TFE_Op* inner = TFE_NewOp(context, TFE_OpGetName(outer, s), s);
   TFE_OpAddAttrs(inner, TFE_OpGetAttrs(outer));
   TFE_OpSetDevice(inner, CPU0, s);
@@ -91,8 +91,22 @@ int main() {
   H other = two[0] = two[1] = keep(TFE_TensorHandleCopyToDevice(plain, ctx, LOG1, st));
   show_device("pinned", run(op("Square", other, NULL)));
   show_device("turned away", run(op("Neg", other, NULL)));
+  show_device("pinned against a request", run(on(op("Identity", other, NULL), CPU1)));
   show_device("packed", keep(TFE_CreatePackedTensorHandle(ctx, two, &count, st)));
   show("inputs on two", run(op("AddV2", x, other)));
+  show("inputs on two, one of which picks its ops", run(op("AddV2", other, x)));
+  end_context();
+  printf("live handles %d\n", live);
+
+  new_context(0);
+  static H cached;
+  TFE_CustomDevice tidy = logging();
+  tidy.delete_device = [](void*) {
+    TFE_DeleteTensorHandle(cached);
+    TFE_DeleteOp(TFE_NewOp(ctx, "NoOp", st)); code("an op while the device is deleted");
+  };
+  TFE_RegisterCustomDevice(ctx, tidy, LOG0, (void*)LOG0, st); MUST();
+  cached = TFE_TensorHandleCopyToDevice(SCALAR(TF_FLOAT, 1), ctx, LOG0, st); MUST();
   end_context();
   printf("live handles %d\n", live);
   return stop();

@@ -91,6 +91,9 @@ static void handles() {
   TFE_DeleteTensorHandle(lent);
   EXPECT(!TFE_NewTensorHandleFromDeviceMemory(ctx, "GPU:0", TF_FLOAT, dims, 2, memory, sizeof memory, count, NULL, st));
   printf("freed %d, ", freed); code("lent to nowhere");
+  lent = TFE_NewTensorHandleFromDeviceMemory(ctx, CPU0, TF_FLOAT, NULL, 0, memory + 1, sizeof(float), count, NULL, st);
+  printf("off the alignment: in place %d, freed %d\n", TFE_TensorHandleDevicePointer(lent, st) == memory + 1, freed);
+  TFE_DeleteTensorHandle(lent);
 
   t = TF_AllocateTensor(TF_STRING, NULL, 0, sizeof(TF_TString));
   TF_TString* text = (TF_TString*)TF_TensorData(t);
@@ -114,6 +117,8 @@ static void variables() {
   const char* devices[] = {CPU0, CPU1};
   add_function(total_function("Total", 2, devices));
   show("total", run(op("Total", packed, NULL)));
+  H numbers[] = {read_var(both[0]), read_var(both[1])};
+  show("an op on a packed handle", run(op("Neg", keep(TFE_CreatePackedTensorHandle(ctx, numbers, &count, st)), NULL)));
   H unlike[] = {both[0], SCALAR(TF_FLOAT, 1)};
   if (on_opdock()) { TFE_CreatePackedTensorHandle(ctx, unlike, &count, st); differs("two types", TF_INVALID_ARGUMENT); }
 }

@@ -56,6 +56,10 @@ static void inputs(H x) {
   room = 3;
   TFE_Execute(o, out, &room, st); MUST();
   for (int i = 0; i < room; i++) show("row", keep(out[i]));
+  printf("inputs after a run: %d\n", TFE_OpGetFlatInputCount(o, st));
+  TFE_OpAddInput(o, x, st); MUST();
+  TFE_Execute(o, out, &room, st); MUST();
+  for (int i = 0; i < room; i++) show("row again", keep(out[i]));
   TFE_DeleteOp(o);
 }
 
@@ -156,6 +160,7 @@ static void functions(H x) {
   TFE_ContextAddFunctionDef(ctx, BYTES(GARBAGE), st); code("a bad FunctionDef");
   for (int i = 0; i < 2; i++) { TFE_ContextAddFunctionDef(ctx, (const char*)def->data, def->length, st); code("added"); }
   TF_DeleteBuffer(def);
+  TFE_ContextRemoveFunction(ctx, "Square2", st); code("added twice, removed once");
   printf("has it %d\n", TFE_ContextHasFunction(ctx, "Square2"));
   show("call again", run(op("Square2", x, NULL)));
   const char* device = CPU0;

@@ -1,6 +1,7 @@
 //! `TFE_Context`, and what each thread has set in it.
 
 use std::borrow::Cow;
+use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, Weak};
 
@@ -9,6 +10,7 @@ use opdock_graph::{Eager, Executor, LogicalDevice};
 use opdock_host::Result;
 use opdock_plugin_api::ensure;
 
+use super::custom_device;
 use super::options::{SILENT, TFE_ContextDevicePlacementPolicy, TFE_ContextOptions};
 use crate::arguments::given;
 use crate::buffer::TF_Buffer;
@@ -26,6 +28,8 @@ pub struct TFE_Context {
     pub(super) this: Weak<TFE_Context>,
     pub(super) is_soft: AtomicBool,
     pub(super) cluster: Mutex<Option<Arc<Cluster>>>,
+    /// How often each function has been added and not removed.
+    pub(super) function_counts: Mutex<HashMap<String, usize>>,
     policy: TFE_ContextDevicePlacementPolicy,
     threads: Mutex<Vec<ThreadSettings>>,
     /// Spares the lock to programs that set no executor.
@@ -56,6 +60,7 @@ impl TFE_Context {
             this: this.clone(),
             is_soft: config.allow_soft_placement.into(),
             cluster: Mutex::default(),
+            function_counts: Mutex::default(),
             policy: *policy,
             threads: Mutex::default(),
             has_executors: false.into(),
@@ -83,6 +88,15 @@ impl TFE_Context {
         threads.iter().filter_map(|it| it.executor.as_ref()).chain([self.eager.executor()]).cloned().collect()
     }
 
+    /// Ends the queued ops, the custom devices and the kernels. It comes before the drop, since their callbacks may
+    /// still use the context.
+    pub(super) fn close(&self) {
+        self.executors().iter().for_each(Executor::clear_error);
+        self.eager.devices().list().iter().for_each(custom_device::delete);
+        self.executors().iter().for_each(Executor::clear_error);
+        host().clear_cache();
+    }
+
     fn read_settings<T>(&self, read: impl FnOnce(&ThreadSettings) -> T) -> Option<T> {
         let thread = this_thread();
         lock(&self.threads).iter().find(|settings| settings.thread.ptr_eq(&thread)).map(read)
@@ -100,14 +114,6 @@ impl TFE_Context {
     }
 }
 
-impl Drop for TFE_Context {
-    /// In TensorFlow, kernels end with their context.
-    fn drop(&mut self) {
-        self.executors().iter().for_each(Executor::clear_error);
-        host().clear_cache();
-    }
-}
-
 /// A context, or null.
 #[unsafe(no_mangle)]
 pub extern "C" fn TFE_NewContext(
@@ -121,8 +127,10 @@ pub extern "C" fn TFE_NewContext(
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn TFE_DeleteContext(ctx: *mut TFE_Context) {
     guard_silent("TFE_DeleteContext", || {
-        // SAFETY: the caller gives up the count that it got from TFE_NewContext.
-        drop((!ctx.is_null()).then(|| unsafe { Arc::from_raw(ctx) }));
+        if !ctx.is_null() {
+            // SAFETY: the caller gives up the count that it got from TFE_NewContext.
+            unsafe { Arc::from_raw(ctx) }.close();
+        }
         Ok(())
     });
 }

@@ -2,7 +2,7 @@
 
 use std::ffi::{c_char, c_int, c_void};
 use std::ptr;
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, Mutex, Weak};
 
 use opdock_graph::{CustomDevice, DeviceHandle, Eager, LogicalDevice, Operation, Value};
 use opdock_host::{DType, DeviceName, Error, Result, Shape, Tensor};
@@ -16,6 +16,7 @@ use crate::buffer::TF_Buffer;
 use crate::data_type::TF_DataType;
 use crate::guard::{guard, guard_silent};
 use crate::status::{TF_Status, c_text};
+use crate::sync::lock;
 
 /// The version of both tables.
 const VERSION: c_int = 4;
@@ -48,7 +49,7 @@ pub struct TFE_CustomDevice {
     pub execute: Option<
         unsafe extern "C" fn(*const TFE_Op, *mut c_int, *mut *mut TFE_TensorHandle, *mut TF_Status, *mut c_void),
     >,
-    /// Frees the `device_info`, once the context and the device's handles have gone.
+    /// Frees the `device_info`, as the context is being deleted. It may still run ops on other devices.
     pub delete_device: Option<unsafe extern "C" fn(*mut c_void)>,
     /// Serves TFE_CreatePackedTensorHandle. It may be null.
     pub pack: Option<
@@ -60,7 +61,7 @@ pub struct TFE_CustomDevice {
             *mut c_void,
         ) -> *mut TFE_TensorHandle,
     >,
-    /// Says whether an op that requests no device follows its input onto this one. Null means that it does.
+    /// Says whether an op follows its input onto this device. If it is null, one that requests no device does.
     pub shall_pin_to_this_device: Option<unsafe extern "C" fn(*const TFE_Op, *mut TF_Status) -> bool>,
 }
 
@@ -96,7 +97,8 @@ impl Drop for Owned {
 
 struct Device {
     table: TFE_CustomDevice,
-    info: Owned,
+    /// Is taken when the device is deleted.
+    info: Mutex<Option<Owned>>,
     context: Weak<TFE_Context>,
 }
 
@@ -105,7 +107,6 @@ struct Device {
 struct OnDevice(Arc<Contents>);
 
 struct Contents {
-    /// Comes first, so that it is freed before the device.
     data: Owned,
     table: TFE_CustomDeviceTensorHandleMethods,
     dtype: DType,
@@ -114,7 +115,11 @@ struct Contents {
 
 impl Device {
     fn context(&self) -> Result<Arc<TFE_Context>> {
-        self.context.upgrade().ok_or_else(|| Error::failed_precondition("the device's context has been deleted"))
+        self.context.upgrade().ok_or_else(deleted)
+    }
+
+    fn info(&self) -> Result<*mut c_void> {
+        lock(&self.info).as_ref().map(|info| info.0).ok_or_else(deleted)
     }
 
     /// Calls a function of the table that makes one handle out of some values.
@@ -132,24 +137,31 @@ impl Device {
     }
 }
 
+fn deleted() -> Error {
+    Error::failed_precondition("the device's context has been deleted")
+}
+
+/// Calls `delete_device`, if the device is written in C. A drop would come too late, or never if it keeps a handle.
+pub(super) fn delete(device: &LogicalDevice) {
+    drop(device.custom::<Device>().and_then(|device| lock(&device.info).take()));
+}
+
 impl CustomDevice for Device {
     fn copy_in(&self, _: &Eager, value: &Value, _: &LogicalDevice) -> Result<Value> {
-        let copy = given(self.table.copy_tensor_to_device, "copy_tensor_to_device")?;
+        let (copy, info) = (given(self.table.copy_tensor_to_device, "copy_tensor_to_device")?, self.info()?);
         // SAFETY: the function goes with the info, and there is one handle.
-        self.make(&[value], |context, handles, status| unsafe { copy(context, *handles, status, self.info.0) })
+        self.make(&[value], |context, handles, status| unsafe { copy(context, *handles, status, info) })
     }
 
     fn copy_out(&self, _: &Eager, value: &Value, target: &LogicalDevice) -> Result<Value> {
-        let (copy, name) =
-            (given(self.table.copy_tensor_from_device, "copy_tensor_from_device")?, c_text(target.to_string()));
+        let copy = given(self.table.copy_tensor_from_device, "copy_tensor_from_device")?;
+        let (name, info) = (c_text(target.to_string()), self.info()?);
         // SAFETY: the function goes with the info, and there is one handle.
-        self.make(&[value], |context, handles, status| unsafe {
-            copy(context, *handles, name.as_ptr(), status, self.info.0)
-        })
+        self.make(&[value], |context, handles, status| unsafe { copy(context, *handles, name.as_ptr(), status, info) })
     }
 
     fn execute(&self, eager: &Eager, operation: &Operation) -> Result<Vec<Value>> {
-        let (execute, context) = (given(self.table.execute, "execute")?, self.context()?);
+        let (execute, context, info) = (given(self.table.execute, "execute")?, self.context()?, self.info()?);
         // SAFETY: the context is dropped after the op.
         let mut op = unsafe { TFE_Op::new(&context, operation.name) }?;
         op.inputs.extend(operation.inputs.iter().map(|&input| TFE_TensorHandle::new(input.clone(), &self.context)));
@@ -162,7 +174,7 @@ impl CustomDevice for Device {
         let mut count = outputs.len() as c_int;
         // SAFETY: the function goes with the info, and after a success it has given us a count of each output.
         unsafe {
-            TF_Status::call(|status| execute(&op, &mut count, outputs.as_mut_ptr(), status, self.info.0))?;
+            TF_Status::call(|status| execute(&op, &mut count, outputs.as_mut_ptr(), status, info))?;
             outputs.truncate(count.max(0) as usize);
             let taken: Vec<_> =
                 outputs.iter().map(|it| TFE_TensorHandle::take(*it, "an output of the device")).collect();
@@ -172,9 +184,9 @@ impl CustomDevice for Device {
 
     fn pack(&self, _: &Eager, components: &[&Value], device: &LogicalDevice) -> Result<Value> {
         let pack = self.table.pack.ok_or_else(|| Error::unimplemented(format!("the device {device} has no `pack`")))?;
-        let count = components.len() as c_int;
+        let (count, info) = (components.len() as c_int, self.info()?);
         // SAFETY: the function goes with the info, and there are this many handles.
-        self.make(components, |context, handles, status| unsafe { pack(context, handles, count, status, self.info.0) })
+        self.make(components, |context, handles, status| unsafe { pack(context, handles, count, status, info) })
     }
 }
 
@@ -205,15 +217,18 @@ pub(super) fn own_data(value: &Value) -> Option<*mut c_void> {
     value.handle::<OnDevice>().map(|handle| handle.0.data.0)
 }
 
-/// Whether the op would follow an input onto a device that does not want it.
-#[inline]
-pub(super) fn is_turned_away(op: &TFE_Op) -> Result<bool> {
-    let device = op.inputs.iter().find_map(|input| input.value.handle::<OnDevice>()?.0.device.custom::<Device>());
-    match device.and_then(|device| device.table.shall_pin_to_this_device) {
-        // SAFETY: the function takes any op.
-        Some(shall_pin) => TF_Status::call(|status| !unsafe { shall_pin(op, status) }),
-        None => Ok(false),
+/// The device of the op's inputs and whether it wants the op, if it has a way to say.
+pub(super) fn wish(op: &TFE_Op) -> Result<Option<(&LogicalDevice, bool)>> {
+    let mut devices = op.inputs.iter().filter_map(|input| Some(&input.value.handle::<OnDevice>()?.0.device));
+    let Some(device) = devices.next() else { return Ok(None) };
+    let Some(shall_pin) = device.custom::<Device>().and_then(|it| it.table.shall_pin_to_this_device) else {
+        return Ok(None);
+    };
+    if let Some(other) = devices.find(|other| *other != device) {
+        return Err(Error::invalid_argument(format!("{} has inputs on both {device} and {other}", op.name())));
     }
+    // SAFETY: the function takes any op whose inputs are on no other custom device.
+    TF_Status::call(|status| Some((device, unsafe { shall_pin(op, status) })))
 }
 
 fn check_version(version: c_int) -> Result<()> {
@@ -221,7 +236,8 @@ fn check_version(version: c_int) -> Result<()> {
     Ok(())
 }
 
-/// Adds a device under a whole name that no other has. `delete_device` is called once, even if this fails.
+/// Adds a device under a whole name that no other has. If the version is right, `delete_device` is called
+/// once, even if this fails.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn TFE_RegisterCustomDevice(
     ctx: Option<&TFE_Context>,
@@ -237,7 +253,7 @@ pub unsafe extern "C" fn TFE_RegisterCustomDevice(
         let (ctx, name) = (given(ctx, "ctx")?, unsafe { text(device_name, "device_name") }?);
         ensure!(name.parse::<DeviceName>()?.is_whole(), "'{name}' lacks its job, replica, task, type or index");
         // Held here too, so that after a failure it is not deleted while the devices are locked.
-        let device = Arc::new(Device { table: device, info, context: ctx.this.clone() });
+        let device = Arc::new(Device { table: device, info: Some(info).into(), context: ctx.this.clone() });
         ctx.eager.devices().add(name, device.clone()).map(drop)
     });
 }
@@ -252,7 +268,8 @@ pub unsafe extern "C" fn TFE_IsCustomDevice(ctx: Option<&TFE_Context>, device_na
     })
 }
 
-/// A handle on a custom device, which keeps `data` for it, or null. The deallocator is called once, even if this fails.
+/// A handle on a custom device, which keeps `data` for it, or null. If the version is right, the deallocator is
+/// called once, even if this fails.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn TFE_NewCustomDeviceTensorHandle(
     ctx: Option<&TFE_Context>,

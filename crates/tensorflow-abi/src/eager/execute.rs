@@ -6,11 +6,11 @@ use std::mem::MaybeUninit;
 use std::sync::atomic::Ordering;
 
 use opdock_graph::{Context, Eager, Value};
-use opdock_host::{AttrValue, Outputs, Result};
+use opdock_host::{AttrValue, DType, Outputs, Result};
 use opdock_plugin_api::ensure;
 use smallvec::SmallVec;
 
-use super::custom_device::is_turned_away;
+use super::custom_device::{own_data, wish};
 use super::handle::TFE_TensorHandle;
 use super::op::TFE_Op;
 use crate::arguments::{given, room};
@@ -38,14 +38,34 @@ impl TFE_Op {
         match self.device.as_ref().map(|device| eager.on_name(&device.0)) {
             Some(Err(_)) if self.context().is_soft.load(Ordering::Relaxed) => Ok(eager),
             Some(placed) => placed.map(Cow::Owned),
-            None if is_turned_away(self)? => eager.on("CPU:0").map(Cow::Owned),
             None => Ok(eager),
         }
     }
 
-    /// Writes a handle for each output, and gives their number.
+    /// The long way, with TensorFlow's rules for inputs that are packed or on a device that picks its ops.
+    fn place(&self, eager: &Eager, attrs: &[(&str, AttrValue)]) -> Result<Vec<Value>> {
+        let (mut eager, mut is_turned_away) = (Cow::Borrowed(eager), false);
+        match (wish(self)?, &self.device) {
+            (Some((device, true)), Some(_)) => eager = Cow::Owned(eager.on_name(device.name())?),
+            (Some((device, false)), request) => {
+                is_turned_away = request.as_ref().is_none_or(|it| it.0 != *device.name())
+            }
+            _ => {}
+        }
+        let prepare = |input: &Value| match input.components() {
+            Some(components) if self.has_kernels && input.dtype() != DType::RESOURCE => {
+                eager.op("Pack", &components.iter().collect::<Vec<_>>(), &[])
+            }
+            _ if is_turned_away && own_data(input).is_some() => eager.copy(input, &eager.devices().find("")?),
+            _ => Ok(input.clone()),
+        };
+        let inputs = self.inputs.iter().map(|input| prepare(&input.value)).collect::<Result<SmallVec<[_; 4]>>>()?;
+        eager.execute(self.name(), &inputs.iter().collect::<SmallVec<[_; 4]>>(), attrs)
+    }
+
+    /// Writes a handle for each output, and gives their number. `has_started` tells a failed run from a refusal.
     #[inline]
-    fn execute(&self, room: &mut [MaybeUninit<*mut TFE_TensorHandle>]) -> Result<usize> {
+    fn execute(&self, has_started: &mut bool, room: &mut [MaybeUninit<*mut TFE_TensorHandle>]) -> Result<usize> {
         self.mistake.clone().map_or(Ok(()), Err)?;
         let (name, most) = (self.name(), room.len());
         let check = |count: usize| {
@@ -56,12 +76,13 @@ impl TFE_Op {
         let mut inputs = SmallVec::<[_; 4]>::new();
         self.inputs.iter().for_each(|input| inputs.push(&input.value));
         let (eager, attrs) = (self.eager()?, self.given_attrs());
+        *has_started = true;
         let mut give = |index: usize, value| _ = room[index].write(TFE_TensorHandle::give(value, &self.context().this));
         match self.has_kernels.then(|| eager.run_at_once(name, &inputs, &attrs)).flatten().transpose()? {
             Some(outputs) if outputs.len() == 1 => check(1).and(outputs.one()).map(|it| give(0, it.into())).map(|()| 1),
             tensors => {
                 let convert = |tensors: Outputs| Ok(tensors.into_iter().map(Value::from).collect());
-                let outputs = tensors.map_or_else(|| eager.execute(name, &inputs, &attrs), convert)?;
+                let outputs = tensors.map_or_else(|| self.place(&eager, &attrs), convert)?;
                 // A custom device may give more than the schema says.
                 let count = check(outputs.len())?;
                 outputs.into_iter().enumerate().for_each(|(index, output)| give(index, output));
@@ -72,10 +93,10 @@ impl TFE_Op {
 }
 
 /// Runs or queues an op. `*num_retvals` is the room in `retvals`, and becomes the number of outputs, which are for the
-/// caller to delete. An op that needs more room is not run.
+/// caller to delete. An op that needs more room is not run. One that has run keeps its attrs, but not its inputs.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn TFE_Execute(
-    op: Option<&TFE_Op>,
+    op: Option<&mut TFE_Op>,
     retvals: *mut *mut TFE_TensorHandle,
     num_retvals: Option<&mut c_int>,
     status: Option<&mut TF_Status>,
@@ -84,6 +105,11 @@ pub unsafe extern "C" fn TFE_Execute(
         let (op, num_retvals) = (given(op, "op")?, given(num_retvals, "num_retvals")?);
         // SAFETY: the caller has this much room.
         let room = unsafe { room(retvals, if retvals.is_null() { 0 } else { *num_retvals }, "retvals") }?;
-        op.execute(room).map(|count| *num_retvals = count as c_int)
+        let mut has_started = false;
+        let outcome = op.execute(&mut has_started, room);
+        if has_started {
+            op.clear_inputs();
+        }
+        outcome.map(|count| *num_retvals = count as c_int)
     });
 }

@@ -12,9 +12,17 @@ use crate::buffer::TF_Buffer;
 use crate::graph::function::TF_Function;
 use crate::guard::{guard, guard_silent};
 use crate::status::TF_Status;
+use crate::sync::lock;
 
 fn library(ctx: Option<&TFE_Context>) -> Result<&Library> {
     Ok(given(ctx, "ctx")?.eager.library())
+}
+
+fn add(ctx: Option<&TFE_Context>, function: &TF_Function) -> Result<()> {
+    let mut counts = lock(&given(ctx, "ctx")?.function_counts);
+    function.add_to(library(ctx)?, None)?;
+    *counts.entry(function.name().into()).or_default() += 1;
+    Ok(())
 }
 
 /// # Safety
@@ -31,7 +39,7 @@ pub extern "C" fn TFE_ContextAddFunction(
     function: Option<&TF_Function>,
     status: Option<&mut TF_Status>,
 ) {
-    guard(status, || given(function, "function")?.add_to(library(ctx)?, None));
+    guard(status, || add(ctx, given(function, "function")?));
 }
 
 /// The same for a FunctionDef.
@@ -44,19 +52,26 @@ pub unsafe extern "C" fn TFE_ContextAddFunctionDef(
 ) {
     guard(status, || {
         // SAFETY: the caller has these bytes.
-        TF_Function::new(unsafe { message(def.cast(), size, "FunctionDef") }?).add_to(library(ctx)?, None)
+        add(ctx, &TF_Function::new(unsafe { message(def.cast(), size, "FunctionDef") }?))
     });
 }
 
-/// Takes a function out.
+/// Takes a function out, once it has been removed as often as it was added.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn TFE_ContextRemoveFunction(
     ctx: Option<&TFE_Context>,
     name: *const c_char,
     status: Option<&mut TF_Status>,
 ) {
-    // SAFETY: the caller has this name.
-    guard(status, || library(ctx)?.remove(unsafe { text(name, "name") }?).map_err(crate::graph::operation::as_invalid));
+    guard(status, || {
+        // SAFETY: the caller has this name.
+        let (name, mut counts) = (unsafe { text(name, "name") }?, lock(&given(ctx, "ctx")?.function_counts));
+        match counts.remove(name) {
+            Some(count @ 2..) => _ = counts.insert(name.into(), count - 1),
+            _ => library(ctx)?.remove(name).map_err(crate::graph::operation::as_invalid)?,
+        }
+        Ok(())
+    });
 }
 
 /// Whether it has a function of this name.

@@ -11,7 +11,7 @@ use super::context::TFE_Context;
 use super::custom_device::own_data;
 use super::handle_info::Whereabouts;
 use crate::arguments::{self, given, slice, text};
-use crate::data_type::TF_DataType;
+use crate::data_type::{TF_DataType, TF_DataTypeSize};
 use crate::guard::guard;
 use crate::process::host;
 use crate::status::TF_Status;
@@ -104,7 +104,8 @@ pub extern "C" fn TFE_NewTensorHandleFromTensor(
     guard(status, || Ok(TFE_TensorHandle::give(given(t, "t")?.to_host()?.into(), &given(ctx, "ctx")?.this)))
 }
 
-/// A handle of the caller's bytes on a local device, or null. They are treated as by TF_NewTensor.
+/// A handle of the caller's bytes on a local device, or null. They are treated as by TF_NewTensor, but need
+/// only be aligned to the size of an element.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn TFE_NewTensorHandleFromDeviceMemory(
     ctx: Option<&TFE_Context>,
@@ -124,7 +125,8 @@ pub unsafe extern "C" fn TFE_NewTensorHandleFromDeviceMemory(
         let (ctx, name) = (given(ctx, "ctx")?, text(device_name, "device_name")?);
         let device = ctx.eager.devices().find(name)?;
         ensure!(device.is_local(), "the memory of {device} is not that of this process");
-        let tensor = TF_Tensor::of_loan(dtype, arguments::dims(dims, num_dims)?, loan)?.to_host()?;
+        let tensor =
+            TF_Tensor::of_loan(dtype, arguments::dims(dims, num_dims)?, loan, TF_DataTypeSize(dtype))?.to_host()?;
         Ok(TFE_TensorHandle::give(ctx.eager.copy(&tensor.into(), &device)?, &ctx.this))
     })
 }

@@ -16,8 +16,8 @@ use crate::arguments::{given, text};
 use crate::guard::{delete, guard, guard_or};
 use crate::status::{TF_Status, c_text};
 
-/// An op or a call of a function, with its inputs and attrs. It can be executed any number of times, and is for one
-/// thread at a time. Its context has to outlive it.
+/// An op or a call of a function, with its inputs and attrs. It is for one thread at a time, and its context has to
+/// outlive it.
 pub struct TFE_Op {
     context: NonNull<TFE_Context>,
     /// UTF-8, and then a NUL.
@@ -87,6 +87,12 @@ impl TFE_Op {
         let device: DeviceName = name.parse()?;
         self.device = (!device.is_empty()).then(|| Box::new((device.clone(), c_text(device.to_string()))));
         Ok(())
+    }
+
+    #[inline]
+    pub(super) fn clear_inputs(&mut self) {
+        self.inputs.clear();
+        self.arguments = (0, 0);
     }
 
     /// Notes where the list ends, which the flat inputs cannot always show.
@@ -160,15 +166,18 @@ pub extern "C" fn TFE_OpGetContext(op: Option<&TFE_Op>, status: Option<&mut TF_S
     guard(status, || Ok(given(op, "op")?.context().this.as_ptr().cast_mut()))
 }
 
-/// Requests a device, whose name may be partial or empty. Whether there is one shows at TFE_Execute.
+/// Requests a device, whose name may be partial, empty or null. Whether there is one shows at TFE_Execute.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn TFE_OpSetDevice(
     op: Option<&mut TFE_Op>,
     device_name: *const c_char,
     status: Option<&mut TF_Status>,
 ) {
-    // SAFETY: the caller has this name.
-    guard(status, || given(op, "op")?.set_device(unsafe { text(device_name, "device_name") }?))
+    guard(status, || {
+        // SAFETY: the caller has this name.
+        let name = if device_name.is_null() { "" } else { unsafe { text(device_name, "device_name") }? };
+        given(op, "op")?.set_device(name)
+    })
 }
 
 /// The request, or an empty string. It lasts until the next request.

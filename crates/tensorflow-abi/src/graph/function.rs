@@ -23,9 +23,13 @@ impl TF_Function {
         Box::new(TF_Function { name: c_text(&def.signature.name), def })
     }
 
+    pub(crate) fn name(&self) -> &str {
+        &self.def.signature.name
+    }
+
     /// Adds it, and the function that is its gradient, or neither.
     pub(crate) fn add_to(&self, library: &Library, gradient: Option<&TF_Function>) -> Result<()> {
-        let name = |function: &TF_Function| function.def.signature.name.clone();
+        let name = |function: &TF_Function| function.name().to_owned();
         let pair = gradient.map(|gradient| GradientDef { function_name: name(self), gradient_func: name(gradient) });
         let function = [self].into_iter().chain(gradient).map(|function| function.def.clone()).collect();
         library.import(&FunctionDefLibrary { function, gradient: pair.into_iter().collect() })

@@ -55,14 +55,21 @@ pub(super) fn allocate(dtype: TF_DataType, dims: &[usize], len: usize) -> Result
 }
 
 impl TF_Tensor {
+    /// Numbers that do not lie at a multiple of `alignment` are copied.
+    ///
     /// # Safety
     /// The loan's bytes last as long as it does.
-    pub(crate) unsafe fn of_loan(dtype: TF_DataType, dims: &[usize], loan: Loan) -> Result<TF_Tensor> {
+    pub(crate) unsafe fn of_loan(
+        dtype: TF_DataType,
+        dims: &[usize],
+        loan: Loan,
+        alignment: usize,
+    ) -> Result<TF_Tensor> {
         let Loan { data, len, .. } = loan;
         ensure!(check_size(dtype, dims, len)? == 0 || !data.is_null(), "data is null");
         if dtype == TF_DataType::STRING {
             ensure!(data.cast::<usize>().is_aligned(), "the address {data:p} is not aligned for strings");
-        } else if !data.addr().is_multiple_of(ALIGNMENT) {
+        } else if !data.addr().is_multiple_of(alignment) {
             let copy = allocate(dtype, dims, len)?;
             // SAFETY: both have this many bytes.
             unsafe { copy.data().copy_from_nonoverlapping(data, len) };
@@ -88,7 +95,7 @@ pub unsafe extern "C" fn TF_NewTensor(
     // SAFETY: the caller has these dims, and `len` bytes that last as long as the loan.
     guard_silent("TF_NewTensor", || unsafe {
         let loan = Loan { data, len, deallocator, argument: deallocator_arg };
-        Ok(Some(Box::new(TF_Tensor::of_loan(dtype, arguments::dims(dims, num_dims)?, loan)?)))
+        Ok(Some(Box::new(TF_Tensor::of_loan(dtype, arguments::dims(dims, num_dims)?, loan, ALIGNMENT)?)))
     })
 }
 

@@ -107,7 +107,12 @@ pub extern "C" fn TF_NewEagerExecutionContext(
 /// Deletes a context of either kind.
 #[unsafe(no_mangle)]
 pub extern "C" fn TF_DeleteExecutionContext(ctx: Option<Box<TF_ExecutionContext>>) {
-    delete(ctx);
+    guard(None, || {
+        if let Some(TF_ExecutionContext(Mode::Eager(context))) = ctx.map(|ctx| *ctx) {
+            context.close();
+        }
+        Ok(())
+    });
 }
 
 /// The TFE_Context of an eager context, which stays that one's, or null.
