@@ -26,7 +26,7 @@ def test_kernels_run_however_they_were_registered(opdock, workshop, mode):
     assert run("TestAffine", "[1.0, 2.0]", "--attr", "scale=3").stdout == "y: float[2]\n[4.0, 7.0]\n"
     assert "101" in run("TestAsync", "1.0").stdout
     assert '"abab"' in run("TestRepeat", '["ab"]').stdout
-    failure = run("TestAffine", "900.0", check=False).stderr
+    failure = run("TestAffine", "900.0", check=False, env={"TF_CPP_MIN_LOG_LEVEL": "0"}).stderr
     assert failure.splitlines() == [
         "warning: opdock: op TestVariant is left out: opdock has no type for 'x: variant'",
         "error[OUT_OF_RANGE]: op TestAffine in plugin 'affine': result over 1000",

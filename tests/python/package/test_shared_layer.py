@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import opdock
-from opdock import _gradients, _namespace, _numpy, _plugins
+from opdock import _gradients, _namespace, _native, _numpy, _plugins
 from opdock._schema import Spec, find
 
 
@@ -19,7 +19,7 @@ def call(op, inputs, attrs):
 
 @functools.cache
 def namespace(plugin):
-    return _namespace.build(plugin, namespace, call, _namespace.lacks("Toy", ["string"], ["tensor"]))
+    return _namespace.build(plugin, namespace, call, lambda op: _native.refusal("PyTorch", op.native))
 
 
 def test_a_framework_gets_functions_with_signatures_that_pickle(example_kernels):
@@ -30,9 +30,9 @@ def test_a_framework_gets_functions_with_signatures_that_pickle(example_kernels)
 
 
 def test_what_a_framework_lacks_is_refused_by_name_when_used(example_kernels, built_plugin):
-    with pytest.raises(NotImplementedError, match="Toy cannot run op SplitWords: it has no string tensors"):
+    with pytest.raises(NotImplementedError, match="SplitWords.*is a string tensor, which PyTorch cannot pass"):
         namespace(_plugins.load(example_kernels)).split_words("a b")
-    with pytest.raises(NotImplementedError, match="Toy cannot run op Constant: it has no tensor attrs"):
+    with pytest.raises(NotImplementedError, match="Constant.*an operator can have no attr like"):
         namespace(_plugins.load(built_plugin("sampler"))).constant(dtype="float32", value=1)
 
 

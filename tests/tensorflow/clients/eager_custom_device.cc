@@ -69,6 +69,10 @@ int main() {
   show_device("by request", run(on(op("Neg", plain, NULL), LOG0)));
   show_device("requested elsewhere", run(on(op("Neg", x, NULL), CPU1)));
   show_device("copied off", keep(TFE_TensorHandleCopyToDevice(x, ctx, CPU1, st)));
+  int one = 1;
+  TFE_Execute(o = op("Neg", x, NULL), &y, &one, st); MUST();
+  EXPECT(TFE_OpGetFlatInputCount(o, st) == !on_opdock());
+  TFE_DeleteOp(o); keep(y);
   show("a failure", run(op("MatMul", x, x)));
   H two[] = {x, x};
   show("a list", run(list_op("AddN", two, 2)));

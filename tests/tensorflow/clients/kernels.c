@@ -97,7 +97,7 @@ static void loaded(void) {
 
   const char* modes[] = {"forward", "set", "temp", "twice", "missing", "defer", "bad index"};
   for (int i = 0; i < 7; i++) outcome(modes[i], in_mode(modes[i], apply("TestOutputs", PAIR)));
-  d = in_mode("forward", begin("TestOutputs", PAIR));
+  d = in_mode("forward", begin("TestOutputs", tensor(TF_FLOAT, 17, -1, (const double[17]){1, -2})));
   TF_AddInput(d, node(g, "AddV2", "held_by_nothing_else", feed, feed));
   outcome("in place", d);
   outcome("async", apply("TestAsync", PAIR));

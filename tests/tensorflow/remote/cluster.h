@@ -33,6 +33,7 @@ static inline Message server_def(int workers) {
   put_job(&cluster, "worker", 2222, workers);
   put(&def, 1, cluster.bytes, cluster.length);
   put(&def, 2, "client", 6);
+  put(&def, 4, "\x0a\x07\x0a\x03" "CPU" "\x10\x02", 9); /* two CPU devices, as the context has */
   put(&def, 5, "grpc", 4);
   return def;
 }

@@ -20,7 +20,7 @@ int main(int argc, char** argv) {
   start();
   new_context(argc > 1);
   Message one = server_def(1), two = server_def(2);
-  TFE_ContextUpdateServerDef(ctx, 60, one.bytes, one.length, st); code("an update before the start");
+  if (on_opdock()) { TFE_ContextUpdateServerDef(ctx, 60, one.bytes, one.length, st); differs("an early update", TF_INVALID_ARGUMENT); }
   TFE_ContextSetServerDef(ctx, 60, "\xff\xff", 2, st); code("a bad ServerDef");
   TFE_ContextSetServerDef(ctx, 60, one.bytes, one.length, st); MUST();
   list_devices();
