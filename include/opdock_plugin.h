@@ -290,29 +290,30 @@ static inline const OpdockAttr *opdock_attr_expect(OpdockAttrs attrs, const char
     if (attr && attr->kind == kind && attr->is_list == is_list) return attr;
     if (attr) {
         const char *actual = kinds[attr->kind < sizeof kinds / sizeof *kinds ? attr->kind : 0];
-        opdock_fail(error, OPDOCK_INVALID_ARGUMENT, "attr '%s' is %s%s, but the plugin reads it as %s%s", name,
+        opdock_fail(error, OPDOCK_INTERNAL, "attr '%s' is %s%s, but the plugin reads it as %s%s", name,
                     attr->is_list ? "a list of " : "", actual, is_list ? "a list of " : "", kinds[kind]);
     } else {
-        opdock_fail(error, OPDOCK_INVALID_ARGUMENT, "the op has no attr '%s'", name);
+        opdock_fail(error, OPDOCK_INTERNAL, "the op has no attr '%s'", name);
     }
     return NULL;
 }
 
-// Defines two getters, for the `attrs` of an OpdockSetup or an OpdockShapeCall. What they point to is borrowed.
+// Defines two getters, for the `attrs` of an OpdockSetup or an OpdockShapeCall. What they point to is borrowed. A name or
+// a kind that is not the schema's is the plugin's fault, and gives OPDOCK_INTERNAL.
 //
 //     opdock_attr_float(setup->attrs, "alpha", &alpha, setup->error)
 //     opdock_attr_int_list(setup->attrs, "axes", &axes, &count, setup->error)
 #define OPDOCK_ATTR_GETTERS(getter, kind, Type)                                                                 \
     static inline OpdockCode getter(OpdockAttrs attrs, const char *name, Type *out, OpdockErrorSink *error) {   \
         const OpdockAttr *attr = opdock_attr_expect(attrs, name, kind, 0, error);                               \
-        if (!attr) return OPDOCK_INVALID_ARGUMENT;                                                              \
+        if (!attr) return OPDOCK_INTERNAL;                                                                      \
         *out = *(Type const *)attr->values;                                                                     \
         return OPDOCK_OK;                                                                                       \
     }                                                                                                           \
     static inline OpdockCode getter##_list(OpdockAttrs attrs, const char *name, Type const **items,             \
                                            size_t *count, OpdockErrorSink *error) {                             \
         const OpdockAttr *attr = opdock_attr_expect(attrs, name, kind, 1, error);                               \
-        if (!attr) return OPDOCK_INVALID_ARGUMENT;                                                              \
+        if (!attr) return OPDOCK_INTERNAL;                                                                      \
         *items = (Type const *)attr->values;                                                                    \
         *count = attr->count;                                                                                   \
         return OPDOCK_OK;                                                                                       \

@@ -1,6 +1,7 @@
 """Each way to install, from the last commit and outside the checkout, gives an opdock that does the main job."""
 
 import os
+import re
 import subprocess
 import sys
 import tarfile
@@ -101,6 +102,9 @@ def test_pip_install_from_git(machine):
 
 def test_the_archive(machine, dist):
     machine.run("tar", "--strip-components=1", "-xzf", *dist.glob("archives/*.tar.gz"))
+    for page in [machine.home / "README.md", *machine.home.glob("docs/*.md")]:
+        links = re.findall(r"\]\(([\w./-]+)[#)]", page.read_text())
+        assert [link for link in links if not (page.parent / link).exists()] == [], page
     source = (machine.home / "docs/c.md").read_text().split("```c\n")[1].split("```")[0]
     machine.run("cc", "-shared", "-fPIC", "-Iinclude", "-xc", "-", "-o", "libfirst.so", input=source)
     assert "[-1.0, 2.0]" in machine.run(

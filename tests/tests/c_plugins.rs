@@ -76,11 +76,7 @@ fn getters_read_attributes_and_their_defaults() {
 fn a_getter_of_the_wrong_kind_or_name_fails_with_the_whole_message() {
     let host = host_with([c_plugin("builders", &[])]);
     let misread = |name: &str, message: &str| {
-        assert_fails(
-            host.call("Misread", &[], &[("name", name.into())]),
-            Code::INVALID_ARGUMENT,
-            &["Misread", message],
-        );
+        assert_fails(host.call("Misread", &[], &[("name", name.into())]), Code::INTERNAL, &["Misread", message]);
     };
     misread("name", "attr 'name' is string, but the plugin reads it as float");
     misread("items", "attr 'items' is a list of float, but the plugin reads it as float");

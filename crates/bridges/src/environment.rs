@@ -2,6 +2,7 @@
 
 #![allow(unsafe_code)]
 
+use std::io::Write;
 use std::sync::{Arc, LazyLock};
 
 use opdock_host::{Host, OpSchema, PluginInfo, Result};
@@ -12,6 +13,9 @@ use opdock_host::{Host, OpSchema, PluginInfo, Result};
 /// As for [`Host::load_env`].
 pub unsafe fn host_from_env() -> Result<Host> {
     static HOST: LazyLock<Host> = LazyLock::new(Host::new);
+    if std::env::var_os("OPDOCK_PLUGIN_PATH").is_none_or(|paths| paths.is_empty()) {
+        let _ = writeln!(std::io::stderr(), "warning: opdock: OPDOCK_PLUGIN_PATH is not set, so no plugin is loaded");
+    }
     // SAFETY: the same contract.
     unsafe { HOST.load_env() }.map(|()| HOST.clone())
 }

@@ -45,9 +45,11 @@ impl Framework {
         }
         match self {
             Framework::TensorFlow => tensorflow_refusal(op),
-            Framework::Jax => op
-                .has_data_dependent_shape
-                .then(|| "the shape of an output depends on the data, and XLA has to know it beforehand".into()),
+            Framework::Jax if op.has_data_dependent_shape => {
+                Some("the shape of an output depends on the data, and XLA has to know it beforehand".into())
+            }
+            Framework::Jax => (!op.has_shape_function && !op.outputs.is_empty())
+                .then(|| "it has no shape function, and XLA has to know the shapes beforehand".into()),
             Framework::PyTorch => (op.attrs.iter().filter(|attr| attr.default.is_none()))
                 .find(|attr| attr.kind == AttrKind::TENSOR || (attr.kind == AttrKind::SHAPE && attr.is_list))
                 .map(|attr| format!("an operator can have no attr like '{attr}'")),

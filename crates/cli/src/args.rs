@@ -2,6 +2,7 @@
 
 use std::ffi::OsString;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use clap::error::ContextValue;
 use clap::{Args, FromArgMatches, Subcommand};
@@ -22,7 +23,7 @@ OPDOCK_PLUGIN_PATH names more plugins, as files and folders between colons.";
 #[derive(Args, Clone, Default)]
 #[command(next_help_heading = "Global options")]
 pub(crate) struct Globals {
-    /// Load a plugin, or all the plugins in a folder
+    /// Load a plugin, or all the plugins in and below a folder
     #[arg(long = "plugin", value_name = "PATH")]
     pub(crate) plugins: Vec<PathBuf>,
 
@@ -42,12 +43,12 @@ pub(crate) struct Globals {
     #[arg(long)]
     pub(crate) isolate: bool,
 
-    /// Load a plugin, or all the plugins in a folder, and isolate just those
+    /// Load a plugin, or all the plugins in and below a folder, and isolate just those
     #[arg(long = "isolated-plugin", value_name = "PATH")]
     pub(crate) isolated_plugins: Vec<PathBuf>,
 
-    /// How long an isolated plugin may take to load or to answer; 0 for ever [default: 60]
-    #[arg(long = "isolate-timeout", value_name = "SECONDS", value_parser = parse_timeout)]
+    /// How long an isolated plugin may take to load or to answer; 0 for ever [default: 60s]
+    #[arg(long = "isolate-timeout", value_name = "TIME", value_parser = parse_timeout)]
     pub(crate) isolation: Option<Isolation>,
 
     /// Write a timeline of loads, ops and file operations, which Perfetto opens
@@ -56,8 +57,13 @@ pub(crate) struct Globals {
 }
 
 fn parse_timeout(text: &str) -> Result<Isolation, &'static str> {
-    let isolation = text.parse().ok().and_then(|seconds| Isolation::new().with_timeout_seconds(seconds).ok());
-    isolation.ok_or("expected a number of seconds, or 0 for none")
+    Ok(Isolation::new().with_timeout(Some(parse_time(text)?).filter(|time| !time.is_zero())))
+}
+
+pub(crate) fn parse_time(text: &str) -> Result<Duration, &'static str> {
+    let seconds = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    let time = seconds.or_else(|| humantime::parse_duration(text).ok());
+    time.ok_or("expected a number of seconds, or a time such as 500ms or 2min")
 }
 
 #[derive(Clone)]

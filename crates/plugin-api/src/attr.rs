@@ -7,7 +7,7 @@ use std::marker::PhantomData;
 
 use crate::abi::{self, AttrKind};
 use crate::boundary::{array, c_bytes};
-use crate::{DType, Error, Result, Shape, Tensor, TensorView, ensure};
+use crate::{DType, Error, Result, Shape, Tensor, TensorView};
 
 /// The attributes of an op, checked against its schema and with defaults filled in.
 #[derive(Clone, Copy)]
@@ -21,12 +21,16 @@ impl Attrs<'_> {
     }
 
     /// The value of an attribute. [`FromAttr`] lists the types that it can have.
+    ///
+    /// A name or a kind that is not the schema's is the plugin's fault, and so an `INTERNAL` error.
     pub fn get<T: FromAttr>(&self, name: &str) -> Result<T> {
         // SAFETY: the attributes and their names are valid as long as `self`.
         let attr = unsafe { array(self.0.items, self.0.count).iter().find(|a| c_bytes(a.name) == name.as_bytes()) };
-        let attr = attr.ok_or_else(|| Error::not_found(format!("the op has no attr '{name}'")))?;
+        let attr = attr.ok_or_else(|| Error::internal(format!("the op has no attr '{name}'")))?;
         let (declared, wanted) = (Kind(attr.kind, attr.is_list != 0), Kind(T::KIND, T::IS_LIST));
-        ensure!(declared == wanted, "attr '{name}' is declared as {declared} but read as {wanted}");
+        if declared != wanted {
+            return Err(Error::internal(format!("attr '{name}' is declared as {declared} but read as {wanted}")));
+        }
         // SAFETY: the kind was checked, and an attribute that is no list has one value.
         unsafe { T::read(attr, 0) }.map_err(|error| error.context(format_args!("attr '{name}'")))
     }

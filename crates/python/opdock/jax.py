@@ -48,8 +48,8 @@ class _CustomCall:
 
 def _call(op: Op, given: Values, attrs: Attrs) -> Values:
     inputs = [
-        [_array(item, arg.dtype) for item in value] if arg.is_list else _array(value, arg.dtype)
-        for arg, value in zip(op.inputs, given, strict=True)
+        [_array(item, dtype) for item in value] if arg.is_list else _array(value, dtype)
+        for arg, value, dtype in zip(op.inputs, given, _wanted_types(op, given), strict=True)
     ]
     dtypes = map_values(op.inputs, inputs, lambda array: array.dtype.name)
     lengths = [len(value) for arg, value in zip(op.inputs, inputs, strict=True) if arg.is_list]
@@ -61,10 +61,26 @@ def _call(op: Op, given: Values, attrs: Attrs) -> Values:
     )
 
 
+def _has_own_type(value: Any) -> bool:
+    """Python's numbers have none, and `jit` passes them on as weak types."""
+    return hasattr(value, "dtype") and not getattr(value, "weak_type", False)
+
+
+def _wanted_types(op: Op, given: Values) -> list[str | None]:
+    """For each input, the type that the schema or another input fixes."""
+    found = {
+        arg.type_attr: item.dtype.name
+        for arg, value in zip(op.inputs, given, strict=True)
+        for item in (value if arg.is_list else [value])
+        if arg.type_attr and _has_own_type(item)
+    }
+    return [arg.dtype or found.get(arg.type_attr or "") for arg in op.inputs]
+
+
 def _array(value: Any, fixed_type: str | None) -> jax.Array:
-    if fixed_type is None or hasattr(value, "dtype"):
+    if fixed_type is None or _has_own_type(value):
         return jnp.asarray(value)
-    array = jnp.asarray(value, fixed_type)
+    array = jnp.asarray(value, jax.dtypes.canonicalize_dtype(jnp.dtype(fixed_type)))
     if array.size and array.dtype.kind in "iub" and jnp.asarray(value).dtype.kind in "fc":
         raise InvalidArgumentError(f"an input is a float, but has to be {fixed_type}")
     return array
@@ -89,8 +105,8 @@ def _outputs(op: Op, given: Values, inputs: Values, attrs: Attrs, all_attrs: Att
     for output in outputs:
         if not is_known(output):
             raise UnimplementedError(
-                f"op {op.name} cannot run in JAX: XLA has to know the shapes of its outputs, and it has no shape"
-                " function that tells them, or one that needs the value of a traced input"
+                f"op {op.name} cannot run in JAX: XLA has to know the shapes of its outputs, and its shape"
+                " function does not tell them, or needs the value of a traced input"
             )
         if jax.dtypes.canonicalize_dtype(jnp.dtype(output.dtype)).name != output.dtype:
             raise UnimplementedError(f"op {op.name} gives {output.dtype}, which JAX has only with jax_enable_x64")

@@ -83,6 +83,10 @@ impl GraphDef {
     pub fn from_bytes(bytes: impl Into<Bytes>) -> Result<GraphDef> {
         let bytes = bytes.into();
         GraphDef::check_size(bytes.len() as u64)?;
+        // The version of its schema, and then a MetaGraphDef.
+        if bytes.starts_with(b"\x08\x01\x12") {
+            return Err(Error::invalid_argument("this is a SavedModel, and not a GraphDef; freeze its function first"));
+        }
         if fields(&bytes).filter(|field| field.tag == 1).nth(GraphDef::MAX_NODES).is_some() {
             return Err(Error::resource_exhausted(format!("the GraphDef has more than {} nodes", GraphDef::MAX_NODES)));
         }

@@ -13,6 +13,18 @@ use crate::{c_library, paths};
 const RUST_PLUGINS: [&str; 3] = ["opdock-cloud", "opdock-example-kernels", "opdock-example-sqlar"];
 const BRIDGES: [&str; 2] = ["opdock-onnxruntime", "opdock-tensorflow"];
 const PYTHON_MODULE: &str = "opdock-python";
+/// The docs, and the sources that they link to.
+const MANUAL: [&str; 9] = [
+    "CONTRIBUTING.md",
+    "LICENSE",
+    "README.md",
+    "crates/check/src/filesystem/cases.tsv",
+    "crates/example-plugins",
+    "crates/graph/examples",
+    "docs",
+    "examples",
+    "tests/plugins/c/temp_file.c",
+];
 
 /// A finished layout.
 pub(crate) struct Dist {
@@ -62,7 +74,8 @@ pub(crate) fn build_with_archive() -> Result<Dist> {
     let top = staging.path().join(&name);
     fs::create_dir(&top)?;
     let built = ["bin", "bridges", "include", "lib", "plugins"].map(|folder| dist.folder.join(folder));
-    run(command::new("cp").arg("-RP").args(built).args(["docs", "LICENSE", "README.md"]).arg(&top))?;
+    run(command::new("cp").arg("-RP").args(built).arg(&top))?;
+    run(command::new("cp").args(["-R", "--parents"]).args(MANUAL).arg(&top))?;
     fs::create_dir_all(&archives)?;
     let archive = archives.join(format!("{name}.tar.gz"));
     run(command::new("tar").arg("-czf").arg(archive).arg("-C").arg(staging.path()).arg(name)).map(|()| dist)

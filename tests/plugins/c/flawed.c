@@ -104,6 +104,12 @@ static OpdockCode pass_through(void *state, OpdockCall *call) {
     return call->host->share_output(call, 0, x, x->dims, x->rank, call->error);
 }
 
+static OpdockCode read_an_absent_attr(void *data, const OpdockSetup *setup, void **state) {
+    int64_t count;
+    (void)data, (void)state;
+    return opdock_attr_int(setup->attrs, "count", &count, setup->error);
+}
+
 static OpdockCode add(OpdockRegistrar *registrar, OpdockOpBuilder op, OpdockCode (*compute)(void *, OpdockCall *)) {
     const int is_twice = compute != unharmed && compute != gradient;
     opdock_op_input(&op, "x: float");
@@ -113,6 +119,7 @@ static OpdockCode add(OpdockRegistrar *registrar, OpdockOpBuilder op, OpdockCode
     OPDOCK_TRY(opdock_add_op(registrar, &op));
     OpdockKernelBuilder kernel = opdock_kernel(op.def.name, is_twice && HAS(need_a_gpu) ? OPDOCK_DEVICE_CUDA : OPDOCK_DEVICE_CPU);
     opdock_kernel_compute(&kernel, compute);
+    if (is_twice && HAS(misread_an_attr)) opdock_kernel_create(&kernel, read_an_absent_attr);
     return opdock_add_kernel(registrar, &kernel);
 }
 

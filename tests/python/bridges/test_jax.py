@@ -70,6 +70,12 @@ def test_shapes_follow_from_attrs_and_constants(portable, sampler, awkward, wide
     assert [float(piece) for piece in mode(lambda x: awkward.pieces(x, N=2))(WEIGHT[:2])] == [1, -2]
 
 
+def test_pythons_numbers_take_the_type_of_the_other_inputs(examples):
+    x = jnp.full((1, 2), 3, jnp.float16)
+    assert examples.rms_norm(x, [1, 2]).tolist() == [[1, 2]]
+    assert jax.jit(lambda weight: examples.rms_norm(x, jnp.full(2, weight)))(2.0).tolist() == [[2, 2]]
+
+
 def test_a_tensor_attr_is_part_of_the_program(built_plugin):
     standard = opdock.jax._open(opdock._plugins.standard())
     for value in [np.float32([[1.5], [2]]), np.float32([[3], [4]]), np.zeros([0], np.float32), np.float32(7)]:

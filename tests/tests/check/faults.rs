@@ -27,6 +27,7 @@ fn each_flaw_fails_the_check_that_is_about_it_and_no_other() {
         ("flatten", "shapes", "[6]"),
         ("keep_positives", "shapes", "for other values"),
         ("wrong_type", "ordinary", "'y' is float, but has to be double"),
+        ("misread_an_attr", "ordinary", "the op has no attr 'count'"),
         ("skip_the_tail", "unwritten", "4 bytes of y"),
         ("accumulate", "unwritten", "before writing it"),
         ("write_past_the_end", "bounds", "4 bytes past the end of output y"),
@@ -125,6 +126,8 @@ fn a_mistake_in_the_request_is_an_error_and_no_report() {
     for (args, message) in [
         (&["missing.so"][..], "error[NOT_FOUND]: cannot load"),
         (&[&plugin, "--only", "Thrice"], "no such op or scheme"),
+        (&[&plugin, "--only", "Twice/shapes"], "an op is checked as a whole"),
+        (&["."], "is a folder"),
         (&[&plugin, "--root", "mem://"], "has no scheme 'mem'"),
         (&[&plugin, "--sample", "Twice 1 2"], "--sample 'Twice 1 2': Twice: too many inputs"),
         (&[&plugin, "--sample", "Neg 1"], "Neg is not an op of this plugin"),

@@ -43,7 +43,7 @@ pub(crate) fn run(rig: &Rig, op: &str, samples: &[Sample]) -> Result<()> {
     }
     let skip = |name, reason: &str| rig.journal.settle(Case { name, outcome: Outcome::NotExercised(reason.into()) });
     let Ok(schema) = rig.host.op(op) else {
-        skip(first, "another plugin declares the op; load that one with --plugin");
+        skip(first, "no plugin declares this op; mend the kernel's name, or add the op's plugin with --plugin");
         return Ok(());
     };
     let own = rig.host.kernels(op).into_iter().filter(|kernel| kernel.plugin == rig.plugin);

@@ -86,7 +86,9 @@ fn scheme_of(uri: &str) -> String {
 /// A mistake here would otherwise leave something unchecked without a word.
 fn check_request(job: &Job, plugin: &PluginInfo, ops: &BTreeSet<&String>) -> Result<()> {
     for only in job.only {
-        let is_known = ops.iter().copied().chain(&plugin.schemes).any(|name| name == subject(only));
+        let is_op = ops.iter().any(|op| *op == subject(only));
+        ensure!(!is_op || subject(only) == only, "--only {only}: an op is checked as a whole; name it alone");
+        let is_known = is_op || plugin.schemes.iter().any(|scheme| scheme == subject(only));
         ensure!(is_known, "--only {only}: {plugin} has no such op or scheme");
     }
     for (index, root) in job.roots.iter().enumerate() {

@@ -177,7 +177,8 @@ unsafe extern "C" fn add_op(
                 gradient_outputs: texts(def.gradient_outputs),
             };
             let shape = def.shape.map(|infer| ShapeCallback { data: def.data, infer });
-            let schema = declaration.parse(&registrar.candidate.name)?;
+            let schema =
+                OpSchema { has_shape_function: shape.is_some(), ..declaration.parse(&registrar.candidate.name)? };
             registrar.ops.push((declaration, schema, shape));
             Ok(())
         })

@@ -41,6 +41,8 @@ pub struct OpSchema {
     pub attrs: Vec<AttrSchema>,
     /// Whether it has effects or changing results.
     pub is_stateful: bool,
+    /// Whether its plugin gives it a shape function.
+    pub has_shape_function: bool,
     /// Whether the shape of an output depends on the values in the inputs.
     pub has_data_dependent_shape: bool,
     /// How it is differentiated.

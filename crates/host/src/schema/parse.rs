@@ -52,6 +52,7 @@ impl Declaration {
             outputs,
             attrs,
             is_stateful: self.has(OpFlags::STATEFUL),
+            has_shape_function: false,
             has_data_dependent_shape: self.has(OpFlags::DATA_DEPENDENT_SHAPE),
             plugin: plugin.into(),
         })

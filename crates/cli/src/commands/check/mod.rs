@@ -12,7 +12,7 @@ use std::time::Duration;
 use opdock_check::plugin::{Needs, supervise};
 use opdock_host::Error;
 
-use crate::args::Globals;
+use crate::args::{Globals, parse_time};
 use crate::console::{Failure, Outcome};
 
 #[derive(clap::Args)]
@@ -38,7 +38,7 @@ pub(crate) struct Check {
     only: Vec<String>,
 
     /// How long one step may take before it counts as a hang
-    #[arg(long, value_name = "SECONDS", default_value = "30", value_parser = parse_seconds)]
+    #[arg(long, value_name = "TIME", default_value = "30s", value_parser = parse_timeout)]
     timeout: Duration,
 
     /// Print JSON
@@ -55,6 +55,10 @@ impl Check {
     pub(super) fn execute(self, globals: &Globals, program: &[OsString], out: &mut dyn Write) -> Outcome {
         if self.child {
             return Ok(child::serve(&self, globals, program)?);
+        }
+        if self.plugin.is_dir() {
+            let message = format!("'{}' is a folder; name the plugin's library", self.plugin.display());
+            return Err(Error::invalid_argument(message).into());
         }
         let (first, rest) = program.split_first().ok_or_else(|| Error::internal("the program has no name"))?;
         let mut child = Command::new(first);
@@ -88,7 +92,6 @@ impl Check {
     }
 }
 
-fn parse_seconds(text: &str) -> Result<Duration, &'static str> {
-    let duration = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-    duration.filter(|duration| !duration.is_zero()).ok_or("expected a number of seconds above 0")
+fn parse_timeout(text: &str) -> Result<Duration, &'static str> {
+    Some(parse_time(text)?).filter(|time| !time.is_zero()).ok_or("expected a time above 0")
 }

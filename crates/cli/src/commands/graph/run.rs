@@ -30,7 +30,7 @@ pub(crate) struct Run {
     targets: Vec<String>,
 
     /// Give up after this long, such as 500ms or 2min
-    #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
+    #[arg(long, value_name = "TIME", value_parser = crate::args::parse_time)]
     timeout: Option<Duration>,
 
     /// Print how long each node took

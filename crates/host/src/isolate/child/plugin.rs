@@ -157,6 +157,7 @@ fn outline(kernel: &Kernel, attrs: &[Attr], inputs: &[Arg], outputs: &[Arg]) -> 
         outputs: outputs.iter().map(arg).collect(),
         attrs: attrs.iter().map(attr).collect(),
         is_stateful: true,
+        has_shape_function: false,
         has_data_dependent_shape: true,
         gradient: Gradient::Undeclared,
         plugin: kernel.info.plugin.clone(),
