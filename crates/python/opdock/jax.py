@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any
 
 import jax
@@ -18,6 +18,7 @@ from opdock.errors import InvalidArgumentError, UnimplementedError
 __all__ = ["load"]
 
 _TARGET = "opdock"
+_Shapes = tuple[jax.ShapeDtypeStruct, ...]
 
 
 def load(path: PathLike) -> Ops:
@@ -42,11 +43,27 @@ class _CustomCall:
 
     op: Op
     description: str
-    outputs: tuple[jax.ShapeDtypeStruct, ...]
+    outputs: _Shapes
     all_attrs: Attrs = dataclasses.field(compare=False)
 
 
+_MAX_CALLS = 4096
+_PLAIN_ATTRS = frozenset([bool, int, float, str])
+_seen: dict[Hashable, _CustomCall] = {}
+
+
+def _signature(op: Op, given: Values, attrs: Attrs) -> Hashable:
+    """What a call on JAX's own arrays is found again by, or None. The text of the attrs tells 0.0 from -0.0 and 0."""
+    is_plain = _PLAIN_ATTRS.issuperset(map(type, attrs.values())) and not any(arg.is_list for arg in op.inputs)
+    if not is_plain or not all(isinstance(value, jax.Array) and not value.weak_type for value in given):
+        return None
+    return op, repr(attrs), jax.enable_x64.value, *[(value.shape, value.dtype) for value in given]
+
+
 def _call(op: Op, given: Values, attrs: Attrs) -> Values:
+    signature = _signature(op, given, attrs)
+    if call := _seen.get(signature):
+        return group(op.outputs, _compiled(call)(*given), call.all_attrs)
     inputs = [
         [_array(item, dtype) for item in value] if arg.is_list else _array(value, dtype)
         for arg, value, dtype in zip(op.inputs, given, _wanted_types(op, given), strict=True)
@@ -55,10 +72,13 @@ def _call(op: Op, given: Values, attrs: Attrs) -> Values:
     lengths = [len(value) for arg, value in zip(op.inputs, inputs, strict=True) if arg.is_list]
     description = _native.xla_description(op.native, flatten(op.inputs, dtypes), lengths, dict(attrs))
     all_attrs = op.all_attrs(dtypes, attrs)
-    outputs = _outputs(op, given, inputs, attrs, all_attrs)
-    return group(
-        op.outputs, _compiled(_CustomCall(op, description, outputs, all_attrs))(*flatten(op.inputs, inputs)), all_attrs
-    )
+    outputs, needs_values = _outputs(op, given, inputs, attrs, all_attrs)
+    call = _CustomCall(op, description, outputs, all_attrs)
+    if signature and not needs_values:
+        if len(_seen) >= _MAX_CALLS:
+            _seen.clear()
+        _seen[signature] = call
+    return group(op.outputs, _compiled(call)(*flatten(op.inputs, inputs)), all_attrs)
 
 
 def _has_own_type(value: Any) -> bool:
@@ -86,7 +106,9 @@ def _array(value: Any, fixed_type: str | None) -> jax.Array:
     return array
 
 
-def _outputs(op: Op, given: Values, inputs: Values, attrs: Attrs, all_attrs: Attrs) -> tuple[jax.ShapeDtypeStruct, ...]:
+def _outputs(op: Op, given: Values, inputs: Values, attrs: Attrs, all_attrs: Attrs) -> tuple[_Shapes, bool]:
+    """The outputs' shapes and types, and whether they follow from the values of inputs."""
+
     def infer(specs: list[Spec]) -> list[Spec]:
         return flatten(op.outputs, op.infer(group(op.inputs, specs, all_attrs), attrs))
 
@@ -100,7 +122,7 @@ def _outputs(op: Op, given: Values, inputs: Values, attrs: Attrs, all_attrs: Att
     specs = [Spec(array.dtype.name, array.shape) for array in flatten(op.inputs, inputs)]
     outputs = infer(specs)
     # Reading a value waits for it, so that is the second try.
-    if not all(map(is_known, outputs)):
+    if needs_values := not all(map(is_known, outputs)):
         outputs = infer(list(map(with_value, specs, flatten(op.inputs, given))))
     for output in outputs:
         if not is_known(output):
@@ -110,10 +132,10 @@ def _outputs(op: Op, given: Values, inputs: Values, attrs: Attrs, all_attrs: Att
             )
         if jax.dtypes.canonicalize_dtype(jnp.dtype(output.dtype)).name != output.dtype:
             raise UnimplementedError(f"op {op.name} gives {output.dtype}, which JAX has only with jax_enable_x64")
-    return tuple(jax.ShapeDtypeStruct(output.shape, jnp.dtype(output.dtype)) for output in outputs)
+    return tuple(jax.ShapeDtypeStruct(output.shape, jnp.dtype(output.dtype)) for output in outputs), needs_values
 
 
-@functools.lru_cache(maxsize=4096)
+@functools.lru_cache(maxsize=_MAX_CALLS)
 def _compiled(call: _CustomCall) -> Callable[..., list[jax.Array]]:
     """The call as a function of flattened inputs."""
     op = call.op

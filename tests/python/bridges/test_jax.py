@@ -76,6 +76,12 @@ def test_pythons_numbers_take_the_type_of_the_other_inputs(examples):
     assert jax.jit(lambda weight: examples.rms_norm(x, jnp.full(2, weight)))(2.0).tolist() == [[2, 2]]
 
 
+def test_calls_that_look_alike_are_told_apart(examples):
+    one = jnp.ones(1)
+    assert [np.signbit(examples.affine(one, scale=zero, shift=zero)) for zero in (0.0, -0.0, 0.0)] == [0, 1, 0]
+    assert [examples.affine(jnp.ones(size)).shape for size in (1, 2, 1)] == [(1,), (2,), (1,)]
+
+
 def test_a_tensor_attr_is_part_of_the_program(built_plugin):
     standard = opdock.jax._open(opdock._plugins.standard())
     for value in [np.float32([[1.5], [2]]), np.float32([[3], [4]]), np.zeros([0], np.float32), np.float32(7)]:

@@ -30,9 +30,9 @@ def test_a_framework_gets_functions_with_signatures_that_pickle(example_kernels)
 
 
 def test_what_a_framework_lacks_is_refused_by_name_when_used(example_kernels, built_plugin):
-    with pytest.raises(NotImplementedError, match="SplitWords.*is a string tensor, which PyTorch cannot pass"):
+    with pytest.raises(NotImplementedError, match=r"SplitWords.*is a string tensor, which PyTorch cannot pass"):
         namespace(_plugins.load(example_kernels)).split_words("a b")
-    with pytest.raises(NotImplementedError, match="Constant.*an operator can have no attr like"):
+    with pytest.raises(NotImplementedError, match=r"Constant.*an operator can have no attr like"):
         namespace(_plugins.load(built_plugin("sampler"))).constant(dtype="float32", value=1)
 
 
