@@ -62,6 +62,11 @@ fn sources_go_into_a_directory_or_take_a_new_name() {
 }
 
 #[test]
+fn a_refusal_does_not_repeat_a_password() {
+    Shell::new().fails("fs cp a b mem://user:secret@host/f", 1, &["must be a directory", "***@host"]);
+}
+
+#[test]
 fn a_refused_transfer_changes_nothing() {
     for pair in Pair::all() {
         pair.fails("cp </d >", &["error[FAILED_PRECONDITION]", "add -r"]);

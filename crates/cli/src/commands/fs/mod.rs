@@ -110,7 +110,7 @@ fn is_directory(files: &Files, uri: &FsPath) -> bool {
 }
 
 fn needs_recursion(verb: &str, uri: &FsPath) -> Error {
-    Error::failed_precondition(format!("cannot {verb} '{uri}': it is a directory; add -r"))
+    Error::failed_precondition(format!("cannot {verb} '{}': it is a directory; add -r", uri.without_secrets()))
 }
 
 /// Whether a standard stream is redirected to or from this file, which would then grow for as long as it is read.

@@ -50,9 +50,11 @@ impl<'a> Owners<'a> {
             })
         };
         match uris.iter().find_map(|uri| Some((uri, rival(uri)?))) {
-            Some((uri, owner)) => Err(Error::already_exists(format!(
-                "'{from}' is left out: it would overwrite '{uri}', which is from '{owner}'"
-            ))),
+            Some((uri, owner)) => {
+                let [from, uri, owner] = [from.without_secrets(), uri.without_secrets(), owner.without_secrets()];
+                let message = format!("'{from}' is left out: it would overwrite '{uri}', which is from '{owner}'");
+                Err(Error::already_exists(message))
+            }
             None => Ok(uris),
         }
     }

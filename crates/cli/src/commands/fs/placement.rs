@@ -27,6 +27,7 @@ impl<'a> Target<'a> {
             || files.stat_if_exists(uri)?.is_some_and(|metadata| metadata.is_dir());
         if sources > 1 && !is_container {
             let remedy = if needs_no_mkdir { "; end its name with a slash" } else { "" };
+            let uri = uri.without_secrets();
             let message = format!("the target of several sources must be a directory, and '{uri}' is none{remedy}");
             return Err(Error::failed_precondition(message));
         }
@@ -38,7 +39,8 @@ impl<'a> Target<'a> {
         let name = own_name(files, from, is_dir);
         if !self.is_container && !is_dir && ends_in_slash(self.uri) {
             files.stat(from)?;
-            return Err(Error::not_found(format!("cannot put '{from}' in '{}': there is no such directory", self.uri)));
+            let (from, to) = (from.without_secrets(), self.uri.without_secrets());
+            return Err(Error::not_found(format!("cannot put '{from}' in '{to}': there is no such directory")));
         }
         let to = name.filter(|_| self.is_container).map_or_else(|| self.uri.into(), |name| self.uri.join(name));
         Ok(Placement { from, to, is_dir, name })

@@ -29,7 +29,7 @@ impl Progress {
     pub(super) fn watch<T>(&self, source: &FsPath, transfer: Transfer, work: impl FnOnce(Transfer) -> T) -> T {
         let Some(due) = self.due else { return work(transfer) };
         let style = ProgressStyle::with_template(TEMPLATE).expect("the template is valid").progress_chars("=> ");
-        let bar = &ProgressBar::hidden().with_style(style).with_message(escape(source));
+        let bar = &ProgressBar::hidden().with_style(style).with_message(escape(source.without_secrets()));
         let (running, ended) = mpsc::channel::<()>();
         std::thread::scope(|scope| {
             // A thread draws, because a filesystem that copies by itself reports nothing until it has finished.

@@ -37,7 +37,8 @@ impl Put {
                 Err(error) if error.kind() == ErrorKind::Interrupted => {}
                 Err(error) => {
                     writer.abort();
-                    return Err(Error::from(error).context(format_args!("cannot read standard input for '{uri}'")));
+                    return Err(Error::from(error)
+                        .context(format_args!("cannot read standard input for '{}'", uri.without_secrets())));
                 }
             }
         }

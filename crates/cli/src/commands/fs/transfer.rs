@@ -63,10 +63,12 @@ impl Verb {
         match self {
             Verb::Copy if is_dir => Err(needs_recursion("copy", from)),
             Verb::Move if name.is_none() => Err(Error::invalid_argument(format!(
-                "cannot move '{from}': it is a root, or ends in '.' or '..'; name the directory itself, or its contents"
+                "cannot move '{}': it is a root, or ends in '.' or '..'; name the directory itself, or its contents",
+                from.without_secrets()
             ))),
             Verb::Move if is_transient(to) && !is_transient(from) => Err(Error::failed_precondition(format!(
-                "cannot move '{from}' to '{to}': what is stored there is gone when this command ends"
+                "cannot move '{}' to '{to}': what is stored there is gone when this command ends",
+                from.without_secrets()
             ))),
             _ => Ok(()),
         }
