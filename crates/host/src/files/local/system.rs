@@ -13,6 +13,16 @@ pub(super) use self::windows::*;
 use crate::Result;
 use crate::fs::FsPath;
 
+/// Starts writing a file to its disk, where the system can, and does not wait. A failure shows at the next real sync.
+pub(super) fn start_sync(file: &File) {
+    #[cfg(target_os = "linux")]
+    // SAFETY: the descriptor is open, and the call touches no memory.
+    unsafe {
+        libc::sync_file_range(std::os::fd::AsRawFd::as_raw_fd(file), 0, 0, libc::SYNC_FILE_RANGE_WRITE)
+    };
+    let _ = file;
+}
+
 #[cfg(unix)]
 mod unix {
     use std::ffi::{CString, OsStr};

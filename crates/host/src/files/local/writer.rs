@@ -12,6 +12,8 @@ use crate::{Error, Result};
 
 /// As many links as the system itself follows.
 const MAX_LINKS: usize = 40;
+/// A file that `close` will sync starts on its way to the disk after each stretch of this many bytes.
+const STRETCH: usize = 16 << 20;
 
 pub(super) struct LocalWriter {
     file: File,
@@ -28,6 +30,8 @@ struct Staged {
     temporary: Option<TempPath>,
     target: PathBuf,
     may_replace: bool,
+    /// The bytes of the current stretch.
+    written: usize,
 }
 
 pub(super) fn temporary_name() -> tempfile::Builder<'static, 'static> {
@@ -95,7 +99,7 @@ impl LocalWriter {
             }
         };
         existing.map_or(Ok(()), |existing| system::take_on_identity(&file, &existing))?;
-        let staged = Staged { temporary, target, may_replace: mode == WriteMode::REPLACE };
+        let staged = Staged { temporary, target, may_replace: mode == WriteMode::REPLACE, written: 0 };
         Ok(LocalWriter { file, is_regular: true, staged: Some(staged), unsynced_directory: None })
     }
 
@@ -113,11 +117,21 @@ impl LocalWriter {
 
 impl WritableFile for LocalWriter {
     fn append(&mut self, bytes: &[u8]) -> Result<()> {
-        Ok(self.file.write_all(bytes)?)
+        self.file.write_all(bytes)?;
+        if let Some(Staged { written, .. }) = &mut self.staged {
+            *written += bytes.len();
+            if *written >= STRETCH {
+                *written = 0;
+                system::start_sync(&self.file);
+            }
+        }
+        Ok(())
     }
 
     fn close(self: Box<Self>) -> Result<()> {
-        let Some(Staged { temporary, target, may_replace }) = self.staged else { return Ok(system::close(self.file)?) };
+        let Some(Staged { temporary, target, may_replace, .. }) = self.staged else {
+            return Ok(system::close(self.file)?);
+        };
         self.file.sync_all()?;
         let name_it = || temporary_name().make_in(directory_of(&target), |path| system::name_unnamed(&self.file, path));
         let temporary = temporary.map_or_else(|| name_it().map(|named| named.into_temp_path()), Ok)?;
