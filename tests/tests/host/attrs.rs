@@ -42,7 +42,7 @@ fn a_bad_attr_names_the_op_the_attr_and_both_types() {
     assert_fails(echo(&host, "Int", "7"), code, &["expected int, but got string"]);
     assert_fails(echo(&host, "SmallInt", 1_i64 << 40), code, &["EchoSmallInt", "'value'", "out of range"]);
     assert_fails(echo(&host, "String", AttrValue::String(vec![0xff])), code, &["'value'", "not UTF-8"]);
-    assert_fails(echo(&host, "Misread", 1), code, &["declared as int but read as string"]);
+    assert_fails(echo(&host, "Misread", 1), Code::INTERNAL, &["declared as int but read as string"]);
     assert_fails(host.call("EchoInt", &[], &[]), code, &["EchoInt needs the attr 'value: int'"]);
 
     let x = floats(&[1.0]);
