@@ -20,13 +20,22 @@ impl Attrs<'_> {
         Attrs(attrs, PhantomData)
     }
 
+    fn find(&self, name: &str) -> Option<&abi::Attr> {
+        // SAFETY: the attributes and their names are valid as long as `self`.
+        unsafe { array(self.0.items, self.0.count).iter().find(|attr| c_bytes(attr.name) == name.as_bytes()) }
+    }
+
+    /// Whether the op has an attribute of this name.
+    #[doc(hidden)]
+    pub fn contains(&self, name: &str) -> bool {
+        self.find(name).is_some()
+    }
+
     /// The value of an attribute. [`FromAttr`] lists the types that it can have.
     ///
     /// A name or a kind that is not the schema's is the plugin's fault, and so an `INTERNAL` error.
     pub fn get<T: FromAttr>(&self, name: &str) -> Result<T> {
-        // SAFETY: the attributes and their names are valid as long as `self`.
-        let attr = unsafe { array(self.0.items, self.0.count).iter().find(|a| c_bytes(a.name) == name.as_bytes()) };
-        let attr = attr.ok_or_else(|| Error::internal(format!("the op has no attr '{name}'")))?;
+        let attr = self.find(name).ok_or_else(|| Error::internal(format!("the op has no attr '{name}'")))?;
         let (declared, wanted) = (Kind(attr.kind, attr.is_list != 0), Kind(T::KIND, T::IS_LIST));
         if declared != wanted {
             return Err(Error::internal(format!("attr '{name}' is declared as {declared} but read as {wanted}")));

@@ -3,7 +3,7 @@
 use std::ffi::{c_char, c_int};
 use std::mem::MaybeUninit;
 
-use opdock_host::{DType, Error, Result, Shape};
+use opdock_host::{Code, DType, Error, Result, Shape};
 use opdock_plugin_api::abi::MAX_RANK;
 use opdock_plugin_api::{Dim, ShapeContext, ensure};
 
@@ -164,7 +164,10 @@ pub unsafe extern "C" fn TF_ShapeInferenceContext_GetAttrType(
 ) {
     guard(status, || {
         // SAFETY: the call outlives its context, and the name is a string.
-        let dtype = unsafe { (*given(ctx, "the context")?.call).attrs().get::<DType>(text(attr_name, "attr_name")?) }?;
+        let (attrs, name) = unsafe { ((*given(ctx, "the context")?.call).attrs(), text(attr_name, "attr_name")?) };
+        // In TensorFlow a plugin may ask for an attr in order to learn whether there is one.
+        let code = if attrs.contains(name) { Code::INVALID_ARGUMENT } else { Code::NOT_FOUND };
+        let dtype = attrs.get::<DType>(name).map_err(|error| Error::new(code, error.message()))?;
         given(val, "val")?.write(TF_DataType::from_host(dtype)?);
         Ok(())
     });
