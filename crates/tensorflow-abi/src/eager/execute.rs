@@ -53,7 +53,7 @@ impl TFE_Op {
             _ => {}
         }
         let prepare = |input: &Value| match input.components() {
-            Some(components) if self.has_kernels && input.dtype() != DType::RESOURCE => {
+            Some(components) if self.has_kernels() && input.dtype() != DType::RESOURCE => {
                 eager.op("Pack", &components.iter().collect::<Vec<_>>(), &[])
             }
             _ if is_turned_away && own_data(input).is_some() => eager.copy(input, &eager.devices().find("")?),
@@ -63,26 +63,34 @@ impl TFE_Op {
         eager.execute(self.name(), &inputs.iter().collect::<SmallVec<[_; 4]>>(), attrs)
     }
 
-    /// Writes a handle for each output, and gives their number. `has_started` tells a failed run from a refusal.
     #[inline]
-    fn execute(&self, has_started: &mut bool, room: &mut [MaybeUninit<*mut TFE_TensorHandle>]) -> Result<usize> {
+    fn check_room(&self, count: usize, most: usize) -> Result<usize> {
+        ensure!(count <= most, "{} has {count} outputs, but there is room for {most}", self.name());
+        Ok(count)
+    }
+
+    /// Writes a handle for each output, and gives their number. An op that is refused keeps its inputs.
+    #[inline]
+    fn execute(&mut self, room: &mut [MaybeUninit<*mut TFE_TensorHandle>]) -> Result<usize> {
         self.mistake.clone().map_or(Ok(()), Err)?;
-        let (name, most) = (self.name(), room.len());
-        let check = |count: usize| {
-            ensure!(count <= most, "{name} has {count} outputs, but there is room for {most}");
-            Ok(count)
-        };
-        check(self.output_count()?)?;
+        self.check_room(self.output_count()?, room.len())?;
+        let outcome = self.run(&*self.eager()?, room);
+        self.clear_inputs();
+        outcome
+    }
+
+    #[inline]
+    fn run(&self, eager: &Eager, room: &mut [MaybeUninit<*mut TFE_TensorHandle>]) -> Result<usize> {
+        let (name, attrs, most) = (self.name(), self.given_attrs(), room.len());
+        let check = |count| self.check_room(count, most);
         let mut inputs = SmallVec::<[_; 4]>::new();
         self.inputs.iter().for_each(|input| inputs.push(&input.value));
-        let (eager, attrs) = (self.eager()?, self.given_attrs());
-        *has_started = true;
         let mut give = |index: usize, value| _ = room[index].write(TFE_TensorHandle::give(value, &self.context().this));
-        match self.has_kernels.then(|| eager.run_at_once(name, &inputs, &attrs)).flatten().transpose()? {
+        match self.has_kernels().then(|| eager.run_at_once(name, &inputs, &attrs)).flatten().transpose()? {
             Some(outputs) if outputs.len() == 1 => check(1).and(outputs.one()).map(|it| give(0, it.into())).map(|()| 1),
             tensors => {
                 let convert = |tensors: Outputs| Ok(tensors.into_iter().map(Value::from).collect());
-                let outputs = tensors.map_or_else(|| self.place(&eager, &attrs), convert)?;
+                let outputs = tensors.map_or_else(|| self.place(eager, &attrs), convert)?;
                 // A custom device may give more than the schema says.
                 let count = check(outputs.len())?;
                 outputs.into_iter().enumerate().for_each(|(index, output)| give(index, output));
@@ -105,11 +113,6 @@ pub unsafe extern "C" fn TFE_Execute(
         let (op, num_retvals) = (given(op, "op")?, given(num_retvals, "num_retvals")?);
         // SAFETY: the caller has this much room.
         let room = unsafe { room(retvals, if retvals.is_null() { 0 } else { *num_retvals }, "retvals") }?;
-        let mut has_started = false;
-        let outcome = op.execute(&mut has_started, room);
-        if has_started {
-            op.clear_inputs();
-        }
-        outcome.map(|count| *num_retvals = count as c_int)
+        op.execute(room).map(|count| *num_retvals = count as c_int)
     });
 }

@@ -24,8 +24,6 @@ pub struct TFE_Op {
     name: SmallVec<[u8; 40]>,
     /// A function has none, and nor has an op that only a device knows.
     pub(super) schema: Option<Arc<OpSchema>>,
-    /// Whether it is an op of the host, and so has kernels.
-    pub(super) has_kernels: bool,
     pub(super) device: Option<Box<(DeviceName, CString)>>,
     pub(super) inputs: SmallVec<[Handle; 4]>,
     /// How many of the schema's inputs have been given, and how many of those as lists.
@@ -52,7 +50,6 @@ impl TFE_Op {
         bytes.push(0);
         Ok(TFE_Op {
             context: context.into(),
-            has_kernels: schema.as_ref().is_some_and(|schema| !schema.plugin.is_empty()),
             name: bytes,
             schema,
             device: None,
@@ -74,6 +71,12 @@ impl TFE_Op {
     pub(super) fn name(&self) -> &str {
         // SAFETY: it was copied from a string, and a NUL was added.
         unsafe { str::from_utf8_unchecked(&self.name[..self.name.len() - 1]) }
+    }
+
+    /// Whether it is an op of the host.
+    #[inline]
+    pub(super) fn has_kernels(&self) -> bool {
+        self.schema.as_ref().is_some_and(|schema| !schema.plugin.is_empty())
     }
 
     /// As in TensorFlow, the first value of an attr holds.
