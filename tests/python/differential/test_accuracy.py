@@ -1,5 +1,7 @@
 """What random cases seldom reach: long sums, subnormal numbers, and the whole range of each approximated function."""
 
+import math
+
 import numpy as np
 import pytest
 
@@ -23,6 +25,16 @@ def test_a_long_sum_is_as_good_as_pairwise_summation(driver, op, dims, axis, thr
         error, pairwise = (abs(total / exact - 1).max() for total in (ours, reduce(rows, -1)))
         # Either may be lucky in its last roundings.
         assert error <= pairwise + 2 * np.finfo(np.float32).eps
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(("op", "count"), [("AddN", 20_001), ("UnsortedSegmentSum", 1_000_003)])
+def test_the_error_of_a_sum_of_slices_does_not_grow(driver, op, count, dtype):
+    x = np.full([count, 4], 0.1, dtype)
+    x[:, 1], x[1, 2], x[:, 3] = Draw("slices").numpy.random(count, dtype), np.inf, np.finfo(dtype).min
+    inputs = [list(x)] if op == "AddN" else [x, np.zeros(count, np.int32), np.array(1)]
+    exact = [math.fsum(x[:, 0]), math.fsum(x[:, 1]), np.inf, -np.inf]
+    np.testing.assert_allclose(driver.run(Case(op, inputs))[0].ravel(), exact, rtol=2 * np.finfo(dtype).eps)
 
 
 @pytest.mark.parametrize("name", ["half", "bfloat16"])

@@ -4,6 +4,7 @@ use opdock_plugin_api::broadcast_dims;
 use opdock_plugin_api::kernel::Workers;
 use opdock_plugin_api::prelude::*;
 
+use super::number::add_compensated;
 use super::{Convert, Number};
 use crate::declare::{ANY, NUMBER, REAL, cpu_for, one, op};
 
@@ -149,13 +150,20 @@ fn add_n(inputs: Vec<AnyInput>, sum: AnyOutput) -> Result<()> {
 }
 
 fn add_many<T: Number>(inputs: Vec<AnyInput>, sum: Output<T>) -> Result<()> {
+    /// Pairwise summation too adds this many from front to back.
+    const FEW: usize = 8;
     let dims = inputs[0].dims().to_vec();
     let terms = inputs.into_iter().map(AnyInput::typed).collect::<Result<_>>()?;
     sum.zip_blocks(&dims, terms, |block, terms, sum| {
         let totals = &mut [T::Sum::default(); Workers::BLOCK][..block.len()];
         totals.iter_mut().zip(terms[0]).for_each(|(total, value)| *total = value.convert());
-        for term in &terms[1..] {
-            totals.iter_mut().zip(*term).for_each(|(total, value)| *total = total.add(value.convert()));
+        if terms.len() <= FEW {
+            for term in &terms[1..] {
+                totals.iter_mut().zip(*term).for_each(|(total, value)| *total = total.add(value.convert()));
+            }
+        } else {
+            let errors = &mut [T::Sum::default(); Workers::BLOCK];
+            terms[1..].iter().for_each(|term| add_compensated(totals, errors, term));
         }
         sum.extend(totals.iter().map(|total| total.convert()));
     })

@@ -124,6 +124,19 @@ numbers!(
     fold largest(values) = values.iter().fold(Self::MIN, |largest, value| largest.max(*value)).convert();
 });
 
+/// Adds a term to each total by Kahan's method, whose error does not grow with the number of terms. `errors` starts as
+/// zeros, and carries what each total has been rounded by.
+#[inline(always)]
+pub(super) fn add_compensated<T: Number>(totals: &mut [T::Sum], errors: &mut [T::Sum], terms: &[T]) {
+    for ((total, error), term) in totals.iter_mut().zip(errors).zip(terms) {
+        let term = term.convert::<T::Sum>().sub(*error);
+        let sum = total.add(term);
+        let excess = sum.sub(*total).sub(term);
+        // An error that is not finite would turn an infinite total into NaN.
+        (*total, *error) = (sum, if excess.sub(excess).is_nan() { T::Sum::default() } else { excess });
+    }
+}
+
 /// Floats as integers that have the same order. The compiler vectorises a search for the largest integer, but not for the
 /// largest float.
 pub(super) trait Ranked: Copy {

@@ -1,8 +1,8 @@
 //! `UnsortedSegmentSum`, which is also the gradient of a gather.
 
-use opdock_plugin_api::element_count;
 use opdock_plugin_api::prelude::*;
 
+use super::number::add_compensated;
 use super::{Convert, Number};
 use crate::declare::{NUMBER, cpu_for, known, one, op};
 use crate::index;
@@ -38,16 +38,25 @@ fn segment_sum(context: Context, data: AnyInput, ids: AnyInput, count: AnyInput,
 }
 
 fn add_slices<T: Number>(context: Context, data: &[T], ids: &[i64], dims: &[usize], output: Output<T>) -> Result<()> {
-    let (totals, width) =
-        (context.scratch::<T::Sum>(element_count(dims)?)?, dims[1..].iter().product::<usize>().max(1));
-    for (slice, id) in data.chunks_exact(width).zip(ids).filter(|(_, id)| **id >= 0) {
-        totals[*id as usize * width..]
-            .iter_mut()
-            .zip(slice)
-            .for_each(|(total, value)| *total = total.add(value.convert()));
+    if data.is_empty() || dims.contains(&0) {
+        return output.fill(dims, T::default()).map(drop);
     }
-    output.write_rows(dims, 1, |part, output| {
-        output.extend(totals[part].iter().map(|total| total.convert()));
+    // A segment gets a place in `sums` when it first occurs, for its totals and their errors. Place 0 stays zero.
+    let (places, width) = (context.scratch::<u64>(dims[0])?, data.len() / ids.len());
+    let (sums, mut used) = (context.scratch::<T::Sum>(2 * width * (ids.len().min(dims[0]) + 1))?, 0);
+    for (slice, id) in data.chunks_exact(width).zip(ids).filter(|(_, id)| **id >= 0) {
+        let place = &mut places[*id as usize];
+        if *place == 0 {
+            used += 1;
+            *place = used;
+        }
+        let (totals, errors) = sums[2 * width * *place as usize..].split_at_mut(width);
+        add_compensated(totals, errors, slice);
+    }
+    output.write_rows(dims, width, |segments, output| {
+        for place in &places[segments] {
+            output.extend(sums[2 * width * *place as usize..][..width].iter().map(|total| total.convert()));
+        }
         Ok(())
     })
 }
