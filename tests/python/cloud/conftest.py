@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import socket
 import subprocess
 import threading
 from contextlib import suppress
@@ -126,6 +127,8 @@ def serve():
     def start(respond, tls=None):
         server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
         server.respond = respond
+        # Linux would grow this buffer until it holds a whole upload, and a slow reader would look silent.
+        server.socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 2**16)
         if tls:
             server.socket = tls.wrap_socket(server.socket, server_side=True)
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()

@@ -98,9 +98,10 @@ def test_an_upload_that_takes_longer_than_the_time_out_but_moves_succeeds(fs, bu
     def slowly(request):
         if request.command == "GET":
             return request.answer(200, EMPTY_LISTING)
-        for _ in range(32):
-            received.append(len(request.rfile.read(MIB // 4)))
-            time.sleep(0.125)
+        # The client cannot see its last 4 MiB leave the send buffer, so most of those are read at once.
+        for size in [1.5, 1.5, 1.5, 3.5]:
+            time.sleep(1)
+            received.append(len(request.rfile.read(int(size * MIB))))
         request.answer(200, ETag='"tag"')
 
     fs("put", "s3://mock/x", input=bytes(8 * MIB), options=[f"s3.endpoint={serve(slowly)}", "s3.timeout=3s"])
