@@ -139,8 +139,10 @@ impl Driver {
     }
 
     fn next_batch(&mut self) -> Option<Batch> {
+        // The release of an orphan is likely to fail, and then all that is behind it has to be sent again.
+        let follows_orphan = self.in_flight.back().is_some_and(|last| matches!(last.entries[..], [Entry::Orphan(_)]));
         let mut state = self.link.state();
-        if !state.is_urgent || self.in_flight.len() >= MAX_IN_FLIGHT {
+        if !state.is_urgent || follows_orphan || self.in_flight.len() >= MAX_IN_FLIGHT {
             return None;
         }
         let batch = Batch::take(&mut state.queue, &mut self.ledger);
