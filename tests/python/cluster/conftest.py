@@ -1,10 +1,23 @@
 """Two workers for all the tests, of which only task 1 has the plugins."""
 
 import os
+from contextlib import suppress
+from pathlib import Path
 
 import pytest
 
+from tests.python.cloud.sandbox import is_isolated
 from tests.python.cluster.workers import Worker
+
+
+@pytest.fixture(scope="session", autouse=True)
+def patient_tcp():
+    """Loopback reorders packets, and those that TCP then sends again would count as a scenario's traffic."""
+    assert is_isolated(), "run this through sandbox.py"
+    # A container may have these read-only.
+    with suppress(OSError):
+        Path("/proc/sys/net/ipv4/tcp_sack").write_text("0")
+        Path("/proc/sys/net/ipv4/tcp_reordering").write_text("300")
 
 
 @pytest.fixture(scope="session")
