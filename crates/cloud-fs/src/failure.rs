@@ -90,6 +90,10 @@ pub(crate) fn changed() -> Error {
     Error::new(Code::ABORTED, "it was changed or deleted while it was read; open it again")
 }
 
+pub(crate) fn no_version() -> Error {
+    Error::unimplemented("the server does not tell the version")
+}
+
 /// What a failure means for a read of something that existed when it was opened.
 pub(crate) fn while_reading(error: Error) -> Error {
     if matches!(error.code(), Code::NOT_FOUND | Code::ABORTED) { changed() } else { error }

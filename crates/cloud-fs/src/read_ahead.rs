@@ -8,6 +8,7 @@ use bytes::Bytes;
 use opdock_plugin_api::fs::ReadableFile;
 use opdock_plugin_api::{Error, Result};
 
+use crate::failure;
 use crate::runtime::Task;
 
 const SMALLEST_BLOCK: u64 = 64 << 10;
@@ -20,6 +21,7 @@ type Fetch = Box<dyn Fn(Range<u64>) -> Task<Bytes> + Send + Sync>;
 pub(crate) struct RangeReader {
     fetch: Fetch,
     size: u64,
+    version: Option<String>,
     window: Mutex<Window>,
 }
 
@@ -35,7 +37,11 @@ struct Window {
 
 impl RangeReader {
     pub(crate) fn new(size: u64, fetch: impl Fn(Range<u64>) -> Task<Bytes> + Send + Sync + 'static) -> RangeReader {
-        RangeReader { fetch: Box::new(fetch), size, window: Mutex::default() }
+        RangeReader { fetch: Box::new(fetch), size, version: None, window: Mutex::default() }
+    }
+
+    pub(crate) fn with_version(self, version: Option<String>) -> RangeReader {
+        RangeReader { version, ..self }
     }
 
     fn fill(&self, window: &mut Window, offset: u64, buffer: &mut [u8]) -> Result<usize> {
@@ -100,6 +106,10 @@ impl ReadableFile for RangeReader {
 
     fn size(&self) -> Result<u64> {
         Ok(self.size)
+    }
+
+    fn version(&self) -> Result<&str> {
+        self.version.as_deref().ok_or_else(failure::no_version)
     }
 }
 

@@ -9,8 +9,8 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::{StreamExt, TryStreamExt, stream};
-use http::header::{AUTHORIZATION, CONTENT_LENGTH, IF_NONE_MATCH};
-use http::{HeaderValue, Method};
+use http::header::{AUTHORIZATION, CONTENT_LENGTH};
+use http::{HeaderName, HeaderValue, Method};
 use http_body::Frame;
 use http_body_util::{BodyExt, StreamBody};
 use object_store::client::{HttpClient, HttpConnector, HttpError, HttpErrorKind, HttpService};
@@ -29,9 +29,9 @@ const COPY_ALLOWANCE: u32 = 15;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 
 tokio::task_local! {
-    /// Within its scope, a POST succeeds only if its object does not exist. object_store has no public way to complete
-    /// an upload so, and S3 needs no signature on that header.
-    pub(crate) static ONLY_IF_ABSENT: ();
+    /// Within its scope, the request that completes an upload in parts has this header. object_store has no public way
+    /// to give it a condition, and S3 needs no signature on one.
+    pub(crate) static CONDITION: (HeaderName, HeaderValue);
 }
 
 /// A pool of connections, with the system's root certificates and the proxy that the environment names.
@@ -111,9 +111,9 @@ impl HttpService for Transport {
         }
         if request.method() == Method::POST
             && request.uri().query().is_some_and(|query| query.contains("uploadId="))
-            && ONLY_IF_ABSENT.try_with(|()| ()).is_ok()
+            && let Ok((name, value)) = CONDITION.try_with(Clone::clone)
         {
-            request.headers_mut().insert(IF_NONE_MATCH, HeaderValue::from_static("*"));
+            request.headers_mut().insert(name, value);
         }
         // An empty token stands for none, and a server would refuse it.
         if request.headers().get(AUTHORIZATION).is_some_and(|value| value == "Bearer ") {

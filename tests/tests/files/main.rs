@@ -12,3 +12,4 @@ mod local_writes;
 mod model;
 mod routing;
 mod transfers;
+mod versions;

@@ -1,6 +1,6 @@
 //! Isolated filesystems, and the file calls of isolated plugins.
 
-use opdock_host::fs::WriteMode;
+use opdock_host::fs::{WriteMode, WriteOptions};
 use opdock_host::{Code, Host, Tensor};
 use opdock_tests::{assert_fails, c_plugin, example_c, example_sqlar, host_with, rust_plugin};
 
@@ -27,6 +27,20 @@ fn an_isolated_archive_is_not_overwritten_by_its_own_member() {
     host.files().write(&member, "contents").unwrap();
     assert!(host.files().copy(&member, &archive).is_err());
     assert_eq!(host.files().read(&member).unwrap(), b"contents");
+}
+
+#[test]
+fn versions_conditions_and_permissions_arrive() {
+    let (host, _) = isolated([rust_plugin("relay")]);
+    let (files, replace) = (host.files(), || WriteOptions::new(WriteMode::REPLACE));
+    let version = |uri| files.open_reader(uri).unwrap().version().unwrap().unwrap().to_owned();
+    files.open_writer_with("relay://f", &replace().with_permissions(0o640)).unwrap().close().unwrap();
+    assert_eq!((version("relay://f"), files.permissions("relay://f")), (version("mem://f"), Ok(Some(0o640))));
+    let unchanged = replace().if_version(version("relay://f"));
+    files.set_permissions("relay://f", 0o600).unwrap();
+    files.open_writer_with("relay://f", &unchanged).unwrap().close().unwrap();
+    assert_fails(files.open_writer_with("relay://f", &unchanged).unwrap().close(), Code::ABORTED, &["changed"]);
+    assert_eq!(files.permissions("mem://f"), Ok(Some(0o600)));
 }
 
 #[test]

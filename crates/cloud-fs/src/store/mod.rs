@@ -10,9 +10,9 @@ mod writer;
 use std::collections::HashMap;
 use std::sync::{Mutex, PoisonError};
 
-use object_store::ObjectStoreExt;
+use object_store::{ObjectMeta, ObjectStoreExt, PutMode, UpdateVersion};
 use opdock_plugin_api::fs::{
-    Capabilities, Filesystem, FsPath, Listing, Metadata, Options, ReadableFile, WritableFile, WriteMode,
+    Capabilities, Filesystem, FsPath, Listing, Metadata, Options, ReadableFile, WritableFile, WriteMode, WriteOptions,
 };
 use opdock_plugin_api::{Code, Error, LogLevel, Result, Services, ensure};
 
@@ -20,10 +20,10 @@ use self::bucket::{Bucket, Found, not_found};
 use self::location::Location;
 pub(crate) use self::provider::{Azure, Google, Provider, S3};
 use self::settings::Settings;
-use self::writer::{Writer, name_is_taken};
+use self::writer::{Writer, has_changed, name_is_taken};
 use crate::read_ahead::RangeReader;
 use crate::runtime::Threads;
-use crate::transport;
+use crate::{failure, transport};
 
 /// S3 copies no more than this in one request.
 const LARGEST_COPY: u64 = 5_000_000_000;
@@ -121,17 +121,35 @@ impl<P: Provider> Filesystem for ObjectStorage<P> {
     fn open_reader(&self, path: &FsPath) -> Result<Box<dyn ReadableFile>> {
         let (bucket, location) = self.locate(path)?;
         let object = bucket.object(&location)?;
-        let size = object.size;
-        Ok(Box::new(RangeReader::new(size, move |range| {
-            bucket.spawner.spawn(bucket.clone().read(object.clone(), range))
-        })))
+        let (size, version) = (object.size, object.e_tag.clone().filter(|tag| !tag.is_empty()));
+        let fetch = move |range| bucket.spawner.spawn(bucket.clone().read(object.clone(), range));
+        Ok(Box::new(RangeReader::new(size, fetch).with_version(version)))
     }
 
     fn open_writer(&self, path: &FsPath, mode: WriteMode) -> Result<Box<dyn WritableFile>> {
+        self.open_writer_with(path, &WriteOptions::new(mode))
+    }
+
+    fn open_writer_with(&self, path: &FsPath, options: &WriteOptions) -> Result<Box<dyn WritableFile>> {
         let (bucket, location) = self.locate(path)?;
-        // This only spares a useless upload. The condition on the last request decides.
-        if mode == WriteMode::CREATE_NEW && matches!(bucket.find(&location), Ok(Found::Object(_) | Found::Directory)) {
-            return Err(name_is_taken());
+        // Looking first spares a useless upload. The condition on the last request decides.
+        let mode = match &options.version {
+            Some(expected) => match bucket.find(&location)? {
+                Found::Object(ObjectMeta { e_tag: None, .. }) => return Err(failure::no_version()),
+                Found::Object(ObjectMeta { e_tag, version, .. }) if e_tag.as_ref() == Some(expected) => {
+                    PutMode::Update(UpdateVersion { e_tag, version })
+                }
+                _ => return Err(has_changed()),
+            },
+            None if options.mode == WriteMode::REPLACE => PutMode::Overwrite,
+            None if matches!(bucket.find(&location), Ok(Found::Object(_) | Found::Directory)) => {
+                return Err(name_is_taken());
+            }
+            None => PutMode::Create,
+        };
+        // Google's condition is on a generation, which a server that only imitates it does not give.
+        if P::ABILITIES.needs_generation && matches!(mode, PutMode::Update(UpdateVersion { version: None, .. })) {
+            return Err(failure::no_version());
         }
         check_target(&bucket, &location)?;
         Ok(Box::new(Writer::new(bucket, location.key, mode, self.services.clone())))

@@ -22,8 +22,10 @@ impl<S: ObjectStore + MultipartStore + PaginatedListStore> Store for S {}
 pub(crate) struct Abilities {
     /// A copy of up to 5 GB is finished when the server answers.
     pub(super) copies: bool,
-    /// An upload in parts can be completed on the condition that its name is free.
-    pub(super) completes_if_absent: bool,
+    /// An upload in parts can be completed on a condition, such as that its name is free.
+    pub(super) completes_conditionally: bool,
+    /// The condition that an object has not changed is on its generation, and not on its ETag.
+    pub(super) needs_generation: bool,
     /// A key that ends in `/` can be addressed. On Azure the slash is dropped, which would name another object.
     pub(super) reaches_markers: bool,
     /// Azure stores a `\` in a key as `/`.
@@ -84,7 +86,8 @@ impl Provider for S3 {
 
     const ABILITIES: Abilities = Abilities {
         copies: true,
-        completes_if_absent: true,
+        completes_conditionally: true,
+        needs_generation: false,
         reaches_markers: true,
         keeps_backslashes: true,
         lists_below_objects: false,
@@ -104,7 +107,8 @@ impl Provider for Google {
 
     const ABILITIES: Abilities = Abilities {
         copies: true,
-        completes_if_absent: false,
+        completes_conditionally: false,
+        needs_generation: true,
         reaches_markers: true,
         keeps_backslashes: true,
         lists_below_objects: true,
@@ -135,7 +139,8 @@ impl Provider for Azure {
 
     const ABILITIES: Abilities = Abilities {
         copies: false,
-        completes_if_absent: false,
+        completes_conditionally: false,
+        needs_generation: false,
         reaches_markers: false,
         keeps_backslashes: false,
         lists_below_objects: true,

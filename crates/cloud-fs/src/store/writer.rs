@@ -3,17 +3,19 @@
 use std::collections::VecDeque;
 use std::mem;
 
+use http::HeaderValue;
+use http::header::{IF_MATCH, IF_NONE_MATCH};
 use object_store::multipart::PartId;
 use object_store::path::Path;
-use object_store::{MultipartId, PutMode};
-use opdock_plugin_api::fs::{WritableFile, WriteMode};
+use object_store::{MultipartId, ObjectStoreExt, PutMode, UpdateVersion};
+use opdock_plugin_api::fs::WritableFile;
 use opdock_plugin_api::{Code, Error, LogLevel, Result, Services};
 use tokio::time::timeout;
 
 use super::bucket::Bucket;
 use crate::failure;
 use crate::runtime::Task;
-use crate::transport::ONLY_IF_ABSENT;
+use crate::transport::CONDITION;
 
 const MAX_PARTS: usize = 10_000;
 /// How many bytes are on their way at once, unless a single part is larger.
@@ -30,10 +32,14 @@ pub(super) fn name_is_taken() -> Error {
     Error::already_exists("the name is taken")
 }
 
+pub(super) fn has_changed() -> Error {
+    Error::new(Code::ABORTED, "another writer has changed it meanwhile")
+}
+
 pub(super) struct Writer {
     bucket: Bucket,
     key: Path,
-    is_new: bool,
+    mode: PutMode,
     buffer: Vec<u8>,
     /// The upload in parts, from its start until it has been completed.
     upload: Option<MultipartId>,
@@ -43,9 +49,8 @@ pub(super) struct Writer {
 }
 
 impl Writer {
-    pub(super) fn new(bucket: Bucket, key: Path, mode: WriteMode, services: Services) -> Writer {
-        let is_new = mode == WriteMode::CREATE_NEW;
-        Writer { bucket, key, is_new, buffer: vec![], upload: None, sending: [].into(), sent: vec![], services }
+    pub(super) fn new(bucket: Bucket, key: Path, mode: PutMode, services: Services) -> Writer {
+        Writer { bucket, key, mode, buffer: vec![], upload: None, sending: [].into(), sent: vec![], services }
     }
 
     fn parts(&self) -> usize {
@@ -53,7 +58,7 @@ impl Writer {
     }
 
     fn can_send_parts(&self) -> bool {
-        !self.is_new || self.bucket.abilities.completes_if_absent
+        self.mode != PutMode::Create || self.bucket.abilities.completes_conditionally
     }
 
     fn send_part(&mut self) -> Result<()> {
@@ -87,16 +92,37 @@ impl Writer {
     }
 
     fn commit(&mut self) -> Result<()> {
+        let is_in_parts = self.upload.is_some();
+        if is_in_parts {
+            // A full buffer is sent only once more bytes come, so this last part is never empty.
+            self.send_part()?;
+            self.wait_until(0)?;
+        }
+        // Not every server heeds a condition, and only S3 takes one with parts.
+        if let PutMode::Update(expected) = &self.mode
+            && self.bucket.run(self.bucket.store.head(&self.key))?.e_tag != expected.e_tag
+        {
+            return Err(has_changed());
+        }
         let Some(upload) = self.upload.clone() else {
-            let mode = if self.is_new { PutMode::Create } else { PutMode::Overwrite };
-            let put = self.bucket.store.put_opts(&self.key, mem::take(&mut self.buffer).into(), mode.into());
+            let put =
+                self.bucket.store.put_opts(&self.key, mem::take(&mut self.buffer).into(), self.mode.clone().into());
             return self.bucket.run(put).map(drop);
         };
-        // A full buffer is sent only once more bytes come, so this last part is never empty.
-        self.send_part()?;
-        self.wait_until(0)?;
+        let condition = match &self.mode {
+            PutMode::Create => Some((IF_NONE_MATCH, HeaderValue::from_static("*"))),
+            PutMode::Update(UpdateVersion { e_tag: Some(tag), .. })
+                if self.bucket.abilities.completes_conditionally =>
+            {
+                Some((IF_MATCH, tag.parse().map_err(|_| has_changed())?))
+            }
+            _ => None,
+        };
         let complete = self.bucket.store.complete_multipart(&self.key, &upload, mem::take(&mut self.sent));
-        if self.is_new { self.bucket.run(ONLY_IF_ABSENT.scope((), complete)) } else { self.bucket.run(complete) }?;
+        match condition {
+            Some(condition) => self.bucket.run(CONDITION.scope(condition, complete)),
+            None => self.bucket.run(complete),
+        }?;
         self.upload = None;
         Ok(())
     }
@@ -121,10 +147,12 @@ impl WritableFile for Writer {
     }
 
     fn close(mut self: Box<Self>) -> Result<()> {
-        let is_new = self.is_new;
-        let is_lost_race =
-            |error: &Error| is_new && error.code() == Code::ABORTED && !error.message().contains("NoSuchUpload");
-        self.commit().map_err(|error| if is_lost_race(&error) { name_is_taken() } else { error })
+        self.commit().map_err(|error| match (&self.mode, error.code()) {
+            _ if error.message().contains("NoSuchUpload") => error,
+            (PutMode::Create, Code::ABORTED) => name_is_taken(),
+            (PutMode::Update(_), Code::ABORTED | Code::NOT_FOUND) => has_changed(),
+            _ => error,
+        })
     }
 }
 

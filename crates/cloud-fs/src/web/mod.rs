@@ -5,7 +5,7 @@ mod spool;
 
 use std::sync::Arc;
 
-use opdock_plugin_api::fs::{Capabilities, Filesystem, FsPath, Listing, Metadata, Options, ReadableFile};
+use opdock_plugin_api::fs::{Capabilities, Filesystem, FsPath, Listing, Metadata, Options, ReadableFile, Versioned};
 use opdock_plugin_api::{Error, Result};
 use reqwest::Url;
 
@@ -58,14 +58,23 @@ impl Filesystem for Web {
         if resource::is_partial(&response) {
             let version = Version::of(&response);
             if let Some(size) = version.size.filter(|_| version.shows_changes()) {
+                let tag = version.tag();
                 let opened = Arc::new((resource, version));
-                return Ok(Box::new(RangeReader::new(size, move |range| {
-                    let opened = opened.clone();
-                    spawner.spawn(async move { opened.0.read(range, &opened.1).await })
-                })));
+                return Ok(Box::new(
+                    RangeReader::new(size, move |range| {
+                        let opened = opened.clone();
+                        spawner.spawn(async move { opened.0.read(range, &opened.1).await })
+                    })
+                    .with_version(tag),
+                ));
             }
             response = spawner.run(resource.whole())?;
         }
-        Ok(Box::new(Spool::new(Version::of(&response).size, response.into_body(), spawner)))
+        let version = Version::of(&response);
+        let spool = Spool::new(version.size, response.into_body(), spawner);
+        Ok(match version.tag() {
+            Some(tag) => Box::new(Versioned::new(spool, tag)),
+            None => Box::new(spool),
+        })
     }
 }

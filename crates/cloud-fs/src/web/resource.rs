@@ -46,6 +46,11 @@ impl Version {
         self.tag.is_some() || self.modified.is_some()
     }
 
+    /// A date would not do, since it has only whole seconds.
+    pub(super) fn tag(&self) -> Option<String> {
+        self.tag.clone().filter(|tag| !tag.is_empty())
+    }
+
     pub(super) fn metadata(&self) -> Metadata {
         let modified = self.modified.as_deref().and_then(|date| httpdate::parse_http_date(date).ok());
         self.size.map_or(Metadata::new(FileKind::FILE), Metadata::file).modified_at(modified)

@@ -3,13 +3,14 @@
 use std::sync::{Arc, Weak};
 
 use arc_swap::ArcSwap;
+use opdock_plugin_api::ensure;
 
 use super::open_files::{Origin, TrackedListing, TrackedReader, TrackedWriter};
 use super::uri::{Uri, shown, without_end_slashes};
-use super::{ABSENT, Scheme, Transfer, glob, span, tolerate, tree};
+use super::{ABSENT, Scheme, Transfer, conditional, glob, span, tolerate, tree};
 use crate::fs::{
     Capabilities, Entry, Filesystem, FsPath, FsPathBuf, Listing, Metadata, ReadableFile, WritableFile, WriteMode,
-    Writer,
+    WriteOptions, Writer,
 };
 use crate::registry::Registry;
 use crate::{Code, Error, Result};
@@ -61,11 +62,20 @@ impl Place<'_> {
         })
     }
 
+    /// Opens the filesystem's own writer, with the permissions in `options` if it takes any.
+    pub(super) fn open_writer(&self, options: &WriteOptions) -> Result<Box<dyn WritableFile>> {
+        let own = match options.permissions {
+            Some(_) => self.offer(|filesystem, path| filesystem.open_writer_with(path, options))?,
+            None => None,
+        };
+        own.map_or_else(|| self.run(|filesystem, path| filesystem.open_writer(path, options.mode)), Ok)
+    }
+
     pub(super) fn shares_scheme(&self, other: &Place) -> bool {
         Arc::ptr_eq(&self.scheme, &other.scheme)
     }
 
-    fn origin(&self) -> Origin {
+    pub(super) fn origin(&self) -> Origin {
         Origin { scheme: self.scheme.clone(), uri: self.uri.into(), verb: self.verb }
     }
 }
@@ -108,19 +118,36 @@ impl Filesystem for FileLayer {
     }
 
     fn open_writer(&self, uri: &FsPath, mode: WriteMode) -> Result<Box<dyn WritableFile>> {
-        let place = self.place("write", uri)?;
-        let file = place.run(|filesystem, path| {
+        self.open_writer_with(uri, &WriteOptions::new(mode))
+    }
+
+    fn open_writer_with(&self, uri: &FsPath, options: &WriteOptions) -> Result<Box<dyn WritableFile>> {
+        let (place, mode) = (self.place("write", uri)?, options.mode);
+        place.run(|filesystem, path| {
+            ensure!(options.version.is_none() || mode == WriteMode::REPLACE, "the mode '{mode}' takes no version");
             let capabilities = filesystem.capabilities(path)?;
             if capabilities.can_write(mode) {
-                filesystem.open_writer(path, mode)
+                Ok(())
             } else if capabilities.0 & Capabilities::ALL_WRITE_MODES.0 == 0 {
                 Err(Error::unimplemented("the filesystem is read-only"))
             } else {
                 Err(Error::unimplemented(format!("the filesystem does not support the mode '{mode}'")))
             }
         })?;
+        let file = match options.version {
+            Some(_) => conditional::open(self, &place, options),
+            None => place.open_writer(options),
+        }?;
         // A plugin in C gets its buffer and its sticky errors from here.
         Ok(Box::new(Writer::new(TrackedWriter::wrap(file, place.origin()), uri, mode, None)))
+    }
+
+    fn permissions(&self, uri: &FsPath) -> Result<u32> {
+        self.place("access", uri)?.run(|filesystem, path| filesystem.permissions(path))
+    }
+
+    fn set_permissions(&self, uri: &FsPath, bits: u32) -> Result<()> {
+        self.place("set the permissions of", uri)?.run(|filesystem, path| filesystem.set_permissions(path, bits))
     }
 
     fn create_dir(&self, uri: &FsPath) -> Result<()> {

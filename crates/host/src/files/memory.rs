@@ -1,10 +1,15 @@
 //! `mem://`: files in the memory of one host, which behave like local ones.
 
 use std::collections::BTreeMap;
+use std::hash::{BuildHasher, RandomState};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::SystemTime;
 
-use crate::fs::{Capabilities, Entry, Filesystem, FsPath, Listing, Metadata, ReadableFile, WritableFile, WriteMode};
+use super::conditional::changed;
+use crate::fs::{
+    Capabilities, Entry, Filesystem, FsPath, Listing, Metadata, ReadableFile, Versioned, WritableFile, WriteMode,
+    WriteOptions,
+};
 use crate::{Error, Result};
 
 #[derive(Clone, Default)]
@@ -18,7 +23,8 @@ type Key = (Vec<u8>, Vec<u8>);
 
 #[derive(Clone)]
 enum Node {
-    Directory,
+    /// With its permissions, if it was given any.
+    Directory(Option<u32>),
     /// Shared with the writers that change it in place, which follow it through a rename.
     File(Arc<Mutex<Contents>>),
 }
@@ -27,6 +33,15 @@ struct Contents {
     /// Shared with readers, which keep what they opened.
     bytes: Arc<Vec<u8>>,
     modified: SystemTime,
+    /// Random, so that no other process has it for other contents.
+    version: u64,
+    permissions: Option<u32>,
+}
+
+impl Contents {
+    fn note_change(&mut self) {
+        (self.modified, self.version) = (SystemTime::now(), self.version.wrapping_add(1));
+    }
 }
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -49,8 +64,10 @@ fn is_a_directory() -> Error {
 }
 
 impl Node {
-    fn file(bytes: Vec<u8>) -> Arc<Mutex<Contents>> {
-        Arc::new(Mutex::new(Contents { bytes: Arc::new(bytes), modified: SystemTime::now() }))
+    fn empty_file(permissions: Option<u32>) -> Arc<Mutex<Contents>> {
+        let modified = SystemTime::now();
+        let version = RandomState::new().hash_one(modified);
+        Arc::new(Mutex::new(Contents { bytes: Arc::default(), modified, version, permissions }))
     }
 
     fn metadata(&self) -> Metadata {
@@ -66,13 +83,13 @@ impl Tree {
         let path = path.normalize()?.into_bytes();
         for slash in (0..path.len()).filter(|at| path[*at] == b'/') {
             match self.0.get(&split(&path[..slash])) {
-                Some(Node::Directory) => {}
+                Some(Node::Directory(_)) => {}
                 Some(Node::File(_)) => return Err(Error::failed_precondition("the path leads through a file")),
                 None => return Err(Error::not_found("no such file or directory")),
             }
         }
         let key = split(&path);
-        let node = if path.is_empty() { Some(Node::Directory) } else { self.0.get(&key).cloned() };
+        let node = if path.is_empty() { Some(Node::Directory(None)) } else { self.0.get(&key).cloned() };
         Ok((key, node))
     }
 
@@ -83,7 +100,7 @@ impl Tree {
 
     fn directory(&self, path: &FsPath) -> Result<Key> {
         match self.existing(path)? {
-            (key, Node::Directory) => Ok(key),
+            (key, Node::Directory(_)) => Ok(key),
             _ => Err(Error::failed_precondition("it is not a directory")),
         }
     }
@@ -132,34 +149,67 @@ impl Filesystem for Memory {
 
     fn open_reader(&self, path: &FsPath) -> Result<Box<dyn ReadableFile>> {
         let Node::File(contents) = lock(&self.0).existing(path)?.1 else { return Err(is_a_directory()) };
-        Ok(Box::new(Snapshot(lock(&contents).bytes.clone())))
+        let contents = lock(&contents);
+        Ok(Box::new(Versioned::new(Snapshot(contents.bytes.clone()), contents.version.to_string())))
     }
 
     fn open_writer(&self, path: &FsPath, mode: WriteMode) -> Result<Box<dyn WritableFile>> {
-        let mut tree = lock(&self.0);
+        self.open_writer_with(path, &WriteOptions::new(mode))
+    }
+
+    fn open_writer_with(&self, path: &FsPath, options: &WriteOptions) -> Result<Box<dyn WritableFile>> {
+        let (mut tree, mode) = (lock(&self.0), options.mode);
         let (key, existing) = tree.writable(path, mode)?;
+        let fresh = Node::empty_file(options.permissions);
         if !mode.is_in_place() {
-            let (filesystem, path) = (self.clone(), path.to_owned());
-            let publish = move |contents| {
+            let (filesystem, path, expected) = (self.clone(), path.to_owned(), options.version.clone());
+            let publish = move |contents: Arc<Mutex<Contents>>| {
                 let mut tree = lock(&filesystem.0);
-                let key = tree.writable(&path, mode)?.0;
+                let (key, replaced) = tree.writable(&path, mode)?;
+                if expected.is_some() && expected != replaced.as_ref().map(|old| lock(old).version.to_string()) {
+                    return Err(changed());
+                }
+                if let Some(replaced) = replaced {
+                    lock(&contents).permissions = lock(&replaced).permissions;
+                }
                 tree.0.insert(key, Node::File(contents));
                 Ok(())
             };
-            return Ok(Box::new(MemoryWriter { contents: Node::file(Vec::new()), publish: Box::new(publish) }));
+            return Ok(Box::new(MemoryWriter { contents: fresh, publish: Box::new(publish) }));
         }
-        let contents = existing.unwrap_or_else(|| Node::file(Vec::new()));
+        let contents = existing.unwrap_or(fresh);
         if mode == WriteMode::TRUNCATE {
-            *lock(&contents) = Contents { bytes: Arc::default(), modified: SystemTime::now() };
+            let mut contents = lock(&contents);
+            contents.bytes = Arc::default();
+            contents.note_change();
         }
         tree.0.insert(key, Node::File(contents.clone()));
         Ok(Box::new(MemoryWriter { contents, publish: Box::new(|_| Ok(())) }))
     }
 
+    /// They are only kept, for the copies that are made from here.
+    fn permissions(&self, path: &FsPath) -> Result<u32> {
+        let bits = match lock(&self.0).existing(path)?.1 {
+            Node::Directory(bits) => bits,
+            Node::File(contents) => lock(&contents).permissions,
+        };
+        bits.ok_or_else(|| Error::unimplemented("it was given no permissions"))
+    }
+
+    fn set_permissions(&self, path: &FsPath, bits: u32) -> Result<()> {
+        let mut tree = lock(&self.0);
+        let key = tree.existing(path)?.0;
+        match tree.0.get_mut(&key).ok_or_else(|| Error::unimplemented("the root has no permissions"))? {
+            Node::Directory(own) => *own = Some(bits),
+            Node::File(contents) => lock(contents).permissions = Some(bits),
+        }
+        Ok(())
+    }
+
     fn create_dir(&self, path: &FsPath) -> Result<()> {
         let mut tree = lock(&self.0);
         let key = tree.writable(path, WriteMode::CREATE_NEW)?.0;
-        tree.0.insert(key, Node::Directory);
+        tree.0.insert(key, Node::Directory(None));
         Ok(())
     }
 
@@ -185,9 +235,11 @@ impl Filesystem for Memory {
             return Err(Error::failed_precondition("the target is inside the source"));
         }
         match (&node, replaced) {
-            (Node::Directory, Some(Node::Directory)) => tree.check_removable(&target)?,
-            (Node::Directory, Some(Node::File(_))) => return Err(Error::failed_precondition("the target is a file")),
-            (Node::File(_), Some(Node::Directory)) => {
+            (Node::Directory(_), Some(Node::Directory(_))) => tree.check_removable(&target)?,
+            (Node::Directory(_), Some(Node::File(_))) => {
+                return Err(Error::failed_precondition("the target is a file"));
+            }
+            (Node::File(_), Some(Node::Directory(_))) => {
                 return Err(Error::failed_precondition("the target is a directory"));
             }
             _ => {}
@@ -218,7 +270,7 @@ struct MemoryWriter {
 impl WritableFile for MemoryWriter {
     fn append(&mut self, bytes: &[u8]) -> Result<()> {
         let mut contents = lock(&self.contents);
-        contents.modified = SystemTime::now();
+        contents.note_change();
         let own = Arc::make_mut(&mut contents.bytes);
         own.try_reserve(bytes.len()).map_err(|_| Error::resource_exhausted("out of memory"))?;
         own.extend_from_slice(bytes);

@@ -1,6 +1,7 @@
 //! The file layer: it sends each URI to its scheme's filesystem, derives what that lacks, and names the URI in errors.
 
 mod clock;
+mod conditional;
 mod glob;
 mod layer;
 mod local;

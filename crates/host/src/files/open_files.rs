@@ -65,6 +65,10 @@ impl ReadableFile for TrackedReader {
         // SAFETY: the same contract.
         self.origin.attempt("map", self.file(), |file| unsafe { file.map() })
     }
+
+    fn version(&self) -> Result<&str> {
+        self.origin.attempt("version", self.file(), |file| file.version())
+    }
 }
 
 pub(super) struct TrackedWriter {

@@ -25,6 +25,7 @@ pub(crate) struct Scheme {
 struct Mount {
     filesystem: OnceLock<Arc<dyn Filesystem>>,
     making: Gate,
+    replacing: Gate,
 }
 
 impl Scheme {
@@ -33,7 +34,7 @@ impl Scheme {
     }
 
     pub(super) fn filesystem(&self) -> Result<&dyn Filesystem> {
-        let Mount { filesystem, making } = self.mount.get();
+        let Mount { filesystem, making, .. } = self.mount.get();
         if let Some(filesystem) = filesystem.get() {
             return Ok(&**filesystem);
         }
@@ -54,6 +55,11 @@ impl Scheme {
         unsafe {
             import_filesystem(fetch(|out, error| create(data, options.as_abi(), out, error))?, self.plugin.clone())
         }
+    }
+
+    /// Held while the host checks a file's version and replaces it, for a filesystem that cannot do both in one step.
+    pub(super) fn replacing(&self) -> &Gate {
+        &self.mount.get().replacing
     }
 
     /// Whether this is the built-in local filesystem.

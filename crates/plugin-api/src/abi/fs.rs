@@ -67,6 +67,24 @@ impl WriteMode {
     pub const APPEND: WriteMode = WriteMode(3);
 }
 
+/// How a file is opened for writing, beyond its mode. Since ABI 1.1.
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+#[cfg_attr(feature = "layout-check", derive(abi_stable::StableAbi))]
+pub struct WriteOptions {
+    /// The size of this struct.
+    pub struct_size: usize,
+    /// One of the modes that `capabilities` declares.
+    pub mode: WriteMode,
+    /// The permission bits of a file that does not exist yet, before any umask, or -1 for the usual ones. A file that
+    /// is replaced keeps its own. A filesystem that has no permissions ignores this.
+    pub permissions: i32,
+    /// Null, or with the mode `REPLACE`, what a readable file gave as its `version`. If the file is missing or has
+    /// another version, `close` at the latest fails with `ABORTED` and changes nothing. A filesystem that cannot promise
+    /// that answers `UNIMPLEMENTED` at once. The host's file layer also takes an empty one, for "no file is there".
+    pub version: *const c_char,
+}
+
 /// What a path refers to.
 #[repr(transparent)]
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -232,6 +250,24 @@ pub struct FilesystemTable {
             error: *mut ErrorSink,
         ) -> Code,
     >,
+    /// Like `open_writer`, which the host calls when it has no option but the mode. Since ABI 1.1.
+    pub open_writer_with: Option<
+        unsafe extern "C" fn(
+            state: *mut c_void,
+            path: *const c_char,
+            options: *const WriteOptions,
+            out: *mut WritableFile,
+            error: *mut ErrorSink,
+        ) -> Code,
+    >,
+    /// Gives the nine permission bits of what is at `path`, as `chmod` takes them, following links. With these, a copy
+    /// of something private is private. Since ABI 1.1.
+    pub permissions: Option<
+        unsafe extern "C" fn(state: *mut c_void, path: *const c_char, out: *mut u32, error: *mut ErrorSink) -> Code,
+    >,
+    /// Sets the nine permission bits of what is at `path`, following links. Since ABI 1.1.
+    pub set_permissions:
+        Option<unsafe extern "C" fn(state: *mut c_void, path: *const c_char, bits: u32, error: *mut ErrorSink) -> Code>,
 }
 
 /// A file that is open for reading.
@@ -270,6 +306,10 @@ pub struct ReadableFileTable {
     pub size: Option<unsafe extern "C" fn(state: *mut c_void, out: *mut u64, error: *mut ErrorSink) -> Code>,
     /// Gives the whole file as read-only memory, which the file owns until it is destroyed.
     pub map: Option<unsafe extern "C" fn(state: *mut c_void, out: *mut Bytes, error: *mut ErrorSink) -> Code>,
+    /// Gives UTF-8 text that stands for the contents that were opened, such as an ETag: the same in every process, and
+    /// another once they have changed. It is not empty, has no NUL, and the file owns it until it is destroyed. Since
+    /// ABI 1.1.
+    pub version: Option<unsafe extern "C" fn(state: *mut c_void, out: *mut Bytes, error: *mut ErrorSink) -> Code>,
 }
 
 /// A file that is open for writing.

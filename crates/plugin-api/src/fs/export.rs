@@ -6,9 +6,10 @@ use std::ffi::{CString, c_char, c_void};
 
 use super::{
     Capabilities, Entry, FileKind, Filesystem, FsPath, Listing, Metadata, ReadableFile, WritableFile, WriteMode,
+    WriteOptions,
 };
 use crate::abi::{self, ErrorSink};
-use crate::boundary::{array, c_bytes, c_string, destroy, guard, guard_into, into_state};
+use crate::boundary::{array, c_bytes, c_string, destroy, guard, guard_into, into_state, read_table, text};
 use crate::{Code, Error, Result};
 
 /// How many entries of a listing cross the boundary at once.
@@ -72,6 +73,15 @@ unsafe fn at<'a>(path: *const c_char) -> &'a FsPath {
     FsPath::new(unsafe { c_bytes(path) })
 }
 
+unsafe fn write_options(raw: *const abi::WriteOptions) -> WriteOptions {
+    // SAFETY: the caller passes options that it has been lent, whose version is null or a C string.
+    unsafe {
+        let abi::WriteOptions { mode, permissions, version, .. } = read_table(raw);
+        let version = (!version.is_null()).then(|| text(version).into_owned());
+        WriteOptions::new(mode).with_permissions(u32::try_from(permissions).ok()).if_version(version)
+    }
+}
+
 type Path = *const c_char;
 
 slots! { as_filesystem:
@@ -96,6 +106,12 @@ slots! { as_filesystem:
         let entry = fs.container(at(path))?.map(|uri| Ok(Entry::new(uri, Metadata::new(FileKind::FILE))));
         Ok(export_listing(Box::new(entry.into_iter())))
     };
+    open_writer_with(fs, path: Path, options: *const abi::WriteOptions) -> abi::WritableFile = {
+        let file = fs.open_writer_with(at(path), &write_options(options))?;
+        Ok(abi::WritableFile { table: &WRITER, state: into_state(file) })
+    };
+    permissions(fs, path: Path) -> u32 = fs.permissions(at(path));
+    set_permissions(fs, path: Path, bits: u32) = fs.set_permissions(at(path), bits);
 }
 
 static FILESYSTEM: abi::FilesystemTable = abi::FilesystemTable {
@@ -117,6 +133,9 @@ static FILESYSTEM: abi::FilesystemTable = abi::FilesystemTable {
     walk: Some(walk),
     glob: Some(glob),
     container: Some(container),
+    open_writer_with: Some(open_writer_with),
+    permissions: Some(permissions),
+    set_permissions: Some(set_permissions),
 };
 
 slots! { as_reader:
@@ -124,6 +143,7 @@ slots! { as_reader:
         if len == 0 { Ok(0) } else { file.read_at(offset, std::slice::from_raw_parts_mut(buffer, len)) };
     size(file) -> u64 = file.size();
     map(file) -> abi::Bytes = file.map().map(Into::into);
+    version(file) -> abi::Bytes = Ok(file.version()?.as_bytes().into());
 }
 
 static READER: abi::ReadableFileTable = abi::ReadableFileTable {
@@ -132,6 +152,7 @@ static READER: abi::ReadableFileTable = abi::ReadableFileTable {
     read: Some(read),
     size: Some(size),
     map: Some(map),
+    version: Some(version),
 };
 
 slots! { as_writer:

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::writer::Warn;
-use super::{Capabilities, Filesystem, FsPath, FsPathBuf, Listing, Metadata, Reader, WriteMode, Writer};
+use super::{Capabilities, Filesystem, FsPath, FsPathBuf, Listing, Metadata, Reader, WriteMode, WriteOptions, Writer};
 use crate::{Code, Result};
 
 /// Files of every scheme, by URI. A name without a scheme is local. Cheap to clone, and usable from any thread.
@@ -40,6 +40,25 @@ impl Files {
     /// Opens a file for writing; `UNIMPLEMENTED` if its filesystem cannot honour the mode.
     pub fn open_writer(&self, uri: impl AsRef<FsPath>, mode: WriteMode) -> Result<Writer> {
         Ok(Writer::new(self.layer.open_writer(uri.as_ref(), mode)?, uri.as_ref(), mode, Some(self.warn.clone())))
+    }
+
+    /// Opens a file for writing with certain permissions, or on the condition that it has not changed.
+    pub fn open_writer_with(&self, uri: impl AsRef<FsPath>, options: &WriteOptions) -> Result<Writer> {
+        let file = self.layer.open_writer_with(uri.as_ref(), options)?;
+        Ok(Writer::new(file, uri.as_ref(), options.mode, Some(self.warn.clone())))
+    }
+
+    /// The nine permission bits of what is at `uri`, if its filesystem keeps any.
+    pub fn permissions(&self, uri: impl AsRef<FsPath>) -> Result<Option<u32>> {
+        match self.layer.permissions(uri.as_ref()) {
+            Err(error) if error.code() == Code::UNIMPLEMENTED => Ok(None),
+            bits => bits.map(Some),
+        }
+    }
+
+    /// Sets the nine permission bits of what is at `uri`; `UNIMPLEMENTED` if its filesystem keeps none.
+    pub fn set_permissions(&self, uri: impl AsRef<FsPath>, bits: u32) -> Result<()> {
+        self.layer.set_permissions(uri.as_ref(), bits)
     }
 
     /// Describes what is at `uri`, following links.

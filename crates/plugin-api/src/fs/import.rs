@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use super::{
     Capabilities, Entry, Filesystem, FsPath, FsPathBuf, Listing, Metadata, ReadableFile, WritableFile, WriteMode,
+    WriteOptions,
 };
 use crate::abi::{self, ErrorSink};
 use crate::boundary::{Plain, array, c_bytes, c_string, fetch, invoke, read_table, slot};
@@ -29,7 +30,7 @@ struct Foreign<T> {
 
 // SAFETY: any thread may use an object. Those that one thread uses at a time are reached through `&mut` alone.
 unsafe impl<T> Send for Foreign<T> {}
-// SAFETY: as above.
+// SAFETY: a shared reference reaches only the slots that the ABI lets many threads call at once.
 unsafe impl<T> Sync for Foreign<T> {}
 
 impl<T: Plain> Foreign<T> {
@@ -122,6 +123,18 @@ impl ForeignFilesystem {
         // SAFETY: the stream is ours, and it is valid as long as its filesystem.
         unsafe { import_listing(self.ask(function, path)?, self.0.clone()) }
     }
+
+    /// Takes over a file that this filesystem has just opened.
+    fn writer(&self, raw: abi::WritableFile) -> Result<Box<dyn WritableFile>> {
+        // SAFETY: the file is ours, and it is valid as long as its filesystem.
+        let file = unsafe { Foreign::new(raw.table, raw.state, self.0.clone(), |table| table.abort) };
+        let abi::WritableFileTable { append, close, abort, .. } = file.table;
+        require(
+            "writable file",
+            &[("append", append.is_some()), ("close", close.is_some()), ("abort", abort.is_some())],
+        )?;
+        Ok(Box::new(ForeignWriter(file)))
+    }
 }
 
 impl Filesystem for ForeignFilesystem {
@@ -148,17 +161,8 @@ impl Filesystem for ForeignFilesystem {
 
     fn open_writer(&self, path: &FsPath, mode: WriteMode) -> Result<Box<dyn WritableFile>> {
         let (open, path) = (slot(self.0.table.open_writer, "writing")?, lend(path)?);
-        // SAFETY: the state is live. The file is ours, and it is valid as long as its filesystem.
-        let file = unsafe {
-            let raw = fetch(|out, error| open(self.0.state, path.as_ptr(), mode, out, error))?;
-            Foreign::new(raw.table, raw.state, self.0.clone(), |table| table.abort)
-        };
-        let abi::WritableFileTable { append, close, abort, .. } = file.table;
-        require(
-            "writable file",
-            &[("append", append.is_some()), ("close", close.is_some()), ("abort", abort.is_some())],
-        )?;
-        Ok(Box::new(ForeignWriter(file)))
+        // SAFETY: the state is live, and the path outlives the call.
+        self.writer(fetch(|out, error| unsafe { open(self.0.state, path.as_ptr(), mode, out, error) })?)
     }
 
     fn create_dir(&self, path: &FsPath) -> Result<()> {
@@ -207,6 +211,29 @@ impl Filesystem for ForeignFilesystem {
         let Some(container) = self.0.table.container else { return Ok(None) };
         Ok(self.stream(container, path)?.next().transpose()?.map(|entry| entry.name))
     }
+
+    fn open_writer_with(&self, path: &FsPath, options: &WriteOptions) -> Result<Box<dyn WritableFile>> {
+        let (open, path) = (slot(self.0.table.open_writer_with, "writing with options")?, lend(path)?);
+        let version = options.version.as_ref().map(c_string).transpose()?;
+        let raw = abi::WriteOptions {
+            struct_size: size_of::<abi::WriteOptions>(),
+            mode: options.mode,
+            permissions: options.permissions.map_or(-1, |bits| (bits & 0o777).cast_signed()),
+            version: version.as_ref().map_or(std::ptr::null(), |version| version.as_ptr()),
+        };
+        // SAFETY: the state is live, and the path and the options outlive the call.
+        self.writer(fetch(|out, error| unsafe { open(self.0.state, path.as_ptr(), &raw, out, error) })?)
+    }
+
+    fn permissions(&self, path: &FsPath) -> Result<u32> {
+        Ok(self.ask(slot(self.0.table.permissions, "reading permissions")?, path)? & 0o777)
+    }
+
+    fn set_permissions(&self, path: &FsPath, bits: u32) -> Result<()> {
+        let (set, path) = (slot(self.0.table.set_permissions, "setting permissions")?, lend(path)?);
+        // SAFETY: the state is live, and the path outlives the call.
+        invoke(|error| unsafe { set(self.0.state, path.as_ptr(), bits & 0o777, error) })
+    }
 }
 
 struct ForeignReader(Foreign<abi::ReadableFileTable>);
@@ -232,6 +259,15 @@ impl ReadableFile for ForeignReader {
         let map = slot(self.0.table.map, "mapping")?;
         // SAFETY: the state is live, the file owns the memory, and the caller says that it does not change.
         unsafe { fetch(|out, error| map(self.0.state, out, error)).map(|bytes| array(bytes.data, bytes.len)) }
+    }
+
+    fn version(&self) -> Result<&str> {
+        let version = slot(self.0.table.version, "asking a file's version")?;
+        // SAFETY: the state is live, and the file owns the text until it is destroyed.
+        let bytes =
+            unsafe { fetch(|out, error| version(self.0.state, out, error)).map(|raw| array(raw.data, raw.len)) };
+        let text = str::from_utf8(bytes?).ok().filter(|text| !text.is_empty() && !text.contains('\0'));
+        text.ok_or_else(|| Error::internal("the file's version is empty, has a NUL or is not UTF-8"))
     }
 }
 

@@ -9,6 +9,8 @@ mod path;
 mod reader;
 mod traits;
 pub(crate) mod uri;
+mod version;
+mod write_options;
 mod writer;
 
 pub use self::files::Files;
@@ -17,5 +19,7 @@ pub use self::options::Options;
 pub use self::path::{FsPath, FsPathBuf};
 pub use self::reader::Reader;
 pub use self::traits::{Filesystem, Listing, ReadableFile, WritableFile};
+pub use self::version::Versioned;
+pub use self::write_options::WriteOptions;
 pub use self::writer::Writer;
 pub use crate::abi::{Capabilities, FileKind, WriteMode};

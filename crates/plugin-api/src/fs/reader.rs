@@ -26,6 +26,19 @@ impl Reader {
         }
     }
 
+    /// Text that stands for the contents that were opened, such as an ETag, if the filesystem has any.
+    pub fn version(&self) -> Result<Option<&str>> {
+        match self.file.version() {
+            Err(error) if error.code() == Code::UNIMPLEMENTED => Ok(None),
+            version => version.map(Some),
+        }
+    }
+
+    /// The [`version`](Self::version), or where there is none a digest, for which the whole file is read.
+    pub fn fingerprint(&self) -> Result<String> {
+        self.version()?.map_or_else(|| super::version::digest(self), |version| Ok(version.into()))
+    }
+
     /// Reads at `offset` until the buffer is full or the file ends, and gives the number of bytes read.
     pub fn read_at(&self, offset: u64, buffer: &mut [u8]) -> Result<usize> {
         let mut filled = 0;

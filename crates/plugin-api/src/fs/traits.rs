@@ -1,6 +1,6 @@
 //! What a filesystem plugin implements.
 
-use super::{Capabilities, Entry, FsPath, FsPathBuf, Metadata, WriteMode};
+use super::{Capabilities, Entry, FsPath, FsPathBuf, Metadata, WriteMode, WriteOptions};
 use crate::Result;
 use crate::boundary::unsupported;
 
@@ -90,6 +90,22 @@ pub trait Filesystem: Send + Sync + 'static {
     fn container(&self, path: &FsPath) -> Result<Option<FsPathBuf>> {
         Ok(None)
     }
+
+    /// Like [`open_writer`](Self::open_writer), which the host calls when it has no option but the mode.
+    fn open_writer_with(&self, path: &FsPath, options: &WriteOptions) -> Result<Box<dyn WritableFile>> {
+        Err(unsupported("writing with options"))
+    }
+
+    /// The nine permission bits of what is at `path`, as `chmod` takes them, following links. With these, a copy of
+    /// something private is private.
+    fn permissions(&self, path: &FsPath) -> Result<u32> {
+        Err(unsupported("reading permissions"))
+    }
+
+    /// Sets the nine permission bits of what is at `path`, following links.
+    fn set_permissions(&self, path: &FsPath, bits: u32) -> Result<()> {
+        Err(unsupported("setting permissions"))
+    }
 }
 
 /// A file that is open for reading, from many threads at once. Bytes in memory, such as a `Vec<u8>`, are one.
@@ -107,6 +123,12 @@ pub trait ReadableFile: Send + Sync + 'static {
     #[allow(unsafe_code)]
     unsafe fn map(&self) -> Result<&[u8]> {
         Err(unsupported("mapping"))
+    }
+
+    /// Text that stands for the contents that were opened, such as an ETag: the same in every process, and another once
+    /// they have changed. It is not empty and has no NUL. [`Versioned`](super::Versioned) adds one to any file.
+    fn version(&self) -> Result<&str> {
+        Err(unsupported("asking a file's version"))
     }
 }
 

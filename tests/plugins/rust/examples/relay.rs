@@ -8,7 +8,8 @@
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use opdock_plugin_api::fs::{
-    Capabilities, Entry, Files, Filesystem, FsPath, FsPathBuf, Listing, Metadata, ReadableFile, WritableFile, WriteMode,
+    Capabilities, Entry, Files, Filesystem, FsPath, FsPathBuf, Listing, Metadata, ReadableFile, Versioned,
+    WritableFile, WriteMode, WriteOptions,
 };
 use opdock_plugin_api::prelude::*;
 
@@ -49,11 +50,24 @@ impl Filesystem for Relay {
     }
 
     fn open_reader(&self, path: &FsPath) -> Result<Box<dyn ReadableFile>> {
-        Ok(Box::new(self.0.read(uri(path))?))
+        let reader = self.0.open_reader(uri(path))?;
+        Ok(Box::new(Versioned::new(reader.read_all()?, reader.fingerprint()?)))
     }
 
     fn open_writer(&self, path: &FsPath, mode: WriteMode) -> Result<Box<dyn WritableFile>> {
         Ok(Box::new(self.0.open_writer(uri(path), mode)?))
+    }
+
+    fn open_writer_with(&self, path: &FsPath, options: &WriteOptions) -> Result<Box<dyn WritableFile>> {
+        Ok(Box::new(self.0.open_writer_with(uri(path), options)?))
+    }
+
+    fn permissions(&self, path: &FsPath) -> Result<u32> {
+        self.0.permissions(uri(path))?.ok_or_else(|| Error::unimplemented("it has none"))
+    }
+
+    fn set_permissions(&self, path: &FsPath, bits: u32) -> Result<()> {
+        self.0.set_permissions(uri(path), bits)
     }
 
     fn glob(&self, pattern: &FsPath) -> Result<Listing> {

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 
 use walkdir::WalkDir;
 
+use super::access;
 use super::system::{self, native};
 use super::writer::{directory_of, temporary_name};
 use crate::files::{clock, tree::check_deletable, uri::without_end_slashes};
@@ -46,7 +47,9 @@ pub(in crate::files) fn move_across_devices(from: &FsPath, to: &FsPath, progress
     drop(staging);
     // Directories come last, since a read-only one could be neither renamed nor cleared away.
     for item in items.iter().rev().filter(|item| item.found.is_dir()) {
-        item.at(&target, |path| File::open(path).and_then(|directory| settle(&directory, &item.found)))?;
+        item.at(&target, |path| {
+            File::open(path).and_then(|directory| settle(&directory, &item.below(&source), &item.found))
+        })?;
     }
     system::sync_directory(directory_of(&target))?;
     delete_all(&items, &source).map_err(|error| error.context("the target is complete, but the source stays"))
@@ -125,21 +128,21 @@ fn clone_all(items: &[Item], source: &Path, clone: &Path, mut progress: impl FnM
                 advance(found.len());
                 return Ok(());
             }
-            let mut file = system::creating(Some(found.permissions())).create_new(true).open(to)?;
+            let mut file = system::creating(Some(0o600)).create_new(true).open(to)?;
             super::pour(&File::open(&from)?, &mut file, &mut advance)?;
-            settle(&file, found)?;
+            settle(&file, &from, found)?;
             system::close(file)
         })?;
     }
     Ok(())
 }
 
-/// Gives a clone the owner, permissions and times of its original, as far as its filesystem has them, and makes it
+/// Gives a clone the owner, permissions, attributes and times of its original, as far as its filesystem has them, and makes it
 /// durable.
-fn settle(clone: &File, original: &fs::Metadata) -> io::Result<()> {
+fn settle(clone: &File, path: &Path, original: &fs::Metadata) -> io::Result<()> {
     use ErrorKind::{InvalidInput, PermissionDenied, Unsupported};
     let times = FileTimes::new().set_accessed(original.accessed()?).set_modified(original.modified()?);
-    for outcome in [clone.set_times(times), system::take_on_identity(clone, original), clone.sync_all()] {
+    for outcome in [clone.set_times(times), access::take_on_identity(clone, path, original), clone.sync_all()] {
         match outcome {
             Err(error) if matches!(error.kind(), InvalidInput | PermissionDenied | Unsupported) => {}
             outcome => outcome?,

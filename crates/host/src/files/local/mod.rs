@@ -1,8 +1,12 @@
 //! `file://`, and names without a scheme: the operating system's files.
 
+mod access;
 mod across;
+#[cfg(unix)]
+mod attributes;
 mod reader;
 mod system;
+mod version;
 mod writer;
 
 use std::fs;
@@ -14,7 +18,7 @@ use self::reader::LocalReader;
 use self::system::{native, same_inode};
 use self::writer::LocalWriter;
 use crate::fs::{Capabilities, Entry, FileKind, Filesystem, FsPath, FsPathBuf, Listing, Metadata, WriteMode};
-use crate::fs::{ReadableFile, WritableFile};
+use crate::fs::{ReadableFile, WritableFile, WriteOptions};
 use crate::{Error, Result};
 
 pub(super) struct Local;
@@ -42,7 +46,8 @@ pub(super) fn copy(from: &FsPath, to: &FsPath, progress: impl FnMut(u64)) -> Res
         return Err(Error::unimplemented("it is not a regular file"));
     }
     let source = fs::File::open(from)?;
-    let mut writer = LocalWriter::open(native(to)?, WriteMode::REPLACE, Some(source.metadata()?.permissions()))?;
+    let options = WriteOptions::new(WriteMode::REPLACE).with_permissions(access::permissions(from).ok());
+    let mut writer = LocalWriter::open(native(to)?, &options)?;
     pour(&source, writer.file(), progress)?;
     Box::new(writer).close()
 }
@@ -79,7 +84,19 @@ impl Filesystem for Local {
     }
 
     fn open_writer(&self, path: &FsPath, mode: WriteMode) -> Result<Box<dyn WritableFile>> {
-        Ok(Box::new(LocalWriter::open(native(path)?, mode, None)?))
+        self.open_writer_with(path, &WriteOptions::new(mode))
+    }
+
+    fn open_writer_with(&self, path: &FsPath, options: &WriteOptions) -> Result<Box<dyn WritableFile>> {
+        Ok(Box::new(LocalWriter::open(native(path)?, options)?))
+    }
+
+    fn permissions(&self, path: &FsPath) -> Result<u32> {
+        Ok(access::permissions(native(path)?)?)
+    }
+
+    fn set_permissions(&self, path: &FsPath, bits: u32) -> Result<()> {
+        Ok(access::set_permissions(native(path)?, bits)?)
     }
 
     fn create_dir(&self, path: &FsPath) -> Result<()> {

@@ -1,6 +1,6 @@
 //! Reading a local file: at any offset if it can seek, and in order if it is a pipe or the like.
 
-use std::fs::File;
+use std::fs::{File, Metadata};
 use std::io::{self, Read, Seek};
 use std::path::Path;
 use std::sync::{Mutex, OnceLock, PoisonError};
@@ -8,12 +8,15 @@ use std::sync::{Mutex, OnceLock, PoisonError};
 use memmap2::Mmap;
 
 use super::system;
+use super::version::version_of;
 use crate::fs::ReadableFile;
 use crate::{Error, Result};
 
 pub(super) struct LocalReader {
     file: File,
-    is_regular: bool,
+    /// What it was when it was opened.
+    opened: Metadata,
+    version: OnceLock<String>,
     /// How much has been taken from a file that cannot seek.
     consumed: Option<Mutex<u64>>,
     mapping: OnceLock<Mmap>,
@@ -27,7 +30,7 @@ impl LocalReader {
             return Err(Error::failed_precondition("it is a directory"));
         }
         let consumed = (!metadata.is_file() && file.stream_position().is_err()).then(Mutex::default);
-        Ok(LocalReader { file, is_regular: metadata.is_file(), consumed, mapping: OnceLock::new() })
+        Ok(LocalReader { file, opened: metadata, version: OnceLock::new(), consumed, mapping: OnceLock::new() })
     }
 }
 
@@ -62,7 +65,18 @@ impl ReadableFile for LocalReader {
     }
 
     fn size(&self) -> Result<u64> {
-        if self.is_regular { Ok(self.file.metadata()?.len()) } else { Err(Error::unimplemented("it has no size")) }
+        if self.opened.is_file() {
+            Ok(self.file.metadata()?.len())
+        } else {
+            Err(Error::unimplemented("it has no size"))
+        }
+    }
+
+    fn version(&self) -> Result<&str> {
+        if !self.opened.is_file() {
+            return Err(Error::unimplemented("it has no version"));
+        }
+        Ok(self.version.get_or_init(|| version_of(&self.opened)))
     }
 
     #[allow(unsafe_code)]

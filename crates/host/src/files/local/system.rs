@@ -2,7 +2,7 @@
 
 #![allow(unsafe_code)]
 
-use std::fs::{self, File, OpenOptions, Permissions};
+use std::fs::{self, File, OpenOptions};
 use std::io;
 use std::path::Path;
 
@@ -23,14 +23,45 @@ pub(super) fn start_sync(file: &File) {
     let _ = file;
 }
 
+/// Locks a file unless another has. A filesystem that has no locks lets everybody pass.
+pub(super) fn try_lock(file: &File) -> io::Result<bool> {
+    match set_lock(file, true) {
+        Err(error) if error.kind() == io::ErrorKind::WouldBlock => Ok(false),
+        Err(error) if error.kind() == io::ErrorKind::Unsupported || error.raw_os_error() == Some(libc::ENOLCK) => {
+            Ok(true)
+        }
+        outcome => outcome.map(|()| true),
+    }
+}
+
+pub(super) fn unlock(file: &File) {
+    let _ = set_lock(file, false);
+}
+
+/// A lock of this kind reaches other machines, and does not wait for a `flock FILE opdock ...` that runs this process.
+#[cfg(target_os = "linux")]
+fn set_lock(file: &File, is_locked: bool) -> io::Result<()> {
+    // SAFETY: zeros are a valid `flock`, which stands for the whole file. It outlives the call, and the descriptor is open.
+    let status = unsafe {
+        let mut range: libc::flock = std::mem::zeroed();
+        range.l_type = if is_locked { libc::F_WRLCK } else { libc::F_UNLCK } as libc::c_short;
+        libc::fcntl(std::os::fd::AsRawFd::as_raw_fd(file), libc::F_OFD_SETLK, &raw const range)
+    };
+    if status == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
+}
+
+#[cfg(not(target_os = "linux"))]
+fn set_lock(file: &File, is_locked: bool) -> io::Result<()> {
+    if is_locked { Ok(file.try_lock()?) } else { file.unlock() }
+}
+
 #[cfg(unix)]
 mod unix {
     use std::ffi::{CString, OsStr};
+    use std::fs::Permissions;
     use std::os::fd::IntoRawFd;
     use std::os::unix::ffi::OsStrExt;
-    use std::os::unix::fs::{
-        DirBuilderExt, FileExt, MetadataExt, OpenOptionsExt, PermissionsExt, fchown, lchown, symlink,
-    };
+    use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, OpenOptionsExt, PermissionsExt, lchown, symlink};
 
     use super::*;
 
@@ -77,25 +108,10 @@ mod unix {
     }
 
     /// Options for a new file that is never more open than `permissions`.
-    pub(crate) fn creating(permissions: Option<Permissions>) -> OpenOptions {
+    pub(crate) fn creating(permissions: Option<u32>) -> OpenOptions {
         let mut options = OpenOptions::new();
-        options.write(true).mode(permissions.map_or(0o666, |permissions| permissions.mode() & 0o777));
+        options.write(true).mode(permissions.unwrap_or(0o666));
         options
-    }
-
-    /// Gives `file` the permissions of the file that it replaces, and its owner and group as far as that is allowed.
-    pub(crate) fn take_on_identity(file: &File, old: &fs::Metadata) -> io::Result<()> {
-        let is_same_owner = fchown(file, Some(old.uid()), Some(old.gid())).is_ok();
-        if !is_same_owner {
-            let _ = fchown(file, None, Some(old.gid()));
-        }
-        // The bits that run a program as its owner must not pass to another owner.
-        let mode = old.mode() & if is_same_owner { 0o7777 } else { 0o777 };
-        if file.metadata()?.mode() & 0o7777 == mode {
-            Ok(())
-        } else {
-            file.set_permissions(Permissions::from_mode(mode))
-        }
     }
 
     #[cfg(target_os = "linux")]
@@ -168,12 +184,8 @@ mod windows {
         OpenOptions::new().write(true).open(path).map(drop)
     }
 
-    pub(crate) fn creating(_: Option<Permissions>) -> OpenOptions {
+    pub(crate) fn creating(_: Option<u32>) -> OpenOptions {
         OpenOptions::new().write(true).clone()
-    }
-
-    pub(crate) fn take_on_identity(file: &File, old: &fs::Metadata) -> io::Result<()> {
-        file.set_permissions(old.permissions())
     }
 
     pub(crate) fn open_unnamed(_: &Path, _: OpenOptions) -> Option<File> {

@@ -1,13 +1,14 @@
 //! Writing a local file: in place, or to a temporary file that takes the target's name once it is durable.
 
-use std::fs::{self, File, OpenOptions, Permissions};
+use std::fs::{self, File};
 use std::io::{self, ErrorKind, Seek, Write};
 use std::path::{Path, PathBuf};
 
 use tempfile::TempPath;
 
-use super::system;
-use crate::fs::{WritableFile, WriteMode};
+use super::version::{Claim, outdate};
+use super::{access, system};
+use crate::fs::{WritableFile, WriteMode, WriteOptions};
 use crate::{Error, Result};
 
 /// As many links as the system itself follows.
@@ -30,6 +31,8 @@ struct Staged {
     temporary: Option<TempPath>,
     target: PathBuf,
     may_replace: bool,
+    /// The version that the target must still have.
+    version: Option<String>,
     /// The bytes of the current stretch.
     written: usize,
 }
@@ -59,20 +62,24 @@ fn follow_links(mut path: PathBuf) -> Result<Option<PathBuf>> {
 }
 
 impl LocalWriter {
-    /// `permissions` are for a file that does not exist yet, before the umask.
-    pub(super) fn open(path: &Path, mode: WriteMode, permissions: Option<Permissions>) -> Result<LocalWriter> {
+    pub(super) fn open(path: &Path, options: &WriteOptions) -> Result<LocalWriter> {
+        let WriteOptions { mode, permissions, version, .. } = options.clone();
+        let in_place = |path: &Path, mode| match version {
+            Some(_) => Err(Error::failed_precondition("it is not a regular file, so it has no version")),
+            None => LocalWriter::in_place(path, mode, permissions),
+        };
         // The working directory may change before `close`.
         let path = std::path::absolute(path)?;
         if mode.is_in_place() {
-            return LocalWriter::in_place(&path, mode);
+            return in_place(&path, mode);
         }
         if mode == WriteMode::CREATE_NEW && path.symlink_metadata().is_ok() {
             return Err(Error::already_exists("it exists already"));
         }
-        let Some(target) = follow_links(path.clone())? else { return LocalWriter::in_place(&path, WriteMode::APPEND) };
+        let Some(target) = follow_links(path.clone())? else { return in_place(&path, WriteMode::APPEND) };
         let existing = match fs::metadata(&target) {
             Ok(existing) if existing.is_file() => Some(existing),
-            Ok(_) => return LocalWriter::in_place(&target, WriteMode::TRUNCATE),
+            Ok(_) => return in_place(&target, WriteMode::TRUNCATE),
             Err(error) if error.kind() == ErrorKind::NotFound => None,
             Err(error) => return Err(error.into()),
         };
@@ -83,7 +90,7 @@ impl LocalWriter {
             // A rename would get round the protection of a read-only file.
             system::check_writable(&target)?;
         }
-        let options = system::creating(existing.as_ref().map(fs::Metadata::permissions).or(permissions));
+        let options = system::creating(if existing.is_some() { Some(0o600) } else { permissions });
         let (file, temporary) = match system::open_unnamed(directory_of(&target), options.clone()) {
             Some(file) => (file, None),
             None => {
@@ -98,14 +105,18 @@ impl LocalWriter {
                 (file, Some(path))
             }
         };
-        existing.map_or(Ok(()), |existing| system::take_on_identity(&file, &existing))?;
-        let staged = Staged { temporary, target, may_replace: mode == WriteMode::REPLACE, written: 0 };
+        existing.map_or(Ok(()), |existing| match access::take_on_identity(&file, &target, &existing) {
+            // It has been deleted meanwhile, and the new file stays private.
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+            outcome => outcome,
+        })?;
+        let staged = Staged { temporary, target, may_replace: mode == WriteMode::REPLACE, version, written: 0 };
         Ok(LocalWriter { file, is_regular: true, staged: Some(staged), unsynced_directory: None })
     }
 
-    fn in_place(path: &Path, mode: WriteMode) -> Result<LocalWriter> {
+    fn in_place(path: &Path, mode: WriteMode, permissions: Option<u32>) -> Result<LocalWriter> {
         let (append, truncate) = (mode == WriteMode::APPEND, mode == WriteMode::TRUNCATE);
-        let file = OpenOptions::new().write(true).create(true).append(append).truncate(truncate).open(path)?;
+        let file = system::creating(permissions).create(true).append(append).truncate(truncate).open(path)?;
         let is_regular = file.metadata()?.is_file();
         Ok(LocalWriter { file, is_regular, staged: None, unsynced_directory: Some(directory_of(path).into()) })
     }
@@ -129,15 +140,20 @@ impl WritableFile for LocalWriter {
     }
 
     fn close(self: Box<Self>) -> Result<()> {
-        let Some(Staged { temporary, target, may_replace, .. }) = self.staged else {
+        let Some(Staged { temporary, target, may_replace, version, .. }) = self.staged else {
             return Ok(system::close(self.file)?);
         };
+        if let Ok(old) = fs::metadata(&target) {
+            outdate(&old, &self.file);
+        }
         self.file.sync_all()?;
         let name_it = || temporary_name().make_in(directory_of(&target), |path| system::name_unnamed(&self.file, path));
         let temporary = temporary.map_or_else(|| name_it().map(|named| named.into_temp_path()), Ok)?;
         system::close(self.file)?;
+        let claim = version.map(|version| Claim::take(&target, &version)).transpose()?;
         let renamed = if may_replace { temporary.persist(&target) } else { temporary.persist_noclobber(&target) };
         renamed.map_err(|failure| failure.error)?;
+        drop(claim);
         Ok(system::sync_directory(directory_of(&target))?)
     }
 

@@ -1,6 +1,6 @@
 //! A filesystem in the other process: a plugin's for the parent, and the parent's file layer for a plugin.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::SystemTime;
 
 use serde_bytes::ByteBuf;
@@ -11,7 +11,7 @@ use super::{Exchange, Remote};
 use crate::Result;
 use crate::fs::{
     Capabilities, Entry, FileKind, Filesystem, FsPath, FsPathBuf, Listing, Metadata, ReadableFile, WritableFile,
-    WriteMode,
+    WriteMode, WriteOptions,
 };
 
 impl Remote {
@@ -75,11 +75,11 @@ impl<F: Fn() -> Result<Arc<Remote>> + Send + Sync + 'static> Filesystem for Remo
     }
 
     fn open_reader(&self, path: &FsPath) -> Result<Box<dyn ReadableFile>> {
-        Ok(Box::new(RemoteFile(self.open(PathVerb::OpenReader, path)?)))
+        Ok(Box::new(RemoteReader(self.open(PathVerb::OpenReader, path)?, OnceLock::new())))
     }
 
     fn open_writer(&self, path: &FsPath, mode: WriteMode) -> Result<Box<dyn WritableFile>> {
-        Ok(Box::new(RemoteFile(self.open(PathVerb::OpenWriter { mode: mode.0 }, path)?)))
+        Ok(Box::new(RemoteWriter(self.open(PathVerb::OpenWriter { mode: mode.0 }, path)?)))
     }
 
     fn create_dir(&self, path: &FsPath) -> Result<()> {
@@ -125,12 +125,25 @@ impl<F: Fn() -> Result<Arc<Remote>> + Send + Sync + 'static> Filesystem for Remo
     fn container(&self, path: &FsPath) -> Result<Option<FsPathBuf>> {
         Ok(self.on_path::<Option<ByteBuf>>(PathVerb::Container, path)?.map(|uri| uri.into_vec().into()))
     }
+
+    fn open_writer_with(&self, path: &FsPath, options: &WriteOptions) -> Result<Box<dyn WritableFile>> {
+        let WriteOptions { mode: WriteMode(mode), permissions, version, .. } = options.clone();
+        Ok(Box::new(RemoteWriter(self.open(PathVerb::OpenWriterWith { mode, permissions, version }, path)?)))
+    }
+
+    fn permissions(&self, path: &FsPath) -> Result<u32> {
+        self.on_path(PathVerb::Permissions, path).map(|bits: u64| bits as u32)
+    }
+
+    fn set_permissions(&self, path: &FsPath, bits: u32) -> Result<()> {
+        self.on_path(PathVerb::SetPermissions(bits), path)
+    }
 }
 
-/// It cannot be mapped, since its memory lies in another process.
-struct RemoteFile(Remote);
+/// With its version, once that has been asked. It cannot be mapped, since its memory lies in another process.
+struct RemoteReader(Remote, OnceLock<String>);
 
-impl ReadableFile for RemoteFile {
+impl ReadableFile for RemoteReader {
     fn read_at(&self, offset: u64, buffer: &mut [u8]) -> Result<usize> {
         let bytes: ByteBuf = self.0.ask_open(FileRequest::ReadAt { offset, len: buffer.len() })?;
         let target =
@@ -142,9 +155,16 @@ impl ReadableFile for RemoteFile {
     fn size(&self) -> Result<u64> {
         self.0.ask_open(FileRequest::Size)
     }
+
+    fn version(&self) -> Result<&str> {
+        let version = self.1.get().cloned().map_or_else(|| self.0.ask_open(FileRequest::Version), Ok)?;
+        Ok(self.1.get_or_init(|| version))
+    }
 }
 
-impl WritableFile for RemoteFile {
+struct RemoteWriter(Remote);
+
+impl WritableFile for RemoteWriter {
     fn append(&mut self, bytes: &[u8]) -> Result<()> {
         bytes.chunks(CHUNK).try_for_each(|chunk| self.0.ask_open(FileRequest::Append(chunk.to_vec().into())))
     }

@@ -9,7 +9,7 @@ use serde_bytes::ByteBuf;
 use super::Peer;
 use super::message::{self, Batch, FileRequest, Id, PathVerb, PathsVerb, Reply};
 use crate::Result;
-use crate::fs::{Filesystem, FsPath, Listing, Metadata, ReadableFile, WritableFile, WriteMode};
+use crate::fs::{Filesystem, FsPath, Listing, Metadata, ReadableFile, WritableFile, WriteMode, WriteOptions};
 
 /// The most bytes of a file in one message.
 pub(super) const CHUNK: usize = 1 << 20;
@@ -45,6 +45,7 @@ pub(super) fn answer(peer: &Peer, id: Id, request: FileRequest) -> Result<Reply>
             Ok(ByteBuf::from(bytes).into())
         }
         FileRequest::Size => ReadableFile::size(&**reader()?).map(Reply::from),
+        FileRequest::Version => Ok(ReadableFile::version(&**reader()?)?.to_owned().into()),
         FileRequest::Append(bytes) => write(&|file| file.append(&bytes).map(Reply::from)),
         FileRequest::Tell => write(&|file| file.tell().map(Reply::from)),
         FileRequest::Flush => write(&|file| file.flush().map(Reply::from)),
@@ -88,6 +89,12 @@ fn on_path(peer: &Peer, filesystem: &dyn Filesystem, verb: PathVerb, path: &FsPa
         PathVerb::Walk => stream(filesystem.walk(path)?),
         PathVerb::Glob => stream(filesystem.glob(path)?),
         PathVerb::Container => Ok(filesystem.container(path)?.map(|uri| ByteBuf::from(uri.into_bytes())).into()),
+        PathVerb::OpenWriterWith { mode, permissions, version } => {
+            let options = WriteOptions::new(WriteMode(mode)).with_permissions(permissions).if_version(version);
+            export(Arc::new(Writer::new(Some(filesystem.open_writer_with(path, &options)?))))
+        }
+        PathVerb::Permissions => Ok(u64::from(filesystem.permissions(path)?).into()),
+        PathVerb::SetPermissions(bits) => filesystem.set_permissions(path, bits).map(Reply::from),
     }
 }
 

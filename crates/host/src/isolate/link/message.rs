@@ -95,6 +95,7 @@ pub(crate) enum FileRequest {
     Paths(PathsVerb, ByteBuf, ByteBuf),
     ReadAt { offset: u64, len: usize },
     Size,
+    Version,
     Append(ByteBuf),
     Tell,
     Flush,
@@ -118,6 +119,9 @@ pub(crate) enum PathVerb {
     Walk,
     Glob,
     Container,
+    OpenWriterWith { mode: u32, permissions: Option<u32>, version: Option<String> },
+    Permissions,
+    SetPermissions(u32),
 }
 
 #[derive(Serialize, Deserialize)]
