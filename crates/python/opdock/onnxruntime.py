@@ -1,21 +1,27 @@
 """Gives a plugin's ops to ONNX Runtime, as custom operators in the domain "opdock", version 1."""
 
-from typing import Protocol
+import weakref
 
-from opdock import _native, _plugins
+import onnxruntime
+
+from opdock import _native, _plugins, _versions
 from opdock._plugins import PathLike
 
 __all__ = ["register"]
 
+_versions.require("ONNX Runtime", onnxruntime.__version__)
 
-class _SessionOptions(Protocol):
-    def register_custom_ops_library(self, path: str, /) -> None: ...
+# Options point to their domains, which go when the options do.
+_domains: weakref.WeakKeyDictionary[onnxruntime.SessionOptions, _native.OnnxDomains] = weakref.WeakKeyDictionary()
 
 
-def register(session_options: _SessionOptions, path: PathLike) -> None:
-    """Loads the plugin in a shared library, and adds its ops to an `onnxruntime.SessionOptions`.
+def register(session_options: onnxruntime.SessionOptions, path: PathLike) -> None:
+    """Loads the plugin in a shared library, and adds its ops to the options.
 
     It can be called for several plugins, and again for the same one.
     """
-    _native.onnxruntime_offer([op.native for op in _plugins.load(path).ops])
+    if not isinstance(session_options, onnxruntime.SessionOptions):
+        raise TypeError(f"expected an onnxruntime.SessionOptions, but got {type(session_options).__name__}")
+    ops = [op.native for op in _plugins.load(path).ops]
+    _domains.setdefault(session_options, _native.OnnxDomains()).offer(ops)
     session_options.register_custom_ops_library(_native.__file__)

@@ -2,9 +2,9 @@
 
 #![allow(unsafe_code)]
 
-use std::cell::RefCell;
+use std::cell::Cell;
 use std::ffi::c_void;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use opdock_bridges::{Framework, onnxruntime, tensorflow, xla};
 use opdock_host::OpSchema;
@@ -61,18 +61,34 @@ pub(crate) fn xla_description(
     given.py().detach(|| xla::describe(host(), &schema.name, &types, &named)).or_raise()
 }
 
+type Offer = (Arc<Mutex<onnxruntime::Domains>>, Vec<Arc<OpSchema>>);
+
 thread_local! {
-    static OFFERED: RefCell<Vec<Arc<OpSchema>>> = const { RefCell::new(Vec::new()) };
+    static OFFERED: Cell<Option<Offer>> = const { Cell::new(None) };
 }
 
-/// Chooses the ops that ONNX Runtime gets when this thread next has it open this module as a custom-op library.
-#[pyfunction]
-pub(crate) fn onnxruntime_offer(ops: Vec<PyRef<Op>>) {
-    OFFERED.set(schemas(&ops));
+/// The domains of one `onnxruntime.SessionOptions`, which must not outlive this.
+#[pyclass(frozen)]
+#[derive(Default)]
+pub(crate) struct OnnxDomains(Arc<Mutex<onnxruntime::Domains>>);
+
+#[pymethods]
+impl OnnxDomains {
+    #[new]
+    fn new() -> OnnxDomains {
+        OnnxDomains::default()
+    }
+
+    /// Chooses the ops that ONNX Runtime gets when this thread next has it open this module as a custom-op library.
+    fn offer(&self, ops: Vec<PyRef<Op>>) {
+        OFFERED.set(Some((self.0.clone(), schemas(&ops))));
+    }
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn RegisterCustomOps(options: *mut c_void, api: *const c_void) -> *mut c_void {
-    // SAFETY: ONNX Runtime passes these.
-    unsafe { onnxruntime::register(options, api, || Ok((host().clone(), OFFERED.take()))) }
+    let (domains, ops) = OFFERED.take().unwrap_or_default();
+    // SAFETY: ONNX Runtime passes these. `opdock.onnxruntime` keeps the domains for as long as the options, and without an
+    // offer there are none.
+    unsafe { onnxruntime::register(options, api, &domains, || Ok((host().clone(), ops))) }
 }

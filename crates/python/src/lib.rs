@@ -21,7 +21,7 @@ mod torch;
 #[pyo3::pymodule]
 mod _native {
     #[pymodule_export]
-    use crate::bridges::{onnxruntime_offer, refusal, tensorflow_ops, tensorflow_scheme, xla_description, xla_handler};
+    use crate::bridges::{OnnxDomains, refusal, tensorflow_ops, tensorflow_scheme, xla_description, xla_handler};
     #[pymodule_export]
     use crate::command::run_command;
     #[pymodule_export]

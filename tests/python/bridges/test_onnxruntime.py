@@ -1,5 +1,7 @@
 """Plugins' ops in stock ONNX Runtime."""
 
+import ctypes
+
 import numpy as np
 import onnxruntime
 import pytest
@@ -135,6 +137,25 @@ def test_an_attr_of_the_wrong_type_is_never_taken_for_absent(run):
         run([node("Plain", "", "y", shape=[1], dtype="int32")])
 
 
+@pytest.mark.parametrize(
+    "attrs",
+    [
+        {"scael": 2.0},
+        {"scale": 2.0, "shift": 1.0, "a_name_that_is_like_no_other": 0},
+        {"mode": "fast"},
+        {"axes": [1, 2]},
+        {"table": numpy_helper.from_array(X)},
+    ],
+)
+def test_an_attr_that_the_op_lacks_is_refused(run, attrs):
+    with pytest.raises(Exception, match=f"op Affine has no attr '{list(attrs)[-1]}'"):
+        run([node("Affine", "x", "a", scale=2.0), node("Affine", "a", "y", **attrs)], x=X)
+
+
+def test_a_float_attr_keeps_64_bits_as_a_string(run):
+    assert run([node("Affine", "x", "y", scale="1e-50")], x=1.0) == 1e-50
+
+
 def test_errors_and_panics_are_exceptions_with_their_text(run):
     for attrs, text in [({}, "no luck"), ({"panic": 1}, "boom")]:
         with pytest.raises(Exception, match=text):
@@ -170,13 +191,49 @@ def test_options_have_only_the_plugins_that_were_registered_with_them(options, e
         opdock.onnxruntime.register(own, "missing.so")
 
 
+def test_a_session_outlives_its_options_and_gives_a_copy_that_takes_plugins(example_kernels):
+    options, doubling = onnxruntime.SessionOptions(), model([node("Affine", "x", "y", scale=2.0)], {"x": X})
+    for _ in range(2):
+        opdock.onnxruntime.register(options, example_kernels)
+        session = onnxruntime.InferenceSession(doubling, options)
+        options = session.get_session_options()
+        np.testing.assert_array_equal(session.run(None, {"x": X})[0], 2 * X)
+
+
+class HeapInfo(ctypes.Structure):
+    _fields_ = [("others", ctypes.c_size_t * 7), ("in_use", ctypes.c_size_t), ("rest", ctypes.c_size_t * 2)]
+
+
+@pytest.mark.parametrize("way", ["package", "library"])
+def test_sessions_and_their_options_leave_nothing_behind(dist, example_kernels, monkeypatch, way):
+    monkeypatch.setenv("OPDOCK_PLUGIN_PATH", str(example_kernels))
+    heap = ctypes.CFUNCTYPE(HeapInfo)(("mallinfo2", ctypes.CDLL(None)))
+    # Its shape function fails, too.
+    mismatched = model([node("RmsNorm", "x weight", "y")], {"x": X, "weight": WEIGHT[:2]})
+
+    def growth():
+        before = heap().in_use
+        for _ in range(100):
+            options = onnxruntime.SessionOptions()
+            options.intra_op_num_threads = 1
+            if way == "package":
+                opdock.onnxruntime.register(options, example_kernels)
+            else:
+                options.register_custom_ops_library(str(dist / "bridges/libopdock_onnxruntime.so"))
+            onnxruntime.InferenceSession(mismatched, options)
+        return (heap().in_use - before) / 100
+
+    # ONNX Runtime itself keeps about 50 bytes of a session.
+    assert min(growth() for _ in range(5)) < 128
+
+
 WITHOUT_THE_PACKAGE = """
 import os, sys, numpy, onnxruntime
 for _ in range(2):
     options = onnxruntime.SessionOptions()
     options.register_custom_ops_library(sys.argv[1])
     session = onnxruntime.InferenceSession(sys.argv[2], options)
-    print(session.run(None, {"x": numpy.full([1000, 1000], 2, numpy.float32)})[0].sum())
+    print(int(session.run(None, {"x": numpy.full([1000, 1000], 2, numpy.float32)})[0].sum()))
     del session, options
 names = [open(f"/proc/self/task/{task}/comm").read() for task in os.listdir("/proc/self/task")]
 print(sum(name.startswith("opdock") for name in names), "opdock" in sys.modules)
@@ -192,4 +249,4 @@ def test_the_library_alone_loads_the_plugins_of_the_environment_and_uses_the_run
     )
     library, plugins = dist / "bridges/libopdock_onnxruntime.so", f"{example_kernels}:{example_c}"
     printed = run_python(WITHOUT_THE_PACKAGE, library, tmp_path / "model.onnx", OPDOCK_PLUGIN_PATH=plugins)
-    assert printed == "4e+06\n4e+06\n0 False\n"
+    assert printed == "4000000\n4000000\n0 False\n"

@@ -10,8 +10,8 @@ use ort_sys::{OrtApi, OrtErrorCode, OrtStatusPtr, OrtTensorTypeAndShapeInfo, Ort
 
 use crate::call::{self, Input, SignedDims, dtype_of, unsigned};
 
-/// The version of the API that has all that the bridge uses. ONNX Runtime 1.17 brought it.
-pub(super) const VERSION: u32 = 17;
+/// The oldest version of the API that the bridge takes. ONNX Runtime 1.18 brought it.
+pub(super) const VERSION: u32 = 18;
 
 const DTYPES: &[(DType, OnnxType)] = &[
     (DType::F32, ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT),

@@ -13,6 +13,7 @@ use opdock_plugin_api::ensure;
 use ort_sys::{OrtKernelInfo, OrtOpAttrType, OrtShapeInferContext, OrtStatusPtr};
 
 use super::api::{self, Api, fetch, ort};
+use super::attr_names;
 use crate::attrs::{Attrs, widen};
 
 /// Collects the attrs that `read` finds on the node.
@@ -73,6 +74,32 @@ fn list(ints: Result<Vec<i64>>, floats: Result<Vec<f32>>) -> Result<Option<AttrV
     Ok(Some(items.into()))
 }
 
+/// Whether the node has an attribute. Only the message tells a missing one from one of another type.
+///
+/// # Safety
+/// `info` is valid.
+unsafe fn has(api: Api, info: *const OrtKernelInfo, name: &CStr) -> bool {
+    // SAFETY: the caller vouches for `info`.
+    let complaint = |name: &CStr| unsafe { fetch!(api, KernelInfoGetAttribute_int64(info, name.as_ptr())) }.err();
+    let missing = complaint(c"\x01").map(|error| error.message().replace('\x01', &name.to_string_lossy()));
+    complaint(name).is_none_or(|error| Some(error.message()) != missing.as_deref())
+}
+
+/// Refuses a node that has an attribute which its op lacks. ONNX keeps names that start with two underscores for itself.
+///
+/// # Safety
+/// `info` is valid.
+pub(super) unsafe fn check_names(api: Api, info: *const OrtKernelInfo, op: &OpSchema) -> Result<()> {
+    for name in attr_names::candidates(info) {
+        let text = name.to_string_lossy();
+        // SAFETY: the caller vouches for `info`.
+        if op.attr(&text).is_none() && !text.starts_with("__") && unsafe { has(api, info, &name) } {
+            op.parse_attr(&text, "")?;
+        }
+    }
+    Ok(())
+}
+
 /// The attribute as a kernel sees it. There is no way to ask for its type but to try each.
 ///
 /// # Safety
@@ -80,17 +107,13 @@ fn list(ints: Result<Vec<i64>>, floats: Result<Vec<f32>>) -> Result<Option<AttrV
 pub(super) unsafe fn of_kernel(api: Api, info: *const OrtKernelInfo, name: &CStr) -> Result<Option<AttrValue>> {
     // SAFETY: the same contract, and the tensor is ours to release.
     unsafe {
-        let int = |name: &CStr| fetch!(api, KernelInfoGetAttribute_int64(info, name.as_ptr()));
-        let complaint = match int(name) {
-            Ok(number) => return Ok(Some(number.into())),
-            Err(complaint) => complaint,
-        };
-        // Only the message tells a missing attribute from one of another type.
-        let missing = int(c"\x01").err().map(|error| error.message().replace('\x01', &name.to_string_lossy()));
-        if missing.as_deref() == Some(complaint.message()) {
+        if !has(api, info, name) {
             return Ok(None);
         }
         let name = name.as_ptr();
+        if let Ok(number) = fetch!(api, KernelInfoGetAttribute_int64(info, name)) {
+            return Ok(Some(number.into()));
+        }
         if let Ok(number) = fetch!(api, KernelInfoGetAttribute_float(info, name)) {
             return Ok(Some(widen(number)));
         }

@@ -6,11 +6,11 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use opdock_host::schema::ArgSchema;
 use opdock_host::{AttrValue, DType, Host, OpSchema, Result, Shape, TensorSpec};
-use opdock_plugin_api::boundary::c_string;
+use opdock_plugin_api::boundary::{c_string, catch};
 use ort_sys::OrtCustomOpInputOutputCharacteristic::{self as Characteristic, *};
 use ort_sys::{ONNXTensorElementDataType, OrtCustomOp, OrtMemType, OrtShapeInferContext, OrtStatusPtr};
 
-use super::api::{self, Api, fetch, onnx_type, ort};
+use super::api::{Api, fetch, onnx_type, ort};
 use super::overloads::Overload;
 use super::{attrs, kernel};
 use crate::Framework;
@@ -32,7 +32,7 @@ pub(super) struct CustomOp {
 impl CustomOp {
     pub(super) fn new(api: Api, host: &Host, schema: &Arc<OpSchema>, overload: Result<Overload>) -> Result<CustomOp> {
         let table = OrtCustomOp {
-            version: api::VERSION,
+            version: ort_sys::ORT_API_VERSION,
             GetName: Some(name),
             GetExecutionProviderType: Some(provider),
             GetInputTypeCount: Some(count::<true>),
@@ -96,10 +96,7 @@ impl CustomOp {
                 let known = Shape::new(dims.iter().map(|dim| usize::try_from(*dim).ok()));
                 inputs.push(TensorSpec::new(api.dtype(info)?, if dims.is_empty() { Shape::unknown() } else { known }));
             }
-            // What cannot be read here leaves the shapes unknown. The kernel reads it, or reports it.
-            let Ok(attrs) = attrs::collect(&self.schema, |name| attrs::of_node(api, context, name)) else {
-                return Ok(());
-            };
+            let attrs = attrs::collect(&self.schema, |name| attrs::of_node(api, context, name))?;
             let length = self.schema.outputs.last().and_then(|arg| arg.number_attr.as_ref());
             if length.is_some() {
                 // The context does not say how many outputs the node has, and setting one too many would throw.
@@ -136,7 +133,9 @@ unsafe fn set_output(api: Api, context: *const OrtShapeInferContext, index: usiz
 
 unsafe extern "system" fn infer_shapes(op: *const OrtCustomOp, context: *mut OrtShapeInferContext) -> OrtStatusPtr {
     // SAFETY: ONNX Runtime passes our op and a valid context.
-    unsafe { CustomOp::of(op).api.guard(|| CustomOp::of(op).infer_shapes(context)) }
+    _ = catch(|| unsafe { CustomOp::of(op).infer_shapes(context) });
+    // ONNX Runtime neither reads nor releases a status. A failure leaves the shapes unknown, and the kernel reports it.
+    OrtStatusPtr::default()
 }
 
 unsafe extern "system" fn name(op: *const OrtCustomOp) -> *const c_char {

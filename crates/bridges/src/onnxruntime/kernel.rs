@@ -38,6 +38,7 @@ pub(super) unsafe extern "system" fn create(
             let overload = custom.overload.as_ref().map_err(Clone::clone)?;
             let input_types = flattened(&overload.inputs, fetch!(api, KernelInfo_GetInputCount(info))?);
             let output_types = flattened(&overload.outputs, fetch!(api, KernelInfo_GetOutputCount(info))?);
+            attrs::check_names(*api, info, schema)?;
             let mut attrs = attrs::collect(schema, |name| attrs::of_kernel(*api, info, name))?;
             custom.add_length(&mut attrs, output_types.len());
             let op = host.prepare(&schema.name, &input_types, &attrs)?;

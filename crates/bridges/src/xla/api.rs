@@ -4,7 +4,8 @@ use std::ffi::{c_char, c_int, c_void};
 
 use opdock_host::DType;
 
-pub(super) const VERSION: (c_int, c_int) = (0, 3);
+/// The version of the XLA in JAX 0.5.3.
+const OLDEST_VERSION: [c_int; 2] = [0, 1];
 pub(super) const METADATA_EXTENSION: c_int = 1;
 pub(super) const STRING_ATTR: c_int = 4;
 
@@ -43,6 +44,12 @@ impl<T> Struct<T> {
     pub(super) fn is_whole(&self) -> bool {
         self.size >= size_of::<Struct<T>>()
     }
+}
+
+/// The version to answer with. XLA refuses one above its own or more than a year below it, and what the bridge uses has been
+/// the same in every minor version. An XLA that does not show its table with the question is old enough for the oldest.
+pub(super) fn version(api: Option<&Struct<Api>>) -> [c_int; 2] {
+    api.map(|api| api.fields.version.fields).filter(|own| own[0] == OLDEST_VERSION[0]).unwrap_or(OLDEST_VERSION)
 }
 
 #[repr(C)]

@@ -72,7 +72,7 @@ unsafe extern "C" fn handle(frame: *mut Struct<CallFrame>) -> *mut c_void {
         let extension = (*frame).extension;
         if !extension.is_null() && (*extension).kind == api::METADATA_EXTENSION {
             let metadata = (*extension).metadata;
-            (*metadata).version = Struct::new(api::VERSION.into());
+            (*metadata).version = Struct::new(api::version((*frame).fields.api.as_ref()));
             (*metadata).traits = 0;
             return ptr::null_mut();
         }
