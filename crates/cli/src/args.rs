@@ -4,9 +4,10 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::error::ContextValue;
+use clap::error::{ContextKind, ContextValue};
 use clap::{Args, FromArgMatches, Subcommand};
 use opdock_host::Isolation;
+use opdock_plugin_api::boundary::without_secrets;
 
 use crate::commands::Command;
 
@@ -139,11 +140,33 @@ pub(crate) fn shield_negative_numbers(args: impl Iterator<Item = OsString>) -> i
     })
 }
 
-/// Takes that space out of the arguments that an error quotes.
+/// Takes that space out of the arguments that an error quotes, and their secrets too.
 fn unshield(mut error: clap::Error) -> clap::Error {
-    let quoted: Vec<_> = error.context().map(|(kind, value)| (kind, value.to_string())).collect();
-    for (kind, text) in quoted.into_iter().filter(|(_, text)| text.starts_with(" -")) {
-        error.insert(kind, ContextValue::String(text.trim_start().into()));
+    let quoted: Vec<_> = error.context().map(|(kind, value)| (kind, value.clone())).collect();
+    let is_option = error.get(ContextKind::InvalidArg).is_some_and(|flag| flag.to_string().starts_with("--option "));
+    for (kind, value) in quoted {
+        match value {
+            ContextValue::String(text) if is_option && kind == ContextKind::InvalidValue => {
+                error.insert(kind, ContextValue::String(option_name(&text)));
+            }
+            ContextValue::String(text) => {
+                // What looks like an option has lost its flag.
+                let is_stray = !text.starts_with('-') && SchemeOption::parse(&text).is_ok() && !text.contains("://");
+                let text = if text.starts_with(" -") { text.trim_start() } else { &text };
+                let text = if is_stray { option_name(text) } else { without_secrets(text.into()) };
+                error.insert(kind, ContextValue::String(text));
+            }
+            ContextValue::StyledStrs(tips) if tips.iter().any(|tip| tip.to_string().contains("://")) => {
+                error.remove(kind);
+            }
+            _ => {}
+        }
     }
     error
+}
+
+/// A mistyped option with `***` for its value. One without a separator may be nothing but the value.
+fn option_name(text: &str) -> String {
+    let end = text.find(['=', ':', ' ']).filter(|end| !text[*end..].trim_start_matches('=').is_empty());
+    format!("{}***", end.map_or("", |end| &text[..=end]))
 }

@@ -1,12 +1,12 @@
 //! The config file.
 
-use std::collections::BTreeMap;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use opdock_plugin_api::ensure;
 use serde::Deserialize;
 
+use crate::fs::{expand_home, identify};
 use crate::threads::MAX_THREADS;
 use crate::{Error, Isolation, Result};
 
@@ -16,7 +16,7 @@ const MAX_SIZE: u64 = 1 << 20;
 ///
 /// ```toml
 /// plugins = [
-///     "libkernels.so",  # a file or a folder, relative to this file
+///     "libkernels.so",  # a file or a folder, relative to this file or to ~
 ///     { path = "/opt/opdock/plugins", isolate = true, timeout = 10 },
 /// ]
 /// threads = 4
@@ -61,7 +61,7 @@ struct File {
     plugins: Vec<toml::Value>,
     threads: Option<usize>,
     #[serde(default)]
-    options: BTreeMap<String, toml::Table>,
+    options: toml::Table,
 }
 
 impl Config {
@@ -73,20 +73,27 @@ impl Config {
 }
 
 fn read(path: &Path) -> Result<Config> {
-    let mut bytes = Vec::new();
-    std::fs::File::open(path)?.take(MAX_SIZE + 1).read_to_end(&mut bytes)?;
+    let (path, mut bytes) = (expand_home(path)?, Vec::new());
+    std::fs::File::open(&path)?.take(MAX_SIZE + 1).read_to_end(&mut bytes)?;
     ensure!(bytes.len() as u64 <= MAX_SIZE, "it is larger than 1 MiB");
     let text = str::from_utf8(&bytes).map_err(|_| Error::invalid_argument("it is not UTF-8; save it as UTF-8"))?;
-    // The parser's own report quotes the line, which may hold a secret.
     let file: File = toml::from_str(text).map_err(|error| {
         let line = bytes.iter().take(error.span().map_or(0, |span| span.start)).filter(|byte| **byte == b'\n').count();
-        Error::invalid_argument(format!("line {}: {}", line + 1, error.message()))
+        match identify(&bytes) {
+            Some(kind) => Error::invalid_argument(format!("it is {kind}")),
+            None => without_value(&error).context(format_args!("line {}", line + 1)),
+        }
     })?;
     ensure!(file.threads.is_none_or(|n| (1..=MAX_THREADS).contains(&n)), "threads has to be from 1 to {MAX_THREADS}");
 
     let folder = std::path::absolute(path)?.parent().map(Path::to_owned).unwrap_or_default();
     let mut options = Vec::new();
     for (scheme, table) in &file.options {
+        let Some(table) = table.as_table() else {
+            return Err(Error::invalid_argument(format!(
+                "options.{scheme} has no scheme; put it under [options.SCHEME]"
+            )));
+        };
         flatten(scheme, "", table, &mut options)?;
     }
     let mut plugins = file.plugins.into_iter().map(|item| plugin(item, &folder)).collect::<Result<Vec<_>>>()?;
@@ -94,15 +101,25 @@ fn read(path: &Path) -> Result<Config> {
     Ok(Config { plugins, threads: file.threads, options })
 }
 
+/// The parser's report quotes the line, and its message quotes a value of the wrong type. Either may be a secret.
+fn without_value(error: &toml::de::Error) -> Error {
+    let message = error.message();
+    let quotes_value = ["invalid type", "invalid value"].iter().any(|start| message.starts_with(start));
+    Error::invalid_argument(match message.rsplit_once(", expected ").filter(|_| quotes_value) {
+        Some((_, expected)) => format!("invalid value, expected {expected}"),
+        None => message.into(),
+    })
+}
+
 fn plugin(item: toml::Value, folder: &Path) -> Result<ConfiguredPlugin> {
     let PluginTable { path, isolate, timeout } = match item {
         toml::Value::String(path) => PluginTable { path: path.into(), ..PluginTable::default() },
-        table => table.try_into().map_err(|error| Error::invalid_argument(format!("plugins: {}", error.message())))?,
+        table => table.try_into().map_err(|error| without_value(&error).context("plugins"))?,
     };
     ensure!(!path.as_os_str().is_empty(), "a path in plugins is empty");
     ensure!(isolate || timeout.is_none(), "the timeout of '{}' needs isolate = true", path.display());
     let isolation = timeout.map_or(Ok(Isolation::new()), |seconds| Isolation::new().with_timeout_seconds(seconds))?;
-    Ok(ConfiguredPlugin { path: folder.join(path), isolation: isolate.then_some(isolation) })
+    Ok(ConfiguredPlugin { path: folder.join(expand_home(&path)?), isolation: isolate.then_some(isolation) })
 }
 
 /// Turns nested tables into keys with dots.

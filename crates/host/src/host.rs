@@ -8,7 +8,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use arc_swap::ArcSwap;
-use opdock_plugin_api::boundary::catch;
+use opdock_plugin_api::boundary::{catch, without_secrets};
 
 use crate::dispatch::CallCache;
 use crate::files::{self, FileLayer, Transfer};
@@ -29,7 +29,7 @@ impl Logger {
     pub(crate) fn log(&self, level: LogLevel, source: &str, text: &str) {
         // A plugin may be the caller, so a panic has to stop here.
         let _ = catch(|| {
-            (self.0)(level, source, text);
+            (self.0)(level, source, &without_secrets(text.into()));
             Ok(())
         });
     }

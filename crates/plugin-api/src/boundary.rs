@@ -15,6 +15,7 @@ pub use crate::fs::export::{export_filesystem, export_listing};
 pub use crate::fs::import::import_filesystem;
 pub use crate::fs::uri::{is_scheme, scheme_of};
 pub use crate::plugin::{destroy_instance, initialize};
+pub use crate::secrets::without_secrets;
 use crate::{Code, Error, Result, abi};
 
 /// Runs `body`, and turns a panic into an error.

@@ -3,11 +3,12 @@
 use std::{fmt, io};
 
 use crate::Code;
+use crate::secrets::without_secrets;
 
 /// The result of anything that can fail.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// A status code and a message that names the thing and the cause.
+/// A status code and a message that names the thing and the cause. A URI in it shows `***` for its password and query.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Error(Box<Status>);
 
@@ -71,7 +72,7 @@ impl Error {
     #[cold]
     pub fn new(code: Code, message: impl Into<String>) -> Error {
         let code = if code == Code::OK || code.name().is_none() { Code::UNKNOWN } else { code };
-        Error(Box::new(Status { code, message: message.into(), payloads: Vec::new() }))
+        Error(Box::new(Status { code, message: without_secrets(message.into()), payloads: Vec::new() }))
     }
 
     constructors! {
@@ -99,7 +100,7 @@ impl Error {
     #[cold]
     #[must_use]
     pub fn context(mut self, context: impl fmt::Display) -> Error {
-        self.0.message = format!("{context}: {}", self.0.message);
+        self.0.message = format!("{}: {}", without_secrets(context.to_string()), self.0.message);
         self
     }
 

@@ -34,6 +34,7 @@ pub mod kernel;
 mod layout;
 mod op;
 mod plugin;
+mod secrets;
 mod services;
 mod shape;
 pub mod simd;

@@ -14,6 +14,8 @@ _MAX_THREADS = 1024
 _DEFAULT_TIMEOUT = 60.0
 
 _settings: Settings | None = None
+# Those of the process that started this one, which hold unless this one configures itself first.
+_inherited: Settings | None = None
 
 
 class Plugin:
@@ -29,7 +31,18 @@ class Plugin:
         self.ops = tuple(op for op in ops if op.plugin == self.name)
 
     def __reduce__(self) -> tuple[Any, ...]:
+        # A pickle may end up in a published model, and options hold secrets.
+        return _restore, (self.path, self.timeout, _settings and (_settings[0], {}))
+
+    def _reduce_for_worker(self) -> tuple[Any, ...]:
         return _restore, (self.path, self.timeout, _settings)
+
+
+class _Inheritance:
+    """Hands the settings to a process that `multiprocessing` spawns, when that unpickles its own description."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _inherit, (_settings or _inherited,)
 
 
 _plugins: dict[str | None, Plugin] = {}
@@ -39,7 +52,14 @@ def load(path: PathLike, isolate: bool = False, timeout: float | None = None) ->
     """Loads a shared library, unless it has been loaded before, by whichever path."""
     if timeout is not None and not isolate:
         raise InvalidArgumentError("a timeout needs isolate=True")
+    _start(_inherited)
     return _remember(_native.load(os.fsdecode(path), _DEFAULT_TIMEOUT if isolate and timeout is None else timeout))
+
+
+def load_folder(path: PathLike) -> list[Plugin]:
+    """Loads the libraries in and below a folder as the command line does, and gives the plugins that are new."""
+    _start(_inherited)
+    return [_remember(fields) for fields in _native.load_folder(os.fsdecode(path))]
 
 
 def cloud_plugin() -> str:
@@ -49,6 +69,7 @@ def cloud_plugin() -> str:
 
 def standard() -> Plugin:
     """The plugin that is built in."""
+    _start(_inherited)
     return _remember(_native.standard_ops())
 
 
@@ -57,15 +78,28 @@ def _remember(fields: dict[str, Any]) -> Plugin:
 
 
 def _restore(path: str | None, timeout: float | None, settings: Settings | None) -> Plugin:
-    if settings is not None:
-        _start(settings)
+    _start(_inherited or settings)
     return standard() if path is None else load(path, timeout is not None, timeout)
 
 
-def _start(settings: Settings) -> None:
+def _inherit(settings: Settings) -> _Inheritance:
+    global _inherited
+    _inherited = settings
+    return _Inheritance()
+
+
+def _start(settings: Settings | None) -> None:
     global _settings
-    if _native.configure(*settings):
-        _settings = settings
+    if settings is None or _settings is not None or not _native.configure(*settings):
+        return
+    _settings = settings
+    import multiprocessing
+    from multiprocessing.reduction import ForkingPickler
+
+    # Each child gets a copy of `_config`, whichever library starts it and whatever pickles its work. A worker that is
+    # running already gets the settings with its work.
+    multiprocessing.current_process()._config["opdock"] = _Inheritance()  # type: ignore[attr-defined]
+    ForkingPickler.register(Plugin, Plugin._reduce_for_worker)
 
 
 def option_texts(options: Mapping[str, object]) -> dict[str, str]:
@@ -85,11 +119,14 @@ def configure(*, threads: int | None = None, options: Mapping[str, Mapping[str, 
     """Sets up the host of this process. It has to come before anything is loaded.
 
     `threads` is the most that one call uses, by default one per core. `options` has the options of each scheme, such as
-    `{"s3": {"region": "eu-west-1"}}`. A process that unpickles an op or a filesystem takes these settings over, unless
-    its host has started already.
+    `{"s3": {"region": "eu-west-1"}}`. Worker processes take these settings over, unless their host has started
+    already. The options are in no pickle that is made for anything else.
     """
     if threads is not None and not 1 <= threads <= _MAX_THREADS:
         raise InvalidArgumentError(f"threads has to be from 1 to {_MAX_THREADS}, but is {threads}")
+    for scheme, own in (options or {}).items():
+        if not isinstance(own, Mapping):
+            raise TypeError(f"the option '{scheme}' has no scheme; write options={{SCHEME: {{KEY: VALUE}}}}")
     settings = threads, {scheme.lower(): option_texts(own) for scheme, own in (options or {}).items()}
     _start(settings)
     if _settings != settings:

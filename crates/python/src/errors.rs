@@ -31,3 +31,9 @@ pub(crate) fn in_context(py: Python, error: PyErr, context: &str) -> PyErr {
     let made = py.import("opdock.errors").and_then(|errors| errors.call_method1("_in_context", (error, context)));
     made.map_or_else(|failure| failure, PyErr::from_value)
 }
+
+/// The text with `***` for the password and the query of each URI in it.
+#[pyfunction]
+pub(crate) fn without_secrets(text: &Bound<'_, pyo3::types::PyString>) -> String {
+    opdock_plugin_api::boundary::without_secrets(text.to_string_lossy().into_owned())
+}

@@ -57,12 +57,16 @@ fn can_import_tensorflow(py: Python<'_>) -> PyResult<bool> {
     Ok(!py.import("importlib.util")?.call_method1("find_spec", ("tensorflow",))?.is_none())
 }
 
-/// With a time-out, in seconds and 0 for none, the plugin is isolated.
-pub(crate) fn load_into(host: &Host, path: PathBuf, timeout: Option<f64>) -> Result<Arc<PluginInfo>> {
+fn allow_for_tensorflow() {
     #[cfg(target_os = "linux")]
     if Python::attach(can_import_tensorflow).unwrap_or(true) {
         opdock_host::tensorflow::expect_real_library();
     }
+}
+
+/// With a time-out, in seconds and 0 for none, the plugin is isolated.
+pub(crate) fn load_into(host: &Host, path: PathBuf, timeout: Option<f64>) -> Result<Arc<PluginInfo>> {
+    allow_for_tensorflow();
     let isolation = timeout.map(|seconds| Isolation::new().with_timeout_seconds(seconds)).transpose()?;
     let loader = isolation.map_or_else(|| host.clone(), |isolation| host.isolating(isolation));
     // SAFETY: whoever names a plugin asks for its code to run.
@@ -76,6 +80,17 @@ pub(crate) fn load(py: Python<'_>, path: PathBuf, timeout: Option<f64>) -> PyRes
     let plugin = py.detach(|| load_into(host, path, timeout)).or_raise()?;
     LOADS.fetch_add(1, Ordering::Release);
     describe(py, &plugin)
+}
+
+/// Loads the libraries in and below a folder, and describes the plugins that are new.
+#[pyfunction]
+pub(crate) fn load_folder(py: Python<'_>, path: PathBuf) -> PyResult<Vec<Bound<'_, PyDict>>> {
+    allow_for_tensorflow();
+    let (host, known) = (host(), host().plugins().len());
+    // SAFETY: whoever names a folder of plugins asks for their code to run.
+    py.detach(|| unsafe { host.load_path(path) }).or_raise()?;
+    LOADS.fetch_add(1, Ordering::Release);
+    host.plugins()[known..].iter().map(|plugin| describe(py, plugin)).collect()
 }
 
 /// Describes the plugin that is built in.

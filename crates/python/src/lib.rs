@@ -25,11 +25,13 @@ mod _native {
     #[pymodule_export]
     use crate::command::run_command;
     #[pymodule_export]
+    use crate::errors::without_secrets;
+    #[pymodule_export]
     use crate::files::{Files, Reader, Writer};
     #[pymodule_export]
     use crate::function::make_function;
     #[pymodule_export]
-    use crate::host::{configure, load, standard_ops};
+    use crate::host::{configure, load, load_folder, standard_ops};
     #[pymodule_export]
     use crate::op::Op;
     #[pymodule_export]

@@ -111,14 +111,19 @@ impl LibraryFile {
 /// one, and runs the constructors of one that is no plugin.
 #[cfg(all(unix, not(target_vendor = "apple")))]
 fn inspect(file: &File, size: u64) -> Result<Api> {
-    use object::{Architecture, FileKind, Object, ObjectKind, ObjectSegment, ObjectSymbol};
+    use object::{Architecture, FileKind, Object, ObjectKind, ObjectSegment, ObjectSymbol, ReadRef};
+
+    use crate::fs::{IDENTIFY_BYTES, identify};
 
     let not_a_library =
         || Error::invalid_argument("it is not a shared library for this system; name the plugin's .so file");
     let damaged = || Error::data_loss("the library is truncated or damaged; copy or build it again");
     let data = object::ReadCache::new(file);
     if !matches!(FileKind::parse(&data), Ok(FileKind::Elf32 | FileKind::Elf64)) {
-        return Err(not_a_library());
+        let start = (&data).read_bytes_at(0, size.min(IDENTIFY_BYTES as u64)).unwrap_or_default();
+        return Err(identify(start).map_or_else(not_a_library, |kind| {
+            Error::invalid_argument(format!("it is not a shared library, but {kind}"))
+        }));
     }
     let elf = object::File::parse(&data).map_err(|_| damaged())?;
     let ours = match std::env::consts::ARCH {

@@ -2,6 +2,8 @@
 
 pub(crate) mod export;
 mod files;
+mod home;
+mod identify;
 pub(crate) mod import;
 mod metadata;
 mod options;
@@ -14,6 +16,8 @@ mod write_options;
 mod writer;
 
 pub use self::files::Files;
+pub use self::home::expand_home;
+pub use self::identify::{IDENTIFY_BYTES, identify};
 pub use self::metadata::{Entry, Metadata};
 pub use self::options::Options;
 pub use self::path::{FsPath, FsPathBuf};

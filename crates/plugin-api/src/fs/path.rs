@@ -77,7 +77,7 @@ impl fmt::Display for FsPath {
 
 impl fmt::Debug for FsPath {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:?}", self.to_string())
+        write!(f, "{:?}", self.without_secrets())
     }
 }
 
