@@ -4,7 +4,7 @@ use opdock_host::{AttrValue as HostValue, Error, Result};
 use opdock_plugin_api::ensure;
 use prost::{Message, Oneof};
 
-use crate::{TensorProto, TensorShapeProto, dtype_from_number, dtype_number};
+use crate::{TensorProto, TensorShapeProto, dtype_from_number, dtype_number, narrow, widen};
 
 /// An attribute with its name.
 #[derive(Clone, PartialEq, Message)]
@@ -101,7 +101,7 @@ pub struct NameAttrList {
 }
 
 impl AttrEntry {
-    /// Converts an attribute of the host's. A float is rounded to 32 bits.
+    /// Converts an attribute of the host's. A float is [narrowed](narrow); [`exactly`](Self::exactly) keeps it.
     pub fn new(name: &str, value: &HostValue) -> Result<AttrEntry> {
         let value = Value::new(value).map_err(|error| error.context(format_args!("attr '{name}'")))?;
         Ok(AttrEntry { key: name.into(), value: AttrValue { value: Some(value) } })
@@ -112,7 +112,7 @@ impl Value {
     fn new(value: &HostValue) -> Result<Value> {
         Ok(match value {
             HostValue::Int(number) => Value::I(*number),
-            HostValue::Float(number) => Value::F(*number as f32),
+            HostValue::Float(number) => Value::F(narrow(*number)?),
             HostValue::Bool(flag) => Value::B(*flag),
             HostValue::String(bytes) => Value::S(bytes.clone()),
             HostValue::Type(dtype) => Value::Type(dtype_number(*dtype)?),
@@ -130,14 +130,14 @@ impl Value {
 }
 
 impl AttrValue {
-    /// The host's form of it.
+    /// The host's form of it. A float is [widened](widen).
     pub fn to_value(&self) -> Result<HostValue> {
         Ok(match &self.value {
             None => HostValue::List(Vec::new()),
             Some(Value::List(list)) => HostValue::List(list.items().collect::<Result<_>>()?),
             Some(Value::S(bytes)) => HostValue::String(bytes.clone()),
             Some(Value::I(number)) => (*number).into(),
-            Some(Value::F(number)) => (*number).into(),
+            Some(Value::F(number)) => widen(*number).into(),
             Some(Value::B(flag)) => (*flag).into(),
             Some(Value::Type(number)) => dtype_from_number(*number)?.into(),
             Some(Value::Shape(shape)) => shape.to_shape()?.into(),
@@ -187,7 +187,7 @@ impl ListValue {
     fn items(&self) -> impl Iterator<Item = Result<HostValue>> {
         (self.s.iter().map(|bytes| Ok(HostValue::String(bytes.clone()))))
             .chain(self.i.iter().map(|number| Ok((*number).into())))
-            .chain(self.f.iter().map(|number| Ok((*number).into())))
+            .chain(self.f.iter().map(|number| Ok(widen(*number).into())))
             .chain(self.b.iter().map(|flag| Ok((*flag).into())))
             .chain(self.r#type.iter().map(|number| dtype_from_number(*number).map(Into::into)))
             .chain(self.shape.iter().map(|shape| shape.to_shape().map(Into::into)))

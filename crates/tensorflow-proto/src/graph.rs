@@ -2,7 +2,7 @@
 
 use std::io::Read;
 
-use opdock_host::fs::{Files, FsPath};
+use opdock_host::fs::{Files, FsPath, identify};
 use opdock_host::{Error, Result};
 use prost::Message;
 use prost::bytes::Bytes;
@@ -92,6 +92,7 @@ impl GraphDef {
         }
         GraphDef::decode(bytes.clone()).map_err(|error| {
             Error::invalid_argument(match locate_damage(&bytes) {
+                _ if let Some(kind) = identify(&bytes) => format!("this is not a GraphDef in the binary format: it is {kind}"),
                 Some((place, true)) => format!("the GraphDef is cut short {place}"),
                 Some((place, false)) => format!("the GraphDef is damaged {place}: {error}"),
                 None => format!("this is not a GraphDef in the binary format: {error}"),

@@ -20,6 +20,9 @@ mod attr;
 pub mod cluster;
 mod config;
 mod data_type;
+#[doc(hidden)]
+pub mod filesystem;
+mod floats;
 mod function;
 mod graph;
 mod op;
@@ -34,6 +37,7 @@ pub use prost::Message;
 pub use crate::attr::{AttrEntry, AttrValue, ListValue, NameAttrList, Value};
 pub use crate::config::{ConfigProto, DeviceCount, DeviceStepStats, NodeExecStats, RunMetadata, RunOptions, StepStats};
 pub use crate::data_type::{dtype_from_number, dtype_number};
+pub use crate::floats::{exact_name, merge_exact, narrow, read_attr, widen};
 pub use crate::function::{ArgAttrEntry, ArgAttrs, FunctionDef, FunctionDefLibrary, GradientDef, NameEntry};
 pub use crate::graph::{GraphDef, NodeDef, VersionDef, node_name};
 pub use crate::op::{ArgDef, AttrDef, KernelDef, KernelList, OpDef, OpList};

@@ -150,7 +150,8 @@ impl AttrDef {
         Ok(AttrDef {
             name: attr.name.clone(),
             r#type: attr.type_name(),
-            default_value: attr.default.as_ref().map(convert).transpose()?,
+            // A default that the message cannot hold still applies to a node that leaves the attr out.
+            default_value: attr.default.as_ref().and_then(|default| convert(default).ok()),
             has_minimum: attr.minimum.is_some(),
             minimum: attr.minimum.unwrap_or(0),
             allowed_values: allowed.as_ref().map(convert).transpose()?,

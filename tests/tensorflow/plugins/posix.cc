@@ -112,6 +112,7 @@ void describe(TF_FilesystemPluginOps* ops, const char* scheme, size_t size) {
     for (int transaction = 22; transaction < 28; transaction++) slots[transaction] = reinterpret_cast<void*>(abort);
     slots[29] = reinterpret_cast<void*>(configure);
     t->translate_name = [](FS, const char* uri) { return strdup(uri + strlen("old://")); };
+    t->rename_file = nullptr;
   }
 }
 }  // namespace

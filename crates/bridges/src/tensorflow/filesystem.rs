@@ -2,110 +2,51 @@
 
 use std::cell::RefCell;
 use std::ffi::{c_char, c_int, c_void};
-use std::ptr;
 use std::time::SystemTime;
 
-use opdock_host::fs::{Files, FsPath, FsPathBuf, Reader, WriteMode};
+use opdock_host::fs::{Files, FsPath, FsPathBuf, WriteMode};
 use opdock_host::{Error, Result};
 use opdock_plugin_api::boundary::{c_bytes, into_state};
 use opdock_plugin_api::ensure;
+use opdock_tensorflow_proto::filesystem::{FilesystemOps, Object, Path, PluginInfo, PluginOps, Statistics, Table};
 
 use super::api::{Handle, Status, guard, tf};
-use super::open_files::{self, Slot, WritableFile};
+use super::open_files::{self, WritableFile, state};
 
-type Filesystem = Slot<Files>;
-type Path = *const c_char;
 type Strings = *mut *mut *mut c_char;
-/// TensorFlow derives what a null slot would do, or reports it as unimplemented.
-type Absent = Option<unsafe extern "C" fn()>;
-
-/// The slots that all versions of `TF_FilesystemOps` agree on.
-#[repr(C)]
-struct Table {
-    init: unsafe extern "C" fn(Filesystem, Handle),
-    cleanup: unsafe extern "C" fn(Slot<c_void>),
-    open_reader: unsafe extern "C" fn(Filesystem, Path, Slot<Reader>, Handle),
-    open_writer: unsafe extern "C" fn(Filesystem, Path, Slot<WritableFile>, Handle),
-    open_appender: unsafe extern "C" fn(Filesystem, Path, Slot<WritableFile>, Handle),
-    map: Absent,
-    create_dir: unsafe extern "C" fn(Filesystem, Path, Handle),
-    create_dirs: unsafe extern "C" fn(Filesystem, Path, Handle),
-    delete_file: unsafe extern "C" fn(Filesystem, Path, Handle),
-    delete_dir: unsafe extern "C" fn(Filesystem, Path, Handle),
-    delete_tree: unsafe extern "C" fn(Filesystem, Path, *mut u64, *mut u64, Handle),
-    rename: unsafe extern "C" fn(Filesystem, Path, Path, Handle),
-    copy: unsafe extern "C" fn(Filesystem, Path, Path, Handle),
-    exists: unsafe extern "C" fn(Filesystem, Path, Handle),
-    all_exist: Absent,
-    stat: unsafe extern "C" fn(Filesystem, Path, *mut Statistics, Handle),
-    is_directory: Absent,
-    size: Absent,
-    translate: unsafe extern "C" fn(Filesystem, Path) -> *mut c_char,
-    list: unsafe extern "C" fn(Filesystem, Path, Strings, Handle) -> c_int,
-    glob: unsafe extern "C" fn(Filesystem, Path, Strings, Handle) -> c_int,
-}
 
 /// A slot that takes paths and gives only a status.
 macro_rules! forward {
     ($method:ident($($path:ident),+)) => {{
-        unsafe extern "C" fn slot(files: Filesystem, $($path: Path,)+ status: Handle) {
+        unsafe extern "C" fn slot(files: Object, $($path: Path,)+ status: Handle) {
             // SAFETY: TensorFlow passes our filesystem, paths and a status.
-            unsafe { guard(status, || (**files).$method($(uri($path)),+)) };
+            unsafe { guard(status, || state::<Files>(files).$method($(uri($path)),+)) };
         }
-        slot
+        Some(slot)
     }};
 }
 
-const TABLE: Table = Table {
-    init,
-    cleanup: open_files::cleanup::<Files>,
-    open_reader,
-    open_writer: open_writer::<false>,
-    open_appender: open_writer::<true>,
-    map: None,
-    create_dir: forward!(create_dir(path)),
-    create_dirs: forward!(create_dirs(path)),
-    delete_file: forward!(delete_file(path)),
-    delete_dir: forward!(delete_dir(path)),
-    delete_tree,
-    rename: forward!(rename(from, to)),
-    copy: forward!(copy(from, to)),
-    exists: forward!(stat(path)),
-    all_exist: None,
-    stat,
-    is_directory: None,
-    size: None,
-    translate,
-    list,
-    glob,
-};
-
-#[repr(C)]
-struct Statistics {
-    size: i64,
-    modified_ns: i64,
-    is_dir: bool,
-}
-
-/// A table with its ABI and API numbers, which are 0, and its size.
-#[repr(C)]
-struct Versioned([c_int; 2], usize, *mut c_void);
-
-#[repr(C)]
-struct Scheme {
-    name: *mut c_char,
-    filesystem: Versioned,
-    reader: Versioned,
-    writer: Versioned,
-    region: Versioned,
-}
-
-#[repr(C)]
-struct PluginInfo {
-    count: usize,
-    schemes: *mut Scheme,
-    allocate: unsafe extern "C" fn(usize) -> *mut c_void,
-    free: unsafe extern "C" fn(*mut c_void),
+fn filesystem_ops() -> FilesystemOps {
+    FilesystemOps {
+        init: Some(init),
+        cleanup: Some(open_files::cleanup::<Files>),
+        new_random_access_file: Some(open_reader),
+        new_writable_file: Some(open_writer::<false>),
+        new_appendable_file: Some(open_writer::<true>),
+        create_dir: forward!(create_dir(path)),
+        recursively_create_dir: forward!(create_dirs(path)),
+        delete_file: forward!(delete_file(path)),
+        delete_dir: forward!(delete_dir(path)),
+        delete_recursively: Some(delete_tree),
+        rename_file: forward!(rename(from, to)),
+        copy_file: forward!(copy(from, to)),
+        path_exists: forward!(stat(path)),
+        stat: Some(stat),
+        translate_name: Some(translate),
+        get_children: Some(list),
+        get_matching_paths: Some(glob),
+        ..FilesystemOps::default()
+    }
 }
 
 thread_local! {
@@ -125,21 +66,28 @@ pub(super) fn register(scheme: &str, files: &Files) -> Result<()> {
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn TF_InitPlugin(info: *mut c_void) {
-    fn table<T>(table: T) -> Versioned {
-        Versioned([0, 0], size_of::<T>(), allocate([table]).cast())
+    fn table<T>(table: T) -> Table<T> {
+        Table { abi: 0, api: 0, size: size_of::<T>(), slots: allocate([table]) }
     }
     let scheme = PENDING.with_borrow(|pending| {
-        pending.as_ref().map(|(name, _)| Scheme {
-            name: string(name.as_bytes()),
-            filesystem: table(TABLE),
+        pending.as_ref().map(|(name, _)| PluginOps {
+            scheme: string(name.as_bytes()),
+            filesystem: table(filesystem_ops()),
             reader: table(open_files::READER),
             writer: table(open_files::WRITER),
-            region: Versioned([0, 0], 0, ptr::null_mut()),
+            region: Table::default(),
         })
     });
-    let (count, schemes) = (scheme.iter().len(), allocate(scheme));
+    let (num_schemes, ops) = (scheme.iter().len(), allocate(scheme));
     // SAFETY: TensorFlow passes the struct to fill in, and frees what it leads to.
-    unsafe { info.cast::<PluginInfo>().write(PluginInfo { count, schemes, allocate: libc::malloc, free: libc::free }) };
+    unsafe {
+        info.cast::<PluginInfo>().write(PluginInfo {
+            num_schemes,
+            ops,
+            allocate: Some(libc::malloc),
+            free: Some(libc::free),
+        })
+    };
 }
 
 /// An array for TensorFlow to free.
@@ -167,75 +115,67 @@ unsafe fn uri<'a>(path: Path) -> &'a FsPath {
     FsPath::new(unsafe { c_bytes(path) })
 }
 
-unsafe extern "C" fn init(filesystem: Filesystem, status: Handle) {
+unsafe extern "C" fn init(filesystem: Object, status: Handle) {
     let files = PENDING.with_borrow(|pending| pending.as_ref().map(|(_, files)| files.clone()));
     let files = files.ok_or_else(|| Error::internal("no scheme is being registered"));
     // SAFETY: TensorFlow passes the slot to fill in, and a status.
-    unsafe { guard(status, || files.map(|files| filesystem.write(into_state(files).cast()))) };
+    unsafe { guard(status, || files.map(|files| filesystem.write(into_state(files)))) };
 }
 
-unsafe extern "C" fn translate(_: Filesystem, path: Path) -> *mut c_char {
+unsafe extern "C" fn translate(_: Object, path: Path) -> *mut c_char {
     // SAFETY: TensorFlow passes a path.
     string(unsafe { c_bytes(path) })
 }
 
-unsafe extern "C" fn open_reader(files: Filesystem, path: Path, file: Slot<Reader>, status: Handle) {
+unsafe extern "C" fn open_reader(files: Object, path: Path, file: Object, status: Handle) {
     // SAFETY: TensorFlow passes our filesystem, a path, the slot to fill in and a status.
-    unsafe { guard(status, || (**files).open_reader(uri(path)).map(|reader| file.write(into_state(reader).cast()))) };
+    unsafe {
+        guard(status, || state::<Files>(files).open_reader(uri(path)).map(|reader| file.write(into_state(reader))))
+    };
 }
 
-unsafe extern "C" fn open_writer<const APPENDS: bool>(
-    files: Filesystem,
-    path: Path,
-    file: Slot<WritableFile>,
-    status: Handle,
-) {
+unsafe extern "C" fn open_writer<const APPENDS: bool>(files: Object, path: Path, file: Object, status: Handle) {
     // SAFETY: TensorFlow passes our filesystem, a path, the slot to fill in and a status.
     unsafe {
         guard(status, || {
             // TensorFlow's writers expect a flush to show.
-            let in_place = (**files).capabilities(uri(path))?.can_write(WriteMode::TRUNCATE);
+            let in_place = state::<Files>(files).capabilities(uri(path))?.can_write(WriteMode::TRUNCATE);
             let anew = if in_place { WriteMode::TRUNCATE } else { WriteMode::REPLACE };
-            let writer = (**files).open_writer(uri(path), if APPENDS { WriteMode::APPEND } else { anew })?;
-            file.write(into_state(WritableFile::new(writer)).cast());
+            let writer =
+                state::<Files>(files).open_writer(uri(path), if APPENDS { WriteMode::APPEND } else { anew })?;
+            file.write(into_state(WritableFile::new(writer)));
             Ok(())
         });
     }
 }
 
-unsafe extern "C" fn delete_tree(
-    files: Filesystem,
-    path: Path,
-    files_left: *mut u64,
-    dirs_left: *mut u64,
-    status: Handle,
-) {
+unsafe extern "C" fn delete_tree(files: Object, path: Path, files_left: *mut u64, dirs_left: *mut u64, status: Handle) {
     // SAFETY: TensorFlow passes our filesystem, a path, two counts to fill in and a status.
     unsafe {
         files_left.write(0);
-        dirs_left.write(guard(status, || (**files).delete_tree(uri(path))).is_none().into());
+        dirs_left.write(guard(status, || state::<Files>(files).delete_tree(uri(path))).is_none().into());
     }
 }
 
-unsafe extern "C" fn stat(files: Filesystem, path: Path, out: *mut Statistics, status: Handle) {
+unsafe extern "C" fn stat(files: Object, path: Path, out: *mut Statistics, status: Handle) {
     // SAFETY: TensorFlow passes our filesystem, a path, the struct to fill in and a status.
     unsafe {
-        if let Some(found) = guard(status, || (**files).stat(uri(path))) {
+        if let Some(found) = guard(status, || state::<Files>(files).stat(uri(path))) {
             let since_epoch = found.modified.and_then(|time| time.duration_since(SystemTime::UNIX_EPOCH).ok());
-            let modified_ns = since_epoch.map_or(0, |span| span.as_nanos() as i64);
-            out.write(Statistics { size: found.size.unwrap_or(0) as i64, modified_ns, is_dir: found.is_dir() });
+            let mtime_nsec = since_epoch.map_or(0, |span| span.as_nanos() as i64);
+            out.write(Statistics { length: found.size.unwrap_or(0) as i64, mtime_nsec, is_directory: found.is_dir() });
         }
     }
 }
 
-unsafe extern "C" fn list(files: Filesystem, path: Path, out: Strings, status: Handle) -> c_int {
+unsafe extern "C" fn list(files: Object, path: Path, out: Strings, status: Handle) -> c_int {
     // SAFETY: TensorFlow passes our filesystem, a path, a place for the names and a status.
-    unsafe { give(out, status, || (**files).list(uri(path))?.map(|entry| Ok(entry?.name)).collect()) }
+    unsafe { give(out, status, || state::<Files>(files).list(uri(path))?.map(|entry| Ok(entry?.name)).collect()) }
 }
 
-unsafe extern "C" fn glob(files: Filesystem, pattern: Path, out: Strings, status: Handle) -> c_int {
+unsafe extern "C" fn glob(files: Object, pattern: Path, out: Strings, status: Handle) -> c_int {
     // SAFETY: TensorFlow passes our filesystem, a pattern, a place for the paths and a status.
-    unsafe { give(out, status, || (**files).glob(uri(pattern))) }
+    unsafe { give(out, status, || state::<Files>(files).glob(uri(pattern))) }
 }
 
 /// # Safety

@@ -1,52 +1,48 @@
 //! Readers and writers as TensorFlow's random-access and writable files.
 
-use std::ffi::c_void;
 use std::io::Write;
 use std::sync::{Mutex, PoisonError};
 
 use opdock_host::fs::{Reader, Writer};
 use opdock_host::{Code, Error, Result};
 use opdock_plugin_api::boundary::{array, catch, destroy};
+use opdock_tensorflow_proto::filesystem::{Object, ReaderOps, WriterOps};
 
 use super::api::{Handle, guard};
 
-/// Each of TensorFlow's structs for a filesystem or a file has one field, which is the plugin's.
-pub(super) type Slot<T> = *mut *mut T;
+pub(super) const READER: ReaderOps = ReaderOps { cleanup: Some(cleanup::<Reader>), read: Some(read) };
 
-#[repr(C)]
-pub(super) struct ReaderTable {
-    cleanup: unsafe extern "C" fn(Slot<c_void>),
-    read: unsafe extern "C" fn(Slot<Reader>, u64, usize, *mut u8, Handle) -> i64,
+pub(super) const WRITER: WriterOps = WriterOps {
+    cleanup: Some(cleanup::<WritableFile>),
+    append: Some(append),
+    tell: Some(tell),
+    flush: Some(flush),
+    sync: Some(sync),
+    close: Some(close),
+};
+
+/// What we keep in one of TensorFlow's filesystems or files.
+///
+/// # Safety
+/// The object holds a `T`, which is not cleaned up during `'a`.
+pub(super) unsafe fn state<'a, T>(object: Object) -> &'a T {
+    // SAFETY: the caller vouches for the object and for its one field.
+    unsafe { &*(*object).cast() }
 }
 
-pub(super) const READER: ReaderTable = ReaderTable { cleanup: cleanup::<Reader>, read };
-
-#[repr(C)]
-pub(super) struct WriterTable {
-    cleanup: unsafe extern "C" fn(Slot<c_void>),
-    append: unsafe extern "C" fn(Slot<WritableFile>, *const u8, usize, Handle),
-    tell: unsafe extern "C" fn(Slot<WritableFile>, Handle) -> i64,
-    flush: unsafe extern "C" fn(Slot<WritableFile>, Handle),
-    sync: unsafe extern "C" fn(Slot<WritableFile>, Handle),
-    close: unsafe extern "C" fn(Slot<WritableFile>, Handle),
-}
-
-pub(super) const WRITER: WriterTable =
-    WriterTable { cleanup: cleanup::<WritableFile>, append, tell, flush, sync, close };
-
-pub(super) unsafe extern "C" fn cleanup<T>(slot: Slot<c_void>) {
+pub(super) unsafe extern "C" fn cleanup<T>(slot: Object) {
     // SAFETY: the slot holds a box of ours, which is not used again.
     unsafe { destroy::<T>(*slot) }
 }
 
-unsafe extern "C" fn read(file: Slot<Reader>, offset: u64, len: usize, buffer: *mut u8, status: Handle) -> i64 {
+unsafe extern "C" fn read(file: Object, offset: u64, len: usize, buffer: *mut u8, status: Handle) -> i64 {
     let mut count = -1;
     // SAFETY: TensorFlow passes our reader, a status, and room for `len` bytes, which may not have been written yet.
     unsafe {
         guard(status, || {
             let buffer = if len == 0 { std::ptr::dangling_mut() } else { buffer };
             buffer.write_bytes(0, len);
-            count = (**file).read_at(offset, std::slice::from_raw_parts_mut(buffer, len))? as i64;
+            count = state::<Reader>(file).read_at(offset, std::slice::from_raw_parts_mut(buffer, len))? as i64;
             if count < len as i64 {
                 Err(Error::new(Code::OUT_OF_RANGE, "the file ends before the last byte that was asked for"))
             } else {
@@ -91,27 +87,27 @@ impl Drop for WritableFile {
     }
 }
 
-unsafe extern "C" fn append(file: Slot<WritableFile>, bytes: *const u8, len: usize, status: Handle) {
+unsafe extern "C" fn append(file: Object, bytes: *const u8, len: usize, status: Handle) {
     // SAFETY: TensorFlow passes our file, the bytes and a status.
-    unsafe { guard(status, || (**file).with(|writer| writer.append(array(bytes, len)))) };
+    unsafe { guard(status, || state::<WritableFile>(file).with(|writer| writer.append(array(bytes, len)))) };
 }
 
-unsafe extern "C" fn tell(file: Slot<WritableFile>, status: Handle) -> i64 {
+unsafe extern "C" fn tell(file: Object, status: Handle) -> i64 {
     // SAFETY: TensorFlow passes our file and a status.
-    unsafe { guard(status, || (**file).with(Writer::tell)) }.map_or(-1, |offset| offset as i64)
+    unsafe { guard(status, || state::<WritableFile>(file).with(Writer::tell)) }.map_or(-1, |offset| offset as i64)
 }
 
-unsafe extern "C" fn flush(file: Slot<WritableFile>, status: Handle) {
+unsafe extern "C" fn flush(file: Object, status: Handle) {
     // SAFETY: TensorFlow passes our file and a status.
-    unsafe { guard(status, || (**file).with(Writer::flush)) };
+    unsafe { guard(status, || state::<WritableFile>(file).with(Writer::flush)) };
 }
 
-unsafe extern "C" fn sync(file: Slot<WritableFile>, status: Handle) {
+unsafe extern "C" fn sync(file: Object, status: Handle) {
     // SAFETY: TensorFlow passes our file and a status.
-    unsafe { guard(status, || (**file).with(Writer::sync)) };
+    unsafe { guard(status, || state::<WritableFile>(file).with(Writer::sync)) };
 }
 
-unsafe extern "C" fn close(file: Slot<WritableFile>, status: Handle) {
+unsafe extern "C" fn close(file: Object, status: Handle) {
     // SAFETY: TensorFlow passes our file and a status.
-    unsafe { guard(status, || (**file).close()) };
+    unsafe { guard(status, || state::<WritableFile>(file).close()) };
 }

@@ -3,5 +3,3 @@
 mod files;
 mod stream;
 mod system;
-
-pub(crate) use self::files::TF_FileStatistics;

@@ -8,10 +8,13 @@ use std::sync::{Arc, OnceLock};
 use opdock_host::fs::{ReadableFile, WritableFile};
 use opdock_host::{Code, Error, Result};
 use opdock_plugin_api::boundary::{array, slot};
+use opdock_tensorflow_proto::filesystem::Open;
+use tempfile::NamedTempFile;
 
-use super::mount::{Mount, Owned};
-use super::tables::Open;
-use crate::status::TF_Status;
+use super::mount::{Mount, Owned, with_status};
+
+/// How many bytes go to or from a plugin at once.
+const PIECE: usize = 256 << 10;
 
 pub(super) struct Reader {
     file: Owned,
@@ -34,7 +37,7 @@ impl ReadableFile for Reader {
         let (read, mut count) = (slot(self.mount.scheme.reader.read, "reading")?, 0);
         // SAFETY: the function goes with the file, and writes no more than it is asked for.
         let read = |status| count = unsafe { read(self.file.raw, offset, buffer.len(), buffer.as_mut_ptr(), status) };
-        match TF_Status::call(read) {
+        match with_status(read) {
             // That is how a read says that it has met the end.
             Err(error) if error.code() == Code::OUT_OF_RANGE => Ok(count.max(0) as usize),
             outcome => outcome.and(usize::try_from(count).map_err(|_| Error::internal("read failed without a status"))),
@@ -79,7 +82,7 @@ impl WritableFile for Writer {
     fn append(&mut self, bytes: &[u8]) -> Result<()> {
         let append = slot(self.mount.scheme.writer.append, "writing")?;
         // SAFETY: the function goes with the file.
-        TF_Status::call(|status| unsafe { append(self.file.raw, bytes.as_ptr(), bytes.len(), status) })
+        with_status(|status| unsafe { append(self.file.raw, bytes.as_ptr(), bytes.len(), status) })
     }
 
     fn close(self: Box<Self>) -> Result<()> {
@@ -118,6 +121,36 @@ impl Replacement {
         let spool = tempfile::tempfile().map_err(|error| Error::from(error).context("cannot make a temporary file"))?;
         Ok(Replacement { spool, path, is_synced: false, mount })
     }
+
+    fn upload(&self, mut source: &File, path: &CStr) -> Result<()> {
+        source.rewind()?;
+        let mut file = Writer::open(self.mount.clone(), self.mount.scheme.ops.new_writable_file, path)?;
+        let mut piece = vec![0; PIECE];
+        while let count @ 1.. = source.read(&mut piece)? {
+            file.append(&piece[..count])?;
+        }
+        if self.is_synced {
+            file.sync()?;
+        }
+        file.close()
+    }
+
+    /// A local copy of the target, if there is one. A scheme that cannot rename has to write over it in place.
+    fn back_up(&self) -> Result<Option<NamedTempFile>> {
+        let size = match self.mount.stat(&self.path) {
+            Err(error) if [Code::NOT_FOUND, Code::UNIMPLEMENTED].contains(&error.code()) => return Ok(None),
+            found => found?.size.unwrap_or(0),
+        };
+        let old = Reader::open(self.mount.clone(), self.path.clone(), size)?;
+        let (mut backup, mut piece, mut offset) = (NamedTempFile::with_prefix("opdock-old-")?, vec![0; PIECE], 0);
+        while offset < size
+            && let count @ 1.. = old.read_at(offset, &mut piece)?
+        {
+            backup.write_all(&piece[..count])?;
+            offset += count as u64;
+        }
+        Ok(Some(backup))
+    }
 }
 
 impl WritableFile for Replacement {
@@ -130,18 +163,27 @@ impl WritableFile for Replacement {
         slot(self.mount.scheme.writer.sync, "sync").map(|_| self.is_synced = true)
     }
 
-    fn close(mut self: Box<Self>) -> Result<()> {
-        self.spool.rewind()?;
-        self.mount.replace(&self.path, |path| {
-            let mut file = Writer::open(self.mount.clone(), self.mount.scheme.ops.new_writable_file, path)?;
-            let mut piece = vec![0; 256 << 10];
-            while let count @ 1.. = (&self.spool).read(&mut piece)? {
-                file.append(&piece[..count])?;
+    fn close(self: Box<Self>) -> Result<()> {
+        if self.mount.scheme.ops.rename_file.is_some() {
+            return self.mount.replace(&self.path, |path| self.upload(&self.spool, path));
+        }
+        let backup =
+            self.back_up().map_err(|error| error.context("cannot keep the old contents while it is replaced"))?;
+        let Err(error) = self.upload(&self.spool, &self.path) else { return Ok(()) };
+        match backup {
+            // Only `stat` can have shown that there was no file before.
+            None if self.mount.stat(&self.path).is_ok() => {
+                _ = self.mount.on_path(self.mount.scheme.ops.delete_file, "deleting a file", &self.path);
             }
-            if self.is_synced {
-                file.sync()?;
+            None => {}
+            Some(backup) if self.upload(backup.as_file(), &self.path).is_ok() => {}
+            Some(backup) => {
+                let (_, kept) = backup.keep().map_err(|failure| Error::from(failure.error))?;
+                return Err(
+                    error.context(format_args!("it is damaged, and its old contents are in {}", kept.display()))
+                );
             }
-            file.close()
-        })
+        }
+        Err(error)
     }
 }

@@ -8,10 +8,17 @@ use std::time::{Duration, SystemTime};
 use opdock_host::fs::{FsPath, Metadata, Options};
 use opdock_host::{Code, Error, Result};
 use opdock_plugin_api::boundary::{array, c_bytes, c_string, slot};
+use opdock_tensorflow_proto::filesystem::{
+    Buffer, Cleanup, Object, OnObject, OnPath, OnPaths, Open, Setting, Statistics, Status, Value, Values,
+};
 
-use super::tables::{Buffer, Cleanup, Object, OnObject, OnPath, OnPaths, Open, Scheme, Setting, Value, Values};
-use crate::env::TF_FileStatistics;
+use super::tables::Scheme;
 use crate::status::TF_Status;
+
+/// Calls a slot with a fresh status.
+pub(super) fn with_status<T>(call: impl FnOnce(Status) -> T) -> Result<T> {
+    TF_Status::call(|status| call(status.cast()))
+}
 
 /// An object of the plugin's, at an address that never changes.
 pub(super) struct Owned {
@@ -21,14 +28,14 @@ pub(super) struct Owned {
 
 // SAFETY: TensorFlow uses a filesystem and a readable file from many threads at once, and a writable one from any.
 unsafe impl Send for Owned {}
-// SAFETY: as above.
+// SAFETY: a shared reference reaches only the slots that TensorFlow calls from many threads at once.
 unsafe impl Sync for Owned {}
 
 impl Owned {
     /// `cleanup` is called only for an object that was made.
-    fn new(cleanup: Cleanup, make: impl FnOnce(Object, *mut TF_Status)) -> Result<Owned> {
+    fn new(cleanup: Cleanup, make: impl FnOnce(Object, Status)) -> Result<Owned> {
         let mut object = Owned { raw: Box::into_raw(Box::new(ptr::null_mut::<c_void>())), cleanup: None };
-        TF_Status::call(|status| make(object.raw, status))?;
+        with_status(|status| make(object.raw, status))?;
         object.cleanup = cleanup;
         Ok(object)
     }
@@ -37,7 +44,7 @@ impl Owned {
     /// The function is for this kind of object.
     pub(super) unsafe fn call<T>(&self, function: OnObject<T>, name: &'static str) -> Result<T> {
         // SAFETY: the same contract.
-        slot(function, name).and_then(|function| TF_Status::call(|status| unsafe { function(self.raw, status) }))
+        slot(function, name).and_then(|function| with_status(|status| unsafe { function(self.raw, status) }))
     }
 }
 
@@ -83,7 +90,7 @@ impl Mount {
         let values = Values { kind, count: 1, values: &value };
         let setting = Setting { name: name.as_ptr(), description: c"".as_ptr(), per_file: 0, values: &values };
         // SAFETY: the function is the scheme's own, and copies what it keeps.
-        TF_Status::call(|status| unsafe { configure(self.filesystem.raw, &setting, 1, status) })
+        with_status(|status| unsafe { configure(self.filesystem.raw, &setting, 1, status) })
     }
 
     /// The name by which the plugin knows a path. By default that is the cleaned part after the host.
@@ -114,13 +121,13 @@ impl Mount {
     pub(super) fn on_path<T>(&self, function: OnPath<T>, name: &'static str, path: &CStr) -> Result<T> {
         let function = slot(function, name)?;
         // SAFETY: the function is the scheme's own.
-        TF_Status::call(|status| unsafe { function(self.filesystem.raw, path.as_ptr(), status) })
+        with_status(|status| unsafe { function(self.filesystem.raw, path.as_ptr(), status) })
     }
 
     pub(super) fn on_paths(&self, function: OnPaths, name: &'static str, from: &CStr, to: &CStr) -> Result<()> {
         let function = slot(function, name)?;
         // SAFETY: the function is the scheme's own.
-        TF_Status::call(|status| unsafe { function(self.filesystem.raw, from.as_ptr(), to.as_ptr(), status) })
+        with_status(|status| unsafe { function(self.filesystem.raw, from.as_ptr(), to.as_ptr(), status) })
     }
 
     pub(super) fn open(&self, function: Open, name: &'static str, path: &CStr, cleanup: Cleanup) -> Result<Owned> {
@@ -130,7 +137,7 @@ impl Mount {
     }
 
     pub(super) fn stat(&self, path: &CStr) -> Result<Metadata> {
-        let (ops, mut found) = (&self.scheme.ops, TF_FileStatistics::default());
+        let (ops, mut found) = (&self.scheme.ops, Statistics::default());
         let Some(stat) = ops.stat else {
             self.on_path(ops.path_exists, "stat", path)?;
             return match self.on_path(ops.is_directory, "is_directory", path) {
@@ -140,7 +147,7 @@ impl Mount {
             };
         };
         // SAFETY: the function is the scheme's own.
-        TF_Status::call(|status| unsafe { stat(self.filesystem.raw, path.as_ptr(), &mut found, status) })?;
+        with_status(|status| unsafe { stat(self.filesystem.raw, path.as_ptr(), &mut found, status) })?;
         let time =
             (found.mtime_nsec > 0).then(|| SystemTime::UNIX_EPOCH + Duration::from_nanos(found.mtime_nsec as u64));
         let kind = if found.is_directory { Metadata::directory() } else { Metadata::file(found.length.max(0) as u64) };
@@ -151,8 +158,7 @@ impl Mount {
         let (get_children, mut entries) = (slot(self.scheme.ops.get_children, "listing")?, ptr::null_mut());
         // SAFETY: the function is the scheme's own, and gives that many strings in an array, all of the plugin's memory.
         unsafe {
-            let count =
-                TF_Status::call(|status| get_children(self.filesystem.raw, path.as_ptr(), &mut entries, status))?;
+            let count = with_status(|status| get_children(self.filesystem.raw, path.as_ptr(), &mut entries, status))?;
             let count = usize::try_from(count).map_err(|_| Error::internal("get_children failed without a status"))?;
             let names = array(entries, count).iter().map(|name| self.take(*name)).collect();
             if !entries.is_null() {
@@ -165,7 +171,7 @@ impl Mount {
     pub(super) fn delete_recursively(&self, path: &CStr) -> Result<()> {
         let (delete, mut files, mut dirs) = (slot(self.scheme.ops.delete_recursively, "delete_recursively")?, 0, 0);
         // SAFETY: the function is the scheme's own.
-        TF_Status::call(|status| unsafe { delete(self.filesystem.raw, path.as_ptr(), &mut files, &mut dirs, status) })?;
+        with_status(|status| unsafe { delete(self.filesystem.raw, path.as_ptr(), &mut files, &mut dirs, status) })?;
         let left = || Error::failed_precondition(format!("{files} files and {dirs} directories are left"));
         if files == 0 && dirs == 0 { Ok(()) } else { Err(left()) }
     }
@@ -173,9 +179,7 @@ impl Mount {
     /// Has `write` make a file beside `path`, and renames that, so that a failure leaves the old contents.
     pub(super) fn replace(&self, path: &CStr, write: impl FnOnce(&CStr) -> Result<()>) -> Result<()> {
         let ops = &self.scheme.ops;
-        if ops.rename_file.is_none() {
-            return write(path);
-        }
+        slot(ops.rename_file, "rename")?;
         let folder =
             &path.to_bytes()[..path.to_bytes().iter().rposition(|byte| *byte == b'/').map_or(0, |end| end + 1)];
         let unique = std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), std::process::id());
