@@ -87,13 +87,14 @@ def test_nested_functions_agree_with_their_lists_and_assertions(run):
     assert "[too large]" in message
 
 
-def test_a_graph_without_its_default_attrs_or_with_later_ones_agrees(run):
+def test_a_graph_may_lack_its_default_attrs_but_have_no_unknown_one(run):
     layer = dense(np.random.default_rng(0), 4, 3)
     graph, x = freeze(layer, [None, 4]), normal(2, 4)
     product = next(node for node in graph.node if node.op == "MatMul")
     del product.attr["transpose_a"], product.attr["grad_a"]
-    product.attr["added_later"].b = False
     np.testing.assert_allclose(run(graph, x), layer(x), rtol=0, atol=1e-6)
+    product.attr["added_later"].b = False
+    assert "op MatMul has no attr 'added_later'" in run(graph, x, check=False)
 
 
 def test_all_missing_ops_are_listed(run):

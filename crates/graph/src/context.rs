@@ -1,10 +1,10 @@
 //! The one way to run ops, so that the same code runs at once, is traced into a function, or is recorded for a
 //! gradient.
 
-use opdock_host::{AttrValue, Error, Host, Result};
+use opdock_host::{AttrValue, Error, Host, PreparedOp, Result};
 
 use crate::graph::Operator;
-use crate::{Function, GradientFn, Library, Value};
+use crate::{Function, GradientFn, Library, Node, Value};
 
 pub(crate) type Attrs<'a> = &'a [(&'a str, AttrValue)];
 
@@ -49,6 +49,13 @@ pub trait Context {
     /// computed `outputs`.
     fn custom_gradient(&self, inputs: &[&Value], outputs: &[&Value], rule: GradientFn) -> Result<Vec<Value>>;
 
+    /// Runs a stateful node of a function on `kernel`, which is the one that the function's own calls use.
+    #[doc(hidden)]
+    fn execute_node(&self, device: &str, node: &Node, kernel: &PreparedOp, inputs: &[&Value]) -> Result<Vec<Value>> {
+        let _ = kernel;
+        self.execute_on(device, node.op(), inputs, &node.host_attrs())
+    }
+
     /// [`execute`](Self::execute) for an op with exactly one output, which it gives.
     fn op(&self, op: &str, inputs: &[&Value], attrs: &[(&str, AttrValue)]) -> Result<Value> {
         match <[Value; 1]>::try_from(self.execute(op, inputs, attrs)?) {
@@ -76,7 +83,12 @@ pub(crate) fn called_function(library: &Library, op: &str, attrs: Attrs) -> Resu
         Operator::Call(_, None) => {
             Err(Error::invalid_argument(format!("function '{op}' has no attr '{}'", attrs[0].0)))
         }
-        Operator::Call(function, Some(_)) => Ok(Some(function)),
+        Operator::Call(function, Some(schema)) => {
+            match attrs.iter().find(|(name, _)| !name.starts_with('_') && schema.attr(name).is_none()) {
+                Some((name, _)) => Err(Error::invalid_argument(format!("op {op} has no attr '{name}'"))),
+                None => Ok(Some(function)),
+            }
+        }
         _ => Ok(None),
     }
 }

@@ -12,7 +12,7 @@ use smallvec::SmallVec;
 use crate::plan::{Plan, Request, StatefulKernels};
 use crate::{Graph, NodeId, NodeTime, Output, sync};
 
-/// The most plans that a session keeps. With one more, it forgets them all.
+/// The most plans that a session keeps. With one more, it forgets them all, but not its stateful kernels.
 const MAX_PLANS: usize = 1024;
 
 /// Runs a graph, from any number of threads at once. It sees nodes that are added, and edges that are changed, later.
@@ -20,8 +20,9 @@ pub struct Session {
     graph: Graph,
     context: Context,
     plans: RwLock<Plans>,
+    kernels: StatefulKernels,
     /// Held while a plan is compiled.
-    kernels: Mutex<StatefulKernels>,
+    compiling: Mutex<()>,
 }
 
 /// By the hash of their request, so that finding one allocates nothing.
@@ -90,8 +91,8 @@ impl Session {
 
     /// A session whose ops run in `context`, and so share its variables.
     pub fn with_context(graph: &Graph, context: Context) -> Session {
-        let kernels = Mutex::new(StatefulKernels::of_session());
-        Session { graph: graph.clone(), context, plans: RwLock::default(), kernels }
+        let kernels = StatefulKernels::of_session();
+        Session { graph: graph.clone(), context, plans: RwLock::default(), kernels, compiling: Mutex::default() }
     }
 
     /// The graph that it runs.
@@ -160,13 +161,13 @@ impl Session {
 
     #[cold]
     fn compile(&self, request: &Request) -> Result<Arc<Plan>> {
-        let mut kernels = sync::lock(&self.kernels);
+        let _compiling = sync::lock(&self.compiling);
         // Another thread may have compiled it while this one waited.
         if let Some(plan) = self.known_plan(request) {
             return Ok(plan);
         }
         let store = self.graph.read();
-        let plan = Arc::new(Plan::compile(&store, request, &mut kernels)?);
+        let plan = Arc::new(Plan::compile(&store, request, &self.kernels)?);
         let (feeds, fetches, targets) = (request.feeds.into(), request.fetches.into(), request.targets.into());
         let entry = Entry { revision: self.graph.revision(), feeds, fetches, targets, plan: plan.clone() };
         let plans = &mut sync::write(&self.plans).0;

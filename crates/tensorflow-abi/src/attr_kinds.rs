@@ -2,6 +2,7 @@
 
 use opdock_host::schema::AttrKind;
 use opdock_host::{AttrValue, Error, Result, Shape, Tensor};
+use opdock_tensorflow_proto::narrow;
 
 use crate::arguments::fill;
 use crate::data_type::TF_DataType;
@@ -11,6 +12,11 @@ pub(crate) trait Kind: Sized {
     const KIND: AttrKind;
 
     fn of(value: &AttrValue) -> Option<Self>;
+
+    /// What a message calls it.
+    fn name() -> String {
+        if Self::KIND == AttrKind::FLOAT { "float of 32 bits".into() } else { Self::KIND.to_string() }
+    }
 }
 
 macro_rules! kinds {
@@ -34,7 +40,7 @@ macro_rules! kinds {
 kinds! {
     Vec<u8>: STRING, String(bytes) => Some(bytes.clone());
     i64: INT, Int(number) => Some(*number);
-    f32: FLOAT, Float(number) => Some(*number as f32);
+    f32: FLOAT, Float(number) => narrow(*number).ok();
     u8: BOOL, Bool(flag) => Some((*flag).into());
     TF_DataType: TYPE, Type(dtype) => TF_DataType::from_host(*dtype).ok();
     Shape: SHAPE, Shape(shape) => Some(shape.clone());

@@ -92,7 +92,9 @@ impl GraphDef {
         }
         GraphDef::decode(bytes.clone()).map_err(|error| {
             Error::invalid_argument(match locate_damage(&bytes) {
-                _ if let Some(kind) = identify(&bytes) => format!("this is not a GraphDef in the binary format: it is {kind}"),
+                _ if let Some(kind) = identify(&bytes) => {
+                    format!("this is not a GraphDef in the binary format: it is {kind}")
+                }
                 Some((place, true)) => format!("the GraphDef is cut short {place}"),
                 Some((place, false)) => format!("the GraphDef is damaged {place}: {error}"),
                 None => format!("this is not a GraphDef in the binary format: {error}"),

@@ -1,6 +1,7 @@
 """Two workers for all the tests, of which only task 1 has the plugins."""
 
 import os
+import subprocess
 from contextlib import suppress
 from pathlib import Path
 
@@ -21,11 +22,20 @@ def patient_tcp():
 
 
 @pytest.fixture(scope="session")
-def workers(dist, tmp_path_factory):
+def test_plugins(dist, tmp_path_factory):
+    """The plugins that task 1 has besides the examples."""
+    stepper = tmp_path_factory.mktemp("plugins") / "libstepper.so"
+    source = Path(__file__).parents[2] / "plugins/c/stepper.c"
+    subprocess.check_call(["cc", "-shared", "-fPIC", f"-I{dist}/include", source, "-o", stepper])
+    return [stepper]
+
+
+@pytest.fixture(scope="session")
+def workers(dist, test_plugins, tmp_path_factory):
     # oneDNN's allocator never gives memory back, so a release would not show from outside.
     os.environ["TF_ENABLE_ONEDNN_OPTS"] = "0"
     logs = tmp_path_factory.mktemp("workers")
-    both = [Worker(0, logs / "0.log"), Worker(1, logs / "1.log", [dist / "plugins"])]
+    both = [Worker(0, logs / "0.log"), Worker(1, logs / "1.log", [dist / "plugins", *test_plugins])]
     try:
         for worker in both:
             worker.wait_until_ready()

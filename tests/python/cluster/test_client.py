@@ -33,9 +33,9 @@ def obey(order, worker):
 
 
 @pytest.mark.parametrize("scenario", re.findall(r"^    (\w+::\w+),$", TABLE, re.MULTILINE))
-def test_scenario(scenario, workers, dist, example_kernels, tmp_path):
+def test_scenario(scenario, workers, dist, example_kernels, test_plugins, tmp_path):
     program = dist.parent / ("debug" if dist.name == "develop" else "release") / "cluster_client"
-    command = [program, scenario, example_kernels, *ADDRESSES]
+    command = [program, scenario, os.pathsep.join(map(str, [example_kernels, *test_plugins])), *ADDRESSES]
     with subprocess.Popen(command, cwd=tmp_path, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as client:
         watchdog = threading.Timer(300, client.kill)
         watchdog.start()

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use opdock_graph::{Context, Eager, Executor, Tape, Variable, trace};
-use opdock_host::{Code, Error};
+use opdock_host::{Cancellation, Code, Error};
 
 use crate::logging_device::{self, Logging};
 use crate::{copied, cpus, elements, fails, place, vector};
@@ -38,6 +38,23 @@ fn a_device_sees_the_ops_and_calls_that_are_requested_on_it_or_follow_its_values
     }
     assert!(log.take_lines().is_empty());
     fails(eager.pack(&[&z]), Code::UNIMPLEMENTED, &["LOG:0 cannot pack"]);
+}
+
+#[test]
+fn a_device_is_given_nothing_once_the_context_is_cancelled() {
+    let (eager, x, token) = (cpus(2), vector(&[1.0]), Cancellation::default());
+    let log = add_log(&eager, "LOG:0");
+    let there = copied(&eager, &x, "LOG:0");
+    let function = trace(&eager, "Same", &[x.spec().unwrap()], |_, args| Ok(args.to_vec())).unwrap();
+    token.cancel();
+    for executor in [Executor::synchronous(), Executor::asynchronous(0)] {
+        let cancelled = eager.with_executor(executor).with_cancellation(token.clone());
+        fails(cancelled.op("Neg", &[&there], &[]), Code::CANCELLED, &["Neg on", "LOG:0"]);
+        fails(cancelled.execute_on("LOG:0", "NoOp", &[], &[]), Code::CANCELLED, &["NoOp"]);
+        fails(cancelled.call(&function, &[&there]), Code::CANCELLED, &["Same"]);
+        fails(cancelled.copy(&x, &eager.device_of(&there)), Code::CANCELLED, &["LOG:0"]);
+    }
+    assert!(log.take_lines().is_empty());
 }
 
 #[test]

@@ -1,8 +1,8 @@
 //! Graphs and functions on their way through `GraphDef` and `FunctionDef`. The Python tests compare with TensorFlow.
 
-use opdock_graph::proto::{AttrEntry, FunctionDefLibrary, GraphDef, NodeDef};
+use opdock_graph::proto::{AttrEntry, FunctionDefLibrary, GraphDef, NodeDef, read_attr};
 use opdock_graph::{Function, Graph, ImportOptions, Library, RunOptions, Session};
-use opdock_host::{AttrValue, Code, Context, DType, Shape};
+use opdock_host::{AttrValue, Code, Context, DType, Shape, Tensor};
 use opdock_tests::assert_fails;
 
 use crate::{apply, floats, host, input, values};
@@ -102,12 +102,55 @@ fn a_gradient_of_a_function_is_kept() {
 }
 
 #[test]
-fn an_unknown_attr_is_dropped_only_if_it_is_switched_off() {
-    let with = |attr| graph_def([node("x", "Placeholder", &[]), NodeDef { attr, ..node("y", "Neg", &["x"]) }]);
-    let harmless = vec![attr("a", false), attr("b", 0), attr("c", ""), attr("d", [0; 0]), attr("_e", true)];
-    assert_eq!(run(&Graph::from_def(&host(), &with(harmless)).unwrap(), "x", "y"), [-1.0, -2.0, -5.0, -10.0]);
-    let refused = Graph::from_def(&host(), &with(vec![attr("twice", true)]));
-    assert_fails(refused, Code::INVALID_ARGUMENT, &["node 'y'", "Neg has no attr 'twice'"]);
+fn an_attr_that_the_op_lacks_is_refused_whatever_its_value() {
+    let with = |attr| graph_def([node("x", "Placeholder", &[]), NodeDef { attr, ..node("y", "Affine", &["x"]) }]);
+    let annotated = Graph::from_def(&host(), &with(vec![attr("_note", true)])).unwrap();
+    assert_eq!(run(&annotated, "x", "y"), [1.0, 2.0, 5.0, 10.0]);
+    for value in [0.0.into(), 0.into(), false.into(), "".into(), [0; 0].into(), AttrValue::from(true)] {
+        let refused = Graph::from_def(&host(), &with(vec![attr("scael", value.clone())]));
+        assert_fails(refused, Code::INVALID_ARGUMENT, &["node 'y'", "Affine has no attr 'scael'"]);
+
+        // In the body of a function, and on its call.
+        for (function, index) in [(1, 0), (0, 0)] {
+            let mut def = graph_with_functions().to_def().unwrap();
+            def.library.function[function].node_def[index].attr.push(attr("scael", value.clone()));
+            assert_fails(Graph::from_def(&host(), &def), Code::INVALID_ARGUMENT, &["has no attr 'scael'"]);
+        }
+    }
+}
+
+/// `y = scale * 1`, in doubles.
+fn scaled(scale: f64) -> GraphDef {
+    let graph = Graph::new(&host());
+    let one = graph.constant(Tensor::scalar(1.0_f64)).unwrap();
+    graph.op("Affine").name("y").input(one).attr("scale", scale).finish().unwrap();
+    GraphDef::from_bytes(graph.to_def().unwrap().to_bytes().unwrap()).unwrap()
+}
+
+fn scale_in(def: &GraphDef) -> f64 {
+    let graph = Graph::from_def(&host(), def).unwrap();
+    Session::new(&graph).run([], &[graph.tensor("y").unwrap()]).unwrap()[0].scalar().unwrap()
+}
+
+#[test]
+fn a_float_attr_keeps_its_64_bits() {
+    for scale in [0.1, 0.1_f32.into(), 1e-50, -1e300, 1e-42, 1.0 + f64::EPSILON, std::f64::consts::PI, f64::INFINITY] {
+        assert_eq!(scale_in(&scaled(scale)), scale);
+    }
+    let list = AttrValue::from([0.1, 1e-50]);
+    let entries = AttrEntry::exactly("weights", &list).unwrap();
+    assert_eq!(read_attr(&entries, &entries[0]), Ok(list.clone()));
+    assert_fails(AttrEntry::new("weights", &list), Code::INVALID_ARGUMENT, &["attr 'weights'", "1e-50", "32 bits"]);
+}
+
+#[test]
+fn a_short_float_needs_no_second_attr_and_that_attr_follows_what_tools_do_to_the_first() {
+    assert!(scaled(0.1).node[1].attr.iter().all(|attr| attr.key != "opdock_exact_scale"));
+    let mut def = scaled(1.0 + 1e-12);
+    def.node[1].attr.retain(|attr| attr.key != "scale");
+    assert_eq!(scale_in(&def), 1.0 + 1e-12);
+    def.node[1].attr.push(attr("scale", 3.0));
+    assert_eq!(scale_in(&def), 3.0);
 }
 
 #[test]

@@ -351,3 +351,27 @@ fn a_long_chain_needs_no_deep_stack() {
     };
     std::thread::Builder::new().stack_size(256 << 10).spawn(check).unwrap().join().unwrap();
 }
+
+#[test]
+fn the_gradient_of_a_call_uses_the_values_that_the_call_has_read() {
+    let graph = Graph::with_library(eager().library());
+    let tracer = Tracer::new(&graph);
+    let (x, w) = (input(&graph, "x"), Variable::new(&tracer, &vector(&[3.0])).unwrap());
+    let fed = tracer.value(x).unwrap();
+    let specs = [w.handle().spec().unwrap(), fed.spec().unwrap()];
+    let product = |cx: &dyn Context, args: &[Value]| {
+        cx.execute("Mul", &[&w.with_handle(&args[0]).read(cx)?, &unary(cx, "Square", &args[1])], &[])
+    };
+    trace(&tracer, "Product", &specs, product).unwrap();
+    trace(&tracer, "Outer", &specs, |cx, args| cx.execute("Product", &[&args[0], &args[1]], &[])).unwrap();
+    let y = tracer.op("StatefulPartitionedCall", &[w.handle(), &fed], &[("f", "Outer".into())]).unwrap();
+    w.assign(&tracer, &vector(&[100.0])).unwrap();
+    let assignment = graph.nodes().last().unwrap().id();
+
+    let handle = w.handle().output().unwrap();
+    let first = graph.gradients(&[y.output().unwrap()], &[x, handle]).unwrap();
+    let second = graph.gradients(&[first[0].unwrap()], &[handle]).unwrap();
+    let fetches: Vec<_> = first.into_iter().chain(second).flatten().collect();
+    fetches.iter().for_each(|fetch| graph.add_control_input(fetch.node, assignment).unwrap());
+    assert_eq!(values(Session::new(&graph).run([(x, floats(&[2.0]))], &fetches).unwrap()), [[12.0], [4.0], [4.0]]);
+}

@@ -4,14 +4,14 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use opdock_graph::{Graph, RunOptions, Session};
+use opdock_graph::{Eager, Executor, Graph, RunOptions, Session, Tape, trace};
 use opdock_host::{Cancellation, Code, Host};
 use opdock_plugin_api::prelude::*;
 use opdock_tests::assert_fails;
 use proptest::prelude::{ProptestConfig, any, proptest};
 use proptest::sample::Index;
 
-use crate::{apply, floats, host, input, values};
+use crate::{apply, elements, floats, host, input, values};
 
 /// Waits until `is_done`, which a correct executor brings about at once.
 fn wait(is_done: impl Fn() -> bool) -> Result<()> {
@@ -27,7 +27,7 @@ fn register(plugin: &mut Plugin) -> Result<()> {
     for name in ["Meet", "Stall", "Fail", "OnCaller"] {
         plugin.op(name).input("x: float").output("y: float");
     }
-    plugin.op("Count").output("y: float").stateful();
+    plugin.op("Count").output("y: float").attr("id: int = 0").stateful();
     let cpu = |op: &str| KernelBuilder::new(op, Device::CPU);
     // Takes a while, and ends only once a second call has started too.
     let arrivals = AtomicUsize::new(0);
@@ -114,6 +114,36 @@ fn each_stateful_node_keeps_its_own_kernel_across_plans() {
     let session = Session::new(&graph);
     assert_eq!(values(session.run([], &[first]).unwrap()), [[0.0]]);
     assert_eq!(values(session.run([], &[first, second]).unwrap()), [[1.0], [0.0]]);
+}
+
+#[test]
+fn a_stateful_node_outlasts_the_plans_of_its_session_and_changes_to_its_attrs() {
+    let graph = watched_graph();
+    let (count, session) = (apply(&graph, "Count", &[]), Session::new(&graph));
+    let next = |fetches: &[_]| values(session.run([], fetches).unwrap())[0][0];
+    for plan in 0..1100 {
+        assert_eq!(next(&[count, graph.constant(floats(&[])).unwrap()]), plan as f32);
+    }
+    for (id, expected) in [(1, 0.0), (0, 1100.0), (1, 1.0)] {
+        graph.set_attr(count.node, "id", Some(id.into())).unwrap();
+        assert_eq!(next(&[count]), expected);
+    }
+}
+
+#[test]
+fn a_function_has_one_state_whether_it_runs_whole_or_op_by_op() {
+    let eager = Eager::new(watched_graph().host());
+    eager.devices().set_cpu_count(2).unwrap();
+    let twice = |cx: &dyn opdock_graph::Context, _: &[_]| {
+        Ok([cx.execute_on("CPU:1", "Count", &[], &[])?, cx.execute_on("CPU:1", "Count", &[], &[])?].concat())
+    };
+    let function = trace(&eager, "Counts", &[], twice).unwrap();
+    let (whole, queued) = (eager.on("CPU:1").unwrap(), eager.with_executor(Executor::asynchronous(0)));
+    let contexts: [&dyn opdock_graph::Context; 5] = [&whole, &eager, &Tape::new(&eager), &Tape::new(&queued), &whole];
+    for (step, context) in contexts.into_iter().enumerate() {
+        let counts: Vec<_> = context.call(&function, &[]).unwrap().iter().flat_map(elements).collect();
+        assert_eq!(counts, [step as f32; 2]);
+    }
 }
 
 #[test]

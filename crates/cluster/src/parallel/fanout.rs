@@ -13,6 +13,8 @@ use super::crew::{Crew, Crews};
 
 const PACK: &str = super::ParallelDevice::PACK;
 const UNPACK: &str = super::ParallelDevice::UNPACK;
+/// The attrs that those two ops have in TensorFlow.
+const REPACK_ATTRS: [&str; 6] = ["T", "N", "num_replicas", "is_mirrored_variable", "index", "is_packed"];
 
 pub(super) struct Fanout {
     /// They are looked up for each op, since a device may be replaced.
@@ -57,6 +59,10 @@ impl Fanout {
     /// `TPUReplicatedInput` and `TPUReplicatedOutput`, which move no data and need no thread.
     fn repack(&self, eager: &Eager, operation: &Operation) -> Result<Vec<Value>> {
         let (Operation { device, name, inputs, attrs, .. }, size) = (*operation, self.components.len());
+        let is_known = |attr: &str| attr.starts_with('_') || REPACK_ATTRS.contains(&attr);
+        if let Some((attr, _)) = attrs.iter().find(|attr| !is_known(attr.0)) {
+            return Err(Error::invalid_argument(format!("op {name} has no attr '{attr}'")));
+        }
         for (attr, count) in attrs.iter().filter(|(attr, _)| ["N", "num_replicas"].contains(attr)) {
             let fits = *count == AttrValue::Int(size as i64);
             ensure!(fits, "attr '{attr}' of op {name} is {count}, but {device} has {size} components");

@@ -53,7 +53,8 @@ impl Ledger {
                 "a worker takes less than 2 GiB at once, not {bytes} bytes"
             )));
         }
-        check(job.cancellation.as_ref())
+        check(job.cancellation.as_ref())?;
+        job.earlier_use.iter().try_for_each(|earlier| earlier.check(&self.task, self.epoch))
     }
 
     /// Makes `job` need its function, and gives the job that registers that if there has been none.

@@ -13,7 +13,7 @@ use super::queue::Job;
 use super::tensor::RemoteTensor;
 use super::ticket::Ticket;
 use super::worker::Worker;
-use super::{TaskName, transfer};
+use super::{TaskName, states, transfer};
 
 #[derive(Default)]
 pub(super) struct RemoteDevices {
@@ -37,6 +37,8 @@ struct Callee {
     outputs: Vec<DType>,
     function: Option<Arc<Registration>>,
     has_effects: bool,
+    /// Whether a kernel on the worker may keep state for it.
+    has_state: bool,
 }
 
 impl RemoteDevices {
@@ -55,23 +57,25 @@ impl RemoteDevices {
                 outputs: function.output_specs().iter().map(|spec| spec.dtype).collect(),
                 function: Some(registration),
                 has_effects: function.is_stateful(),
+                has_state: states::is_in_function(function),
             });
         }
         let schema = eager.host().op(operation.name)?;
         let types: Vec<_> = operation.inputs.iter().map(|input| input.dtype()).collect();
         let (values, outputs) = schema.resolve_call(&types, operation.attrs)?;
-        let attrs = schema.attrs.iter().zip(&values).map(|(attr, value)| AttrEntry::new(&attr.name, value));
-        let mut attrs = attrs.collect::<Result<Vec<_>>>()?;
+        let attrs = schema.attrs.iter().zip(&values).map(|(attr, value)| AttrEntry::exactly(&attr.name, value));
+        let mut attrs: Vec<_> = attrs.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect();
         name_variable(&schema.name, &mut attrs);
         // The worker's own order is enough for a read.
         let has_effects = schema.is_stateful && schema.name != "ReadVariableOp";
-        Ok(Callee { name: schema.name.clone(), attrs, outputs, function: None, has_effects })
+        let has_state = states::is_in_op(eager.host(), &schema);
+        Ok(Callee { name: schema.name.clone(), attrs, outputs, function: None, has_effects, has_state })
     }
 }
 
 /// Brings the inputs to the worker, and queues the op behind them.
 fn submit(eager: &Eager, operation: &Operation, callee: Callee, place: &Place) -> Result<Arc<Ticket>> {
-    let Callee { name, attrs, outputs, function, has_effects } = callee;
+    let Callee { name, attrs, outputs, function, has_effects, has_state } = callee;
     let cancellation = eager.call_context().cancellation();
     if has_effects {
         let skipped = format_args!("{} was not run, because the executor has an uncleared error", operation.name);
@@ -91,8 +95,13 @@ fn submit(eager: &Eager, operation: &Operation, callee: Callee, place: &Place) -
         needs.push(tensor.ticket.clone());
     }
     let device = place.1.to_string();
+    let kernel = has_state.then(|| states::Key::new(&name, &attrs, &device));
     let mut job = Job::new(outputs, |id| Item::Operation(service::Operation { id, name, attrs, device, op_inputs }));
     (job.needs, job.function) = (needs, function);
+    if let Some(kernel) = kernel {
+        let view = place.0.link()?.state().view.1;
+        job.earlier_use = place.0.states()?.note_use(kernel, &job.ticket, view);
+    }
     place.0.submit(job, cancellation)
 }
 

@@ -10,6 +10,7 @@ mod options;
 mod queue;
 mod session;
 mod spec;
+mod states;
 mod tensor;
 mod ticket;
 mod transfer;

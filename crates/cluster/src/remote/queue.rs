@@ -7,6 +7,7 @@ use opdock_tensorflow_proto::service::{Item, Operation, OperationInput, RemoteTe
 use opdock_tensorflow_proto::{AttrEntry, TensorProto};
 
 use super::functions::Registration;
+use super::states::EarlierUse;
 use super::ticket::Ticket;
 
 pub(super) enum Entry {
@@ -26,13 +27,23 @@ pub(super) struct Job {
     pub(super) needs: Vec<Arc<Ticket>>,
     /// What the worker has to be given first, unless it has it.
     pub(super) function: Option<Arc<Registration>>,
+    /// The use of the same stateful kernel that it continues from.
+    pub(super) earlier_use: Option<EarlierUse>,
     pub(super) cancellation: Option<Cancellation>,
 }
 
 impl Job {
     pub(super) fn new(outputs: Vec<DType>, item: impl FnOnce(i64) -> Item) -> Box<Job> {
         let ticket = Ticket::new();
-        Box::new(Job { item: item(ticket.id), ticket, outputs, needs: Vec::new(), function: None, cancellation: None })
+        Box::new(Job {
+            item: item(ticket.id),
+            ticket,
+            outputs,
+            needs: Vec::new(),
+            function: None,
+            earlier_use: None,
+            cancellation: None,
+        })
     }
 
     /// Stores a tensor on `device`.

@@ -13,6 +13,7 @@ use super::driver::Driver;
 use super::link::Link;
 use super::queue::Job;
 use super::session::Session;
+use super::states::States;
 use super::ticket::Ticket;
 
 /// Dropping it frees all that the client has on the worker.
@@ -24,6 +25,7 @@ struct Running {
     /// The address and the epoch of each peer that it has failed to take a tensor from.
     unreachable: Mutex<HashSet<(String, u64)>>,
     receiving: Mutex<()>,
+    states: States,
 }
 
 impl Worker {
@@ -33,7 +35,13 @@ impl Worker {
         let thread = thread::Builder::new().name("opdock-remote".into()).spawn(move || driver.run());
         let thread = thread.map_err(|error| Error::resource_exhausted(format!("cannot start a thread: {error}")))?;
         let thread = Mutex::new(Some(thread));
-        let running = Running { link, thread, unreachable: Mutex::default(), receiving: Mutex::default() };
+        let running = Running {
+            link,
+            thread,
+            unreachable: Mutex::default(),
+            receiving: Mutex::default(),
+            states: States::default(),
+        };
         Ok(Arc::new(Worker(ThisProcess::new(running))))
     }
 
@@ -44,6 +52,10 @@ impl Worker {
 
     pub(super) fn link(&self) -> Result<&Arc<Link>> {
         Ok(&self.running()?.link)
+    }
+
+    pub(super) fn states(&self) -> Result<&States> {
+        Ok(&self.running()?.states)
     }
 
     pub(super) fn submit(&self, mut job: Box<Job>, cancellation: Option<&Cancellation>) -> Result<Arc<Ticket>> {

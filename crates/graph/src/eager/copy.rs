@@ -27,6 +27,7 @@ impl Eager {
         let copy = match (source.backend(), target.backend()) {
             _ if stays || source == *target => Ok(value.clone()),
             (Backend::Cpu(_), Backend::Cpu(index)) => Ok(value.clone().on_cpu(*index)),
+            _ if let Err(cancelled) = self.check_not_cancelled() => Err(cancelled),
             (_, Backend::Custom(to)) if source.is_local() || !target.is_physical() => to.copy_in(eager, value, target),
             (Backend::Custom(from), _)
                 if target.is_local() || !source.is_physical() || source.shares_object_with(target) =>
@@ -49,7 +50,9 @@ impl Eager {
         let unpacked = components.iter().filter(|component| component.components().is_none());
         let mut devices = requested.iter().chain(unpacked.filter_map(|component| component.custom_device()));
         match devices.find(|device| !device.is_physical()).and_then(|device| Some((device, device.object()?))) {
-            Some((device, object)) => object.pack(&self.without_request(), components, device),
+            Some((device, object)) => {
+                self.check_not_cancelled().and_then(|()| object.pack(&self.without_request(), components, device))
+            }
             None => Packed::value(self, components),
         }
     }

@@ -10,7 +10,7 @@ mod variable;
 use std::fmt;
 use std::sync::Arc;
 
-use opdock_host::{AttrValue, Cancellation, DeviceName, Host, Outputs, Result, Shape};
+use opdock_host::{AttrValue, Cancellation, Code, DeviceName, Error, Host, Outputs, PreparedOp, Result, Shape};
 use smallvec::SmallVec;
 
 use self::callee::Callee;
@@ -19,7 +19,7 @@ use self::executor::Task;
 pub(crate) use self::promise::Promise;
 pub use self::variable::Variable;
 use crate::context::called_function;
-use crate::{Context, Devices, Function, GradientFn, Library, Value, collective};
+use crate::{Context, Devices, Function, GradientFn, Library, Node, Value, collective};
 
 /// A context that runs ops. Any number of threads can use it. Clones share their functions, devices, resources
 /// and executor.
@@ -31,6 +31,8 @@ pub struct Eager {
     executor: Executor,
     devices: Arc<Devices>,
     request: Option<Arc<DeviceName>>,
+    /// The stateful node of a function that it is running, and that node's kernel.
+    node: Option<Arc<(Node, PreparedOp)>>,
 }
 
 impl Eager {
@@ -42,7 +44,7 @@ impl Eager {
     /// A synchronous context that shares a library, and uses its host.
     pub fn with_library(library: &Library) -> Eager {
         let (executor, devices) = (Executor::synchronous(), Arc::new(Devices::new()));
-        Eager { library: library.clone(), calls: Arc::default(), executor, devices, request: None }
+        Eager { library: library.clone(), calls: Arc::default(), executor, devices, request: None, node: None }
     }
 
     /// This context, with its ops given to `executor`. Values can pass between contexts with different executors.
@@ -81,6 +83,14 @@ impl Eager {
         Ok(self.with_executor(Executor::synchronous()))
     }
 
+    /// Local kernels see a cancellation for themselves, but a custom device need not.
+    fn check_not_cancelled(&self) -> Result<()> {
+        match self.calls.cancellation().is_some_and(Cancellation::is_cancelled) {
+            true => Err(Error::new(Code::CANCELLED, "the call was cancelled")),
+            false => Ok(()),
+        }
+    }
+
     #[inline]
     fn needs_placement(&self, inputs: &[&Value]) -> bool {
         self.request.is_some() || inputs.iter().any(|input| input.is_placed())
@@ -89,6 +99,12 @@ impl Eager {
     /// Runs or queues an op in this process.
     #[inline(always)]
     fn execute_here(&self, op: &str, inputs: &[&Value], attrs: &[(&str, AttrValue)]) -> Result<Vec<Value>> {
+        if let Some((node, kernel)) = self.node.as_deref()
+            && node.op() == op
+            && node.host_attrs() == attrs
+        {
+            return self.run_kernel(kernel, inputs);
+        }
         if self.executor.is_asynchronous() {
             let types: SmallVec<[_; 4]> = inputs.iter().map(|input| input.dtype()).collect();
             return self.enqueue(Callee::Op(self.host().prepare_cached(op, &types, attrs)?), inputs);
@@ -99,6 +115,16 @@ impl Eager {
         } else {
             outputs.into_iter().map(Value::from).collect()
         })
+    }
+
+    #[inline(never)]
+    fn run_kernel(&self, kernel: &PreparedOp, inputs: &[&Value]) -> Result<Vec<Value>> {
+        let callee = Callee::Op(kernel.clone());
+        if self.executor.is_asynchronous() {
+            return self.enqueue(callee, inputs);
+        }
+        let tensors = inputs.iter().map(|input| input.tensor().cloned()).collect::<Result<_>>()?;
+        Ok(callee.call_owned(&self.calls, tensors)?.into_iter().map(Value::from).collect())
     }
 
     #[inline(always)]
@@ -174,6 +200,11 @@ impl Context for Eager {
 
     fn call_on(&self, device: &str, function: &Function, inputs: &[&Value]) -> Result<Vec<Value>> {
         if device.is_empty() { self.call(function, inputs) } else { self.on(device)?.call(function, inputs) }
+    }
+
+    fn execute_node(&self, device: &str, node: &Node, kernel: &PreparedOp, inputs: &[&Value]) -> Result<Vec<Value>> {
+        let eager = Eager { node: Some(Arc::new((node.clone(), kernel.clone()))), ..self.clone() };
+        eager.execute_on(device, node.op(), inputs, &node.host_attrs())
     }
 
     /// Only a tape has a use for the rule. The values are new ones, so that it can tell them from `outputs`.

@@ -52,6 +52,9 @@ impl Eager {
             return self.call_across_devices(function, inputs);
         }
         let device = &self.choose(inputs, function.is_some()).map_err(|error| error.context(name))?;
+        if !device.is_local() || name == collective::REDUCE {
+            self.check_not_cancelled().map_err(|error| error.context(format_args!("{name} on {device}")))?;
+        }
         let is_requested = self.request.as_ref().is_some_and(|request| satisfies(device, request));
         let operation = Operation { device, is_requested, name, function, inputs, attrs };
         let eager = self.without_request();
@@ -162,6 +165,6 @@ impl Eager {
     /// Runs a function op by op. Nothing is queued, because the devices do not know of each other's effects.
     fn call_across_devices(&self, function: &Function, inputs: &[&Value]) -> Result<Vec<Value>> {
         let eager = self.synchronous()?;
-        function.walk(inputs, |node, inputs| node.run(&eager, node.device(), inputs))
+        function.walk(inputs, |node, inputs| function.run_node(node, &eager, node.device(), inputs))
     }
 }

@@ -14,7 +14,7 @@ use crate::proto::{
 use crate::{Function, Graph, Library, Node, NodeId, Output};
 
 impl Graph {
-    /// Its nodes, its library and every function that those call. Attributes that are floats are rounded to 32 bits.
+    /// Its nodes, its library and every function that those call.
     pub fn to_def(&self) -> Result<GraphDef> {
         let store = self.read();
         let node = store.nodes().iter().map(|node| graph_node_def(&store, node));
@@ -149,8 +149,9 @@ fn node_def(
     tensor: impl Fn(Output) -> String,
 ) -> Result<NodeDef> {
     let controls = node.control_inputs().iter().map(|control| format!("^{}", store.nodes()[control.index()].name()));
-    let attrs = attrs.iter().map(|(name, value)| (*name, value)).chain(node.annotations());
-    let attr = attrs.map(|(name, value)| AttrEntry::new(name, value)).collect::<Result<_>>();
+    let annotations = node.annotations().map(|(name, value)| Ok(vec![AttrEntry::new(name, value)?]));
+    let attrs = attrs.iter().map(|(name, value)| AttrEntry::exactly(name, value)).chain(annotations);
+    let attr = attrs.collect::<Result<Vec<_>>>().map(|entries| entries.into_iter().flatten().collect());
     Ok(NodeDef {
         name: node.name().into(),
         op: node.op().into(),

@@ -7,7 +7,7 @@ use opdock_plugin_api::ensure;
 use super::names::Names;
 use super::{ImportOptions, OUTPUT_SHAPES};
 use crate::graph::{Draft, Name, Operator, Store, split_tensor_name, topological};
-use crate::proto::{self, AttrEntry, NodeDef, Value, node_name};
+use crate::proto::{AttrEntry, NodeDef, merge_exact, node_name};
 use crate::{Library, Node, NodeId, Output};
 
 pub(super) struct Importer<'a> {
@@ -102,24 +102,14 @@ impl Importer<'_> {
         let find = |name: &str| self.library.find_for(name, self.callers);
         let operator = Operator::find(store.host(), &def.op, callee.as_slice(), find)?;
         def.attr.iter().try_for_each(|attr| self.add_attr(&mut draft, &operator, attr, &scope.names))?;
+        operator.schema().map_or(Ok(()), |schema| merge_exact(schema, &mut draft.attrs))?;
         Ok((operator, draft))
     }
 
     fn add_attr(&self, draft: &mut Draft, operator: &Operator, attr: &AttrEntry, names: &Names) -> Result<()> {
         let AttrEntry { key, value } = attr;
-        let is_annotation = key.starts_with('_');
-        if !is_annotation && operator.schema().is_none_or(|schema| schema.attr(key).is_none()) {
-            // A later TensorFlow gives an op new attrs, whose defaults mean "as before". A GraphDef does not say what the
-            // defaults are, but a value that is switched on may well change the result.
-            ensure!(
-                is_switched_off(value),
-                "{} has no attr '{key}'; if its value is the default of a later TensorFlow, strip default attrs there",
-                operator.name()
-            );
-            return Ok(());
-        }
         let mut value = match value.to_value() {
-            Err(_) if is_annotation => return Ok(()),
+            Err(_) if key.starts_with('_') => return Ok(()),
             value => value.map_err(|error| error.context(format_args!("attr '{key}'")))?,
         };
         match (key.as_str(), &mut value) {
@@ -167,15 +157,6 @@ fn order(defs: &[NodeDef], positions: &HashMap<&str, usize>) -> Result<Vec<usize
         }
         Error::invalid_argument(format!("node {0} is in a cycle: {1} <- {0}", names[0], names.join(" <- ")))
     })
-}
-
-fn is_switched_off(value: &proto::AttrValue) -> bool {
-    match &value.value {
-        None | Some(Value::B(false) | Value::I(0) | Value::F(0.0)) => true,
-        Some(Value::S(text)) => text.is_empty(),
-        Some(Value::List(list)) => **list == proto::ListValue::default(),
-        Some(_) => false,
-    }
 }
 
 /// The outputs of `node` that an input stands for. Only `node:output` can be several.

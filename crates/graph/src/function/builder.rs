@@ -8,6 +8,7 @@ use opdock_plugin_api::ensure;
 
 use super::{Arguments, Definition, Function, MAX_DEPTH, Needs};
 use crate::graph::{Draft, Name, Operator, Store, check_name};
+use crate::plan::StatefulKernels;
 use crate::{Graph, Node, NodeId, Output, Value};
 
 /// A function that has not been made yet. Any mistake in it shows at [`finish`](Self::finish).
@@ -129,8 +130,21 @@ impl<'g> FunctionBuilder<'g> {
         let captures = self.captures.iter().filter_map(|(id, value)| Some((copy.node(*id)?, value.clone()))).collect();
         body.freeze();
         let (name, doc, plan) = (self.name.clone(), self.doc.clone(), OnceLock::new());
-        let needs = Needs::of(&body.nodes(), &captures);
-        Ok(Definition { name, doc, body, inputs, outputs, control_outputs, is_stateful, depth, needs, plan, captures })
+        let (needs, kernels) = (Needs::of(&body.nodes(), &captures), StatefulKernels::of_function());
+        Ok(Definition {
+            name,
+            doc,
+            body,
+            inputs,
+            outputs,
+            control_outputs,
+            is_stateful,
+            depth,
+            needs,
+            plan,
+            kernels,
+            captures,
+        })
     }
 
     /// The nodes of the body, in the order in which they run.

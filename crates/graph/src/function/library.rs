@@ -193,7 +193,7 @@ impl Entry {
 
     fn is_same(&self, other: &Entry) -> bool {
         if let (Some(own), Some(others)) = (&self.function, &other.function) {
-            // Equal definitions would not do: floats are rounded in them, and callees are mere names.
+            // Equal definitions would not do: callees are mere names in them.
             return own.is(others) || other.imported.as_ref().is_some_and(|def| self.is_from(def));
         }
         let have_same_def = || {

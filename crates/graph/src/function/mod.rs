@@ -39,6 +39,8 @@ struct Definition {
     depth: usize,
     needs: Needs,
     plan: OnceLock<Arc<Plan>>,
+    /// Shared by the plan and by the calls that go op by op.
+    kernels: StatefulKernels,
     /// The value that each constant of a traced body was made from.
     captures: HashMap<NodeId, Value>,
 }
@@ -129,7 +131,7 @@ impl Function {
         }
         self.check_holds_no_device_value()?;
         let request = Request { feeds: self.inputs(), fetches: self.outputs(), targets: self.control_outputs() };
-        let plan = Plan::compile(&self.body().read(), &request, &mut StatefulKernels::of_function());
+        let plan = Plan::compile(&self.body().read(), &request, &self.0.kernels);
         plan.map(|plan| self.0.plan.get_or_init(|| Arc::new(plan))).map_err(|error| self.blame(error))
     }
 

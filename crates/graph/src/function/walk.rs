@@ -44,17 +44,25 @@ impl Needs {
     }
 }
 
-impl Node {
-    /// Gives its op or its call to `context`, with a request for `device`.
-    pub(crate) fn run(&self, context: &dyn Context, device: &str, inputs: &[&Value]) -> Result<Vec<Value>> {
-        match self.function() {
-            Some(callee) => context.call_on(device, callee, inputs),
-            None => context.execute_on(device, self.op(), inputs, &self.host_attrs()),
+impl Function {
+    /// Gives the op or the call of one of its nodes to `context`, with a request for `device`.
+    pub(crate) fn run_node(
+        &self,
+        node: &Node,
+        context: &dyn Context,
+        device: &str,
+        inputs: &[&Value],
+    ) -> Result<Vec<Value>> {
+        if let Some(callee) = node.function() {
+            return context.call_on(device, callee, inputs);
+        }
+        // An op may have no kernel in this process, and still run on its device.
+        match node.is_stateful().then(|| self.0.kernels.of(&self.body().read(), node)) {
+            Some(Ok(kernel)) => context.execute_node(device, node, &kernel, inputs),
+            _ => context.execute_on(device, node.op(), inputs, &node.host_attrs()),
         }
     }
-}
 
-impl Function {
     /// Computes the outputs in order, with `run` for each node that is an op or a call.
     pub(crate) fn walk(
         &self,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use opdock_host::{AttrValue, Error, OpSchema, Result};
 
-use crate::{Context, Value};
+use crate::{Context, Graph, Value};
 
 /// A custom gradient. It gives a gradient for each input, of that input's type and shape, or `None` if none flows to
 /// it.
@@ -26,6 +26,8 @@ pub struct Backward<'a> {
     pub output_gradients: &'a [Option<Value>],
     /// For each input, whether its gradient is used. The rule may leave out the others.
     pub wanted: &'a [bool],
+    /// The graph of which it is a node, unless a tape has recorded it.
+    pub(super) graph: Option<&'a Graph>,
     pub(super) given_attrs: &'a [(String, AttrValue)],
     pub(super) schema: Option<&'a OpSchema>,
     /// Most rules need no attribute, and so do not pay for this.

@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use opdock_host::{DeviceName, Error, Result};
 
+use super::reads::{self, Reads};
 use super::{Backward, GradientFn, Tape};
 use crate::context::borrowed;
 use crate::{Context, Function, Graph, Library, Node, Tracer, Value, trace};
@@ -24,7 +25,7 @@ pub(super) fn inline(
 ) -> Result<Vec<Value>> {
     let outer: DeviceName = device.parse()?;
     function.walk(inputs, |node, inputs| {
-        node.run(context, &node.device().parse::<DeviceName>()?.or(&outer).to_string(), inputs)
+        function.run_node(node, context, &node.device().parse::<DeviceName>()?.or(&outer).to_string(), inputs)
     })
 }
 
@@ -39,11 +40,15 @@ pub(super) fn apply(step: &Backward, function: &Function) -> Result<Vec<Option<V
     }
     let library = step.context.library();
     let tracer = Tracer::new(&Graph::with_library(library));
-    let arguments: Vec<_> = step.inputs.iter().chain(step.output_gradients.iter().flatten()).collect();
+    let node = step.graph.zip(step.outputs.first().and_then(Value::output));
+    let read = node.map_or(Ok(Vec::new()), |(graph, output)| reads::expose(graph, output.node, function))?;
+    let arguments: Vec<_> = step.inputs.iter().chain(&read).chain(step.output_gradients.iter().flatten()).collect();
     let parameters = arguments.iter().map(|value| tracer.parameter(&value.spec()?)).collect::<Result<Vec<_>>>()?;
-    let (inputs, seeds) = parameters.split_at(step.inputs.len());
+    let (inputs, rest) = parameters.split_at(step.inputs.len());
+    let (read, seeds) = rest.split_at(read.len());
 
-    let tape = Tape::new(&tracer);
+    let reads = Reads::new(&tracer, read);
+    let tape = Tape::new(&reads);
     let sources: Vec<_> =
         inputs.iter().zip(step.wanted).filter_map(|(input, wanted)| wanted.then_some(input)).collect();
     sources.iter().for_each(|source| tape.watch(source));
@@ -103,7 +108,7 @@ pub(super) fn is_marker(function: &str) -> bool {
 }
 
 /// Numbers are not used twice in a process, so that a function can go into another library with those that it calls.
-fn free_name(library: &Library, stem: &str) -> String {
+pub(super) fn free_name(library: &Library, stem: &str) -> String {
     static NUMBER: AtomicUsize = AtomicUsize::new(0);
     loop {
         let name = format!("{stem}_{}", NUMBER.fetch_add(1, Ordering::Relaxed));

@@ -6,6 +6,7 @@ mod call;
 mod declared;
 mod method;
 mod pass;
+mod reads;
 mod rules;
 mod sizes;
 mod symbolic;

@@ -12,14 +12,14 @@ use opdock_plugin_api::ensure;
 use super::method::Method;
 use super::{Backward, GradientFn, is_differentiable};
 use crate::value::Identity;
-use crate::{Context, Function, Value};
+use crate::{Context, Function, Graph, Value};
 
 /// An op or a function that has been run.
 #[derive(Default)]
 pub(super) struct Record {
     pub(super) op: String,
-    /// The name of its node, if it has one.
-    pub(super) node: Option<String>,
+    /// The name of its node and that node's graph, if it has one.
+    pub(super) node: Option<(String, Graph)>,
     pub(super) schema: Option<Arc<OpSchema>>,
     pub(super) function: Option<Function>,
     /// A rule for this use alone.
@@ -110,6 +110,7 @@ impl Sums<'_> {
             outputs: &record.outputs,
             output_gradients: &output_gradients,
             wanted,
+            graph: record.node.as_ref().map(|(_, graph)| graph),
             given_attrs: &record.attrs,
             schema: record.schema.as_deref(),
             resolved_attrs: OnceCell::new(),
@@ -145,7 +146,7 @@ impl Sums<'_> {
 impl Record {
     fn blame(&self, error: Error) -> Error {
         match &self.node {
-            Some(node) => error.context(format_args!("the gradient of {} (node '{node}')", self.op)),
+            Some((node, _)) => error.context(format_args!("the gradient of {} (node '{node}')", self.op)),
             None => error.context(format_args!("the gradient of {}", self.op)),
         }
     }

@@ -38,7 +38,7 @@ impl Graph {
             let function = node.function().cloned();
             Ok(Rc::new(Record {
                 op: function.as_ref().map_or(node.op(), |function| function.name()).into(),
-                node: Some(node.name().into()),
+                node: Some((node.name().into(), self.clone())),
                 schema: node.schema().cloned().filter(|_| function.is_none()),
                 function,
                 custom: None,

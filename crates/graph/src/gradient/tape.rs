@@ -5,14 +5,14 @@ use std::fmt;
 use std::rc::Rc;
 
 use foldhash::HashSet;
-use opdock_host::{AttrValue, DType, Error, Result};
+use opdock_host::{AttrValue, DType, Error, PreparedOp, Result};
 use opdock_plugin_api::ensure;
 
 use super::pass::{Ends, Record};
 use super::{GradientFn, call, is_differentiable};
-use crate::context::{called_function, cloned, owned};
+use crate::context::{Attrs, called_function, cloned, owned};
 use crate::value::Identity;
-use crate::{Context, Function, Library, Value};
+use crate::{Context, Function, Library, Node, Value};
 
 /// A context that hands each op on to another, and records those that depend on a watched value or on a variable.
 ///
@@ -106,6 +106,12 @@ impl<'c> Tape<'c> {
         self.recording.borrow().as_ref().is_some_and(|recording| values.iter().any(|value| is_in(recording, value)))
     }
 
+    fn record_op(&self, op: &str, inputs: &[&Value], attrs: Attrs, outputs: Vec<Value>) -> Vec<Value> {
+        let describe =
+            |record| Record { op: op.into(), schema: self.host().op(op).ok(), attrs: owned(attrs), ..record };
+        self.record(inputs, outputs, describe)
+    }
+
     /// `describe` fills in the record, if one is needed.
     fn record(&self, inputs: &[&Value], outputs: Vec<Value>, describe: impl FnOnce(Record) -> Record) -> Vec<Value> {
         let results = || outputs.iter().filter(|output| is_differentiable(output.dtype()));
@@ -138,9 +144,12 @@ impl Context for Tape<'_> {
         if let Some(function) = called_function(self.library(), op, attrs)? {
             return self.call_on(device, &function, inputs);
         }
-        let describe =
-            |record| Record { op: op.into(), schema: self.host().op(op).ok(), attrs: owned(attrs), ..record };
-        Ok(self.record(inputs, self.context.execute_on(device, op, inputs, attrs)?, describe))
+        Ok(self.record_op(op, inputs, attrs, self.context.execute_on(device, op, inputs, attrs)?))
+    }
+
+    fn execute_node(&self, device: &str, node: &Node, kernel: &PreparedOp, inputs: &[&Value]) -> Result<Vec<Value>> {
+        let outputs = self.context.execute_node(device, node, kernel, inputs)?;
+        Ok(self.record_op(node.op(), inputs, &node.host_attrs(), outputs))
     }
 
     /// A function without a gradient of its own is run op by op. Its gradient then uses the values that it really had,

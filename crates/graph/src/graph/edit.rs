@@ -8,6 +8,7 @@ use opdock_plugin_api::ensure;
 
 use super::node::NodeData;
 use super::{Draft, Graph, Node, NodeId, Operator, Output, Store, check_fit};
+use crate::Function;
 
 impl Graph {
     /// Makes `source` an input of `node` in place of the one at `position`. It has the same type and a compatible shape.
@@ -77,6 +78,25 @@ impl Graph {
             data.declared.push((output.index, shape));
             Ok(())
         })
+    }
+
+    /// Makes a call call `function`, which does the same and has further outputs. No other node's shapes can change.
+    pub(crate) fn extend_call(&self, id: NodeId, function: &Function) -> Result<()> {
+        self.library().add(function)?;
+        let mut store = self.write()?;
+        let mut node = store.node(id)?.clone();
+        let kept = node.attrs().filter(|attr| attr.0 != "Tout").map(|(name, value)| match name {
+            "f" => (name.into(), AttrValue::Function(function.name().into())),
+            _ => (name.into(), value.clone()),
+        });
+        let operator = Operator::Call(function.clone(), node.schema().cloned());
+        let attrs = store.resolve_attrs(&operator, node.inputs(), kept.collect())?;
+        let data = Arc::make_mut(&mut node.0);
+        data.specs.extend_from_slice(&function.output_specs()[data.specs.len()..]);
+        (data.operator, data.attrs) = (operator, attrs);
+        store.swap(node);
+        self.0.revision.fetch_add(1, Ordering::Release);
+        Ok(())
     }
 
     fn edit(&self, id: NodeId, change: impl FnOnce(&Store, &mut NodeData) -> Result<()>) -> Result<()> {

@@ -5,7 +5,7 @@ use opdock_host::{AttrValue, Error, PreparedOp, Result};
 use opdock_plugin_api::ensure;
 
 use super::profile::Branches;
-use super::{Action, Operand, Plan, Step};
+use super::{Action, Operand, Plan, StatefulKernels, Step, kernels};
 use crate::collective::Reduce;
 use crate::graph::{Operator, Store};
 use crate::{Node, NodeId, Output};
@@ -18,30 +18,13 @@ pub(crate) struct Request<'a> {
     pub(crate) targets: &'a [NodeId],
 }
 
-/// The kernel of each stateful node, which keeps its state from one plan to the next.
-pub(crate) struct StatefulKernels {
-    /// With the node as it was then, since its attributes may change.
-    by_node: HashMap<NodeId, (Node, PreparedOp)>,
-    is_of_session: bool,
-}
-
-impl StatefulKernels {
-    pub(crate) fn of_session() -> StatefulKernels {
-        StatefulKernels { by_node: HashMap::default(), is_of_session: true }
-    }
-
-    pub(crate) fn of_function() -> StatefulKernels {
-        StatefulKernels { by_node: HashMap::default(), is_of_session: false }
-    }
-}
-
 struct Compiler<'a> {
     store: &'a Store,
     plan: Plan,
     fed: HashMap<Output, u32>,
     /// For each node of the graph, what has become of it.
     places: Vec<Place>,
-    stateful: &'a mut StatefulKernels,
+    stateful: &'a StatefulKernels,
     /// Nodes without state that have the same op and attributes share a kernel.
     stateless: HashMap<(&'a str, &'a [AttrValue]), PreparedOp>,
 }
@@ -54,7 +37,7 @@ enum Place {
 }
 
 impl Plan {
-    pub(crate) fn compile(store: &Store, request: &Request, stateful: &mut StatefulKernels) -> Result<Plan> {
+    pub(crate) fn compile(store: &Store, request: &Request, stateful: &StatefulKernels) -> Result<Plan> {
         let (mut feeds, mut fed) = (Vec::new(), HashMap::default());
         for (value, feed) in (0..).zip(request.feeds) {
             let spec = store.spec(*feed).map_err(|error| error.context(format_args!("feed {value}")))?;
@@ -122,23 +105,16 @@ impl<'a> Compiler<'a> {
     }
 
     fn kernel(&mut self, node: &'a Node) -> Result<PreparedOp> {
+        if node.is_stateful() {
+            return self.stateful.of(self.store, node);
+        }
         let key = (node.op(), node.attr_values());
-        let own = self.stateful.by_node.get(&node.id()).filter(|(old, _)| old.attr_values() == node.attr_values());
-        let known = if node.is_stateful() { own.map(|own| &own.1) } else { self.stateless.get(&key) };
-        if let Some(op) = known {
+        if let Some(op) = self.stateless.get(&key) {
             return Ok(op.clone());
         }
-        let types = node.inputs().iter().map(|input| Ok(self.store.spec(*input)?.dtype)).collect::<Result<Vec<_>>>()?;
-        let attrs = if self.stateful.is_of_session { node.session_attrs() } else { node.host_attrs() };
-        let op = self.plan.host.prepare(node.op(), &types, &attrs)?;
-        let results = op.outputs().map(|output| output.1);
-        if !results.eq(node.specs().iter().map(|spec| spec.dtype)) {
-            return Err(Error::failed_precondition(format!("a plugin has replaced op {} with another", node.op())));
-        }
-        if node.is_stateful() {
-            self.stateful.by_node.insert(node.id(), (node.clone(), op.clone()));
-        } else if !node.attr_values().iter().any(|value| matches!(value, AttrValue::Tensor(_))) {
-            // Tensors of one shape all have the same hash.
+        let op = kernels::prepare(self.store, node, &node.host_attrs())?;
+        // Tensors of one shape all have the same hash.
+        if !node.attr_values().iter().any(|value| matches!(value, AttrValue::Tensor(_))) {
             self.stateless.insert(key, op.clone());
         }
         Ok(op)

@@ -1,6 +1,7 @@
 //! Plans: the part of a graph that one set of feeds and fetches needs, compiled into prepared ops.
 
 mod compile;
+mod kernels;
 mod parallel;
 mod profile;
 
@@ -11,7 +12,8 @@ use std::time::{Duration, Instant};
 use opdock_host::{Cancellation, Code, Context, Error, Host, Outputs, PreparedOp, Result, Shape, Tensor, TensorSpec};
 use smallvec::SmallVec;
 
-pub(crate) use self::compile::{Request, StatefulKernels};
+pub(crate) use self::compile::Request;
+pub(crate) use self::kernels::StatefulKernels;
 use self::profile::{Branches, Span};
 use crate::collective::Reduce;
 use crate::graph::check_fit;

@@ -4,6 +4,7 @@ use std::ffi::{c_char, c_int, c_void};
 
 use opdock_host::{AttrValue, Error, Result};
 use opdock_plugin_api::boundary::catch;
+use opdock_tensorflow_proto::widen;
 
 use super::op::TFE_Op;
 use crate::arguments::{given, text};
@@ -94,7 +95,7 @@ pub unsafe extern "C" fn TFE_OpSetAttrIntList(
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn TFE_OpSetAttrFloat(op: *mut TFE_Op, attr_name: *const c_char, value: f32) {
     // SAFETY: the caller has the op, the name and the value.
-    unsafe { set(op, attr_name, || Ok(value.into())) }
+    unsafe { set(op, attr_name, || Ok(widen(value).into())) }
 }
 
 /// Sets a `list(float)`.
@@ -106,7 +107,7 @@ pub unsafe extern "C" fn TFE_OpSetAttrFloatList(
     num_values: c_int,
 ) {
     // SAFETY: the caller has the op, the name and the value.
-    unsafe { set(op, attr_name, || list(values, num_values, |value| Ok(value.into()))) }
+    unsafe { set(op, attr_name, || list(values, num_values, |value| Ok(widen(value).into()))) }
 }
 
 /// Sets a `bool`.

@@ -55,7 +55,8 @@ pub unsafe extern "C" fn TFE_OpAttrsSerialize(
             let default = attr.default.clone().filter(|_| all.iter().all(|known| known.0 != attr.name));
             all.extend(default.map(|value| (attr.name.clone(), value)));
         }
-        let attr = all.iter().map(|(name, value)| AttrEntry::new(name, value)).collect::<Result<_>>()?;
+        let attr =
+            all.iter().map(|(name, value)| AttrEntry::exactly(name, value)).collect::<Result<Vec<_>>>()?.concat();
         given(buf, "buf")?.fill(NameAttrList { name: op.name().into(), attr }.encode_to_vec())
     });
 }

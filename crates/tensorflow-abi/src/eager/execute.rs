@@ -8,6 +8,7 @@ use std::sync::atomic::Ordering;
 use opdock_graph::{Context, Eager, Value};
 use opdock_host::{AttrValue, DType, Outputs, Result};
 use opdock_plugin_api::ensure;
+use opdock_tensorflow_proto::merge_exact;
 use smallvec::SmallVec;
 
 use super::custom_device::{own_data, wish};
@@ -17,15 +18,22 @@ use crate::arguments::{given, room};
 use crate::guard::guard;
 use crate::status::TF_Status;
 
+/// The attrs with which TensorFlow's clients tune how a function runs. They never change a result.
+const CALL_HINTS: [&str; 3] = ["config", "config_proto", "executor_type"];
+
 impl TFE_Op {
-    /// The attrs that were set, without annotations. A function has nothing but annotations.
+    /// The attrs that were set, without annotations.
     #[inline]
-    pub(super) fn given_attrs(&self) -> Vec<(&str, AttrValue)> {
-        if self.attrs.is_empty() || (self.schema.is_none() && self.context().eager.library().contains(self.name())) {
-            return Vec::new();
+    pub(super) fn given_attrs(&self) -> Result<Vec<(&str, AttrValue)>> {
+        if self.attrs.is_empty() {
+            return Ok(Vec::new());
         }
-        let attrs = self.attrs.iter().filter(|attr| !attr.0.starts_with('_'));
-        attrs.map(|(name, value)| (name.as_str(), value.clone())).collect()
+        let is_call = self.schema.is_none() && self.context().eager.library().contains(self.name());
+        let is_annotation = |name: &str| name.starts_with('_') || (is_call && CALL_HINTS.contains(&name));
+        let attrs = self.attrs.iter().filter(|attr| !is_annotation(&attr.0));
+        let mut attrs = attrs.map(|(name, value)| (name.as_str(), value.clone())).collect();
+        self.schema.iter().try_for_each(|schema| merge_exact(schema, &mut attrs))?;
+        Ok(attrs)
     }
 
     /// The context with the op's executor, device and cancellation.
@@ -81,7 +89,7 @@ impl TFE_Op {
 
     #[inline]
     fn run(&self, eager: &Eager, room: &mut [MaybeUninit<*mut TFE_TensorHandle>]) -> Result<usize> {
-        let (name, attrs, most) = (self.name(), self.given_attrs(), room.len());
+        let (name, attrs, most) = (self.name(), self.given_attrs()?, room.len());
         let check = |count| self.check_room(count, most);
         let mut inputs = SmallVec::<[_; 4]>::new();
         self.inputs.iter().for_each(|input| inputs.push(&input.value));

@@ -40,7 +40,7 @@ impl TFE_Op {
             Some(schema) if !schema.outputs.iter().any(ArgSchema::is_list) => Ok(schema.outputs.len()),
             Some(schema) => {
                 let types: Vec<_> = self.inputs.iter().map(|input| input.value.dtype()).collect();
-                Ok(schema.resolve_call(&types, &self.given_attrs())?.1.len())
+                Ok(schema.resolve_call(&types, &self.given_attrs()?)?.1.len())
             }
             None => match (self.name(), self.attrs.iter().find(|attr| attr.0 == "num_replicas")) {
                 (ParallelDevice::PACK, _) => Ok(1),

@@ -3,6 +3,7 @@
 use std::ffi::{c_char, c_int, c_void};
 
 use opdock_host::{AttrValue, Result};
+use opdock_tensorflow_proto::widen;
 
 use super::description::{TF_OperationDescription, describe};
 use crate::arguments::{given, text};
@@ -100,7 +101,7 @@ pub unsafe extern "C" fn TF_SetAttrFloat(
     value: f32,
 ) {
     // SAFETY: the caller has this name.
-    unsafe { set(desc, attr_name, || Ok(value.into())) }
+    unsafe { set(desc, attr_name, || Ok(widen(value).into())) }
 }
 
 /// Sets a `list(float)`.
@@ -112,7 +113,7 @@ pub unsafe extern "C" fn TF_SetAttrFloatList(
     num_values: c_int,
 ) {
     // SAFETY: the caller has this name and these values.
-    unsafe { set(desc, attr_name, || list(values, num_values, |value| Ok(value.into()))) }
+    unsafe { set(desc, attr_name, || list(values, num_values, |value| Ok(widen(value).into()))) }
 }
 
 /// Sets a `bool`.

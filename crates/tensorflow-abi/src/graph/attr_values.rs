@@ -49,7 +49,7 @@ unsafe fn with_attr<T>(
 /// As for [`text`].
 pub(super) unsafe fn one<T: Kind>(oper: Option<&TF_Operation>, name: *const c_char, missing: Code) -> Result<T> {
     let read = |node: &Node, name: &str, value: &AttrValue| {
-        let message = || format!("attr '{name}' of node '{}' is {value}, but is read as {}", node.name(), T::KIND);
+        let message = || format!("attr '{name}' of node '{}' is {value}, but is read as {}", node.name(), T::name());
         T::of(value).ok_or_else(|| Error::invalid_argument(message()))
     };
     // SAFETY: the same contract.
@@ -72,7 +72,7 @@ pub(super) unsafe fn list<T: Kind>(
             _ => None,
         };
         let message =
-            || format!("attr '{name}' of node '{}' is {value}, but is read as list({})", node.name(), T::KIND);
+            || format!("attr '{name}' of node '{}' is {value}, but is read as list({})", node.name(), T::name());
         items.ok_or_else(|| Error::invalid_argument(message()))
     };
     // SAFETY: the same contract.

@@ -8,6 +8,7 @@ use opdock_host::schema::ArgSchema;
 use opdock_host::{AttrValue, Error, Result};
 use opdock_plugin_api::boundary::catch;
 use opdock_plugin_api::ensure;
+use opdock_tensorflow_proto::merge_exact;
 
 use super::TF_Graph;
 use super::operation::{TF_Operation, TF_Output, as_invalid, node, outputs};
@@ -79,7 +80,9 @@ impl TF_OperationDescription {
         self.mistake.take().map_or(Ok(()), Err)?;
         let library = graph.graph.library();
         if !library.contains(&self.op) {
-            self.match_inputs(graph, &library.schema(&self.op)?.inputs)?;
+            let schema = library.schema(&self.op)?;
+            self.match_inputs(graph, &schema.inputs)?;
+            merge_exact(&schema, &mut self.attrs)?;
         }
         if !self.groups.is_empty() {
             self.groups.sort_unstable();

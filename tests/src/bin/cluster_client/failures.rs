@@ -5,7 +5,7 @@ use std::io;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
-use opdock_cluster::{Cluster, ClusterOptions, ParallelDevice};
+use opdock_cluster::{Cluster, ClusterOptions, ClusterSpec, ParallelDevice};
 use opdock_graph::proto::Message;
 use opdock_graph::proto::cluster::CoordinationServiceError;
 use opdock_graph::{Context, Eager, Executor, Value, Variable, trace};
@@ -99,4 +99,25 @@ pub(crate) fn a_killed_worker_is_unavailable_and_usable_again_without_its_values
     }
     let new = victim.op("Neg", &[&one], &[]).unwrap();
     assert_eq!(floats(&other.op("AddV2", &[&new, &survivor], &[]).unwrap()), [1.0]);
+}
+
+pub(crate) fn a_kernel_that_has_lost_its_state_says_so_once(rig: &Rig) {
+    let (eager, cluster, [_, task]) = rig.connect_with(ClusterOptions::new());
+    trace(&eager, "Stepping", &[], |cx, _| cx.execute("NextStep", &[], &[])).unwrap();
+    let next = |name| task.op(name, &[], &[]).map(|step| floats(&step)[0]);
+    let count_from_one =
+        || ["NextStep", "Stepping"].map(|name| assert_eq!([next(name), next(name)], [Ok(1.0), Ok(2.0)]));
+    let lost = |cause| ["NextStep", "Stepping"].map(|name| fails(next(name), Code::ABORTED, &[name, TASKS[1], cause]));
+    count_from_one();
+
+    cluster.update(&ClusterSpec::workers(&rig.addresses).unwrap()).unwrap();
+    lost("updated");
+    count_from_one();
+
+    order("kill", 1);
+    fails(next("NextStep"), Code::UNAVAILABLE, &[TASKS[1]]);
+    order("restart", 1);
+    order("await", 1);
+    lost("restarted");
+    count_from_one();
 }

@@ -1,6 +1,6 @@
-//! Uses two running workers in one way, and panics if they do not behave: `cluster_client SCENARIO PLUGIN ADDRESS...`.
+//! Uses two running workers in one way, and panics if they do not behave: `cluster_client SCENARIO PLUGINS ADDRESS...`.
 //!
-//! tests/python/cluster starts the workers, of which only task 1 has the plugin, and runs each scenario in the table.
+//! tests/python/cluster starts the workers, of which only task 1 has the plugins, and runs each scenario in the table.
 
 mod failures;
 mod membership;
@@ -37,11 +37,12 @@ scenarios! {
     failures::a_long_op_outlasts_the_timeout_and_can_be_cancelled,
     failures::a_stopped_worker_runs_out_of_time_and_comes_back_with_its_values,
     failures::a_killed_worker_is_unavailable_and_usable_again_without_its_values,
+    failures::a_kernel_that_has_lost_its_state_says_so_once,
 }
 
 fn main() {
     let args: Vec<_> = std::env::args().skip(1).collect();
-    let [name, plugin, addresses @ ..] = &args[..] else { panic!("it takes a scenario, a plugin and addresses") };
+    let [name, plugins, addresses @ ..] = &args[..] else { panic!("it takes a scenario, plugins and addresses") };
     let (_, scenario) = SCENARIOS.iter().find(|(known, _)| known == name).expect("there is no such scenario");
-    scenario(&Rig::new(plugin, addresses));
+    scenario(&Rig::new(plugins, addresses));
 }

@@ -18,11 +18,13 @@ pub(crate) struct Rig {
 
 impl Rig {
     #[allow(unsafe_code)]
-    pub(crate) fn new(plugin: &str, addresses: &[String]) -> Rig {
+    pub(crate) fn new(plugins: &str, addresses: &[String]) -> Rig {
         let host = Host::new();
         host.link("opdock_std", opdock_std_kernels::register).unwrap();
-        // SAFETY: it is one of the project's examples.
-        unsafe { host.load(plugin) }.unwrap();
+        for plugin in std::env::split_paths(plugins) {
+            // SAFETY: it is one of the project's own plugins.
+            unsafe { host.load(plugin) }.unwrap();
+        }
         Rig { host, addresses: addresses.into() }
     }
 

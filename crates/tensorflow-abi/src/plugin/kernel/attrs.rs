@@ -27,7 +27,7 @@ unsafe fn read<T: Kind>(ctx: Context, name: *const c_char, is_list: bool) -> Res
     let values = items(value).iter().map(T::of).collect::<Option<_>>();
     values.filter(|_| matches!(value, AttrValue::List(_)) == is_list).ok_or_else(|| {
         let list = if is_list { "a list of " } else { "" };
-        Error::invalid_argument(format!("attr '{name}' is {value}, but is read as {list}{}", T::KIND))
+        Error::invalid_argument(format!("attr '{name}' is {value}, but is read as {list}{}", T::name()))
     })
 }
 

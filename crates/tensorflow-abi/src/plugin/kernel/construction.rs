@@ -83,7 +83,8 @@ pub extern "C" fn TF_OpKernelConstruction_GetNodeDef(
 ) -> Option<Box<TF_Buffer>> {
     guard(status, || {
         let TF_OpKernelConstruction { op, attrs, .. } = given(ctx, "the context")?;
-        let attr = attrs.iter().map(|(name, value)| AttrEntry::new(name, value)).collect::<Result<_>>()?;
+        let attr =
+            attrs.iter().map(|(name, value)| AttrEntry::exactly(name, value)).collect::<Result<Vec<_>>>()?.concat();
         let node = NodeDef { name: op.to_string(), op: op.to_string(), attr, ..NodeDef::default() };
         Ok(Some(Box::new(TF_Buffer::new(node.encode_to_vec()))))
     })
