@@ -1,6 +1,7 @@
 """sqlar:// against Python's sqlite3 and zlib, in both directions."""
 
 import io
+import os
 import random
 import sqlite3
 import stat
@@ -113,6 +114,19 @@ def test_rows_of_careless_scripts_are_understood(archive):
 def test_a_relative_archive_is_in_the_working_directory(archive):
     archive.opdock(*WRITE, "sqlar://a.db!/x.npy", cwd=archive.path.parent)
     assert archive.names() == ["x.npy"]
+
+
+def test_a_tilde_is_the_home_folder_and_makes_no_folder_of_that_name(archive, tmp_path):
+    (work := tmp_path / "work").mkdir()
+    options = {"cwd": work, "env": os.environ | {"HOME": str(tmp_path)}}
+    archive.opdock(*WRITE, "sqlar://~/a.db!/x.npy", **options)
+    assert "only '~'" in archive.opdock(*WRITE, "sqlar://~bob/a.db!/x.npy", check=False, **options).stderr
+    assert (archive.names(), os.listdir(work)) == (["x.npy"], [])
+
+
+def test_a_git_lfs_pointer_is_named(archive):
+    archive.path.write_text("version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 1\n")
+    assert "git lfs pull" in archive.error(LS, "")
 
 
 # `sqlite3 -A` stores these when it is given `d`, `.`, `./`, `d/` and `/d`.

@@ -2,8 +2,9 @@
 //! `tests/python/test_sqlar.py` checks the format against other tools.
 
 use std::collections::BTreeMap;
+use std::os::unix::fs::PermissionsExt;
 
-use opdock_host::fs::{Files, Listing, WriteMode};
+use opdock_host::fs::{Files, Listing, WriteMode, WriteOptions};
 use opdock_host::{Code, Host, Result};
 use opdock_tests::{assert_fails, example_sqlar, host_with};
 use serde_json::{Value, json};
@@ -220,4 +221,42 @@ fn deleting_takes_every_spelling_and_corrupt_rows_but_follows_no_link() {
     }
     fixture.files().delete_tree(fixture.uri("a.db!/tree")).unwrap();
     assert_eq!(fixture.tree(), json!({"d/": "", "keep/": "", "keep/x": "1"}));
+}
+
+#[test]
+fn a_version_follows_the_contents_and_guards_a_replacement() {
+    let fixture = Fixture::new();
+    let (files, uri) = (fixture.files(), fixture.uri("a.db!/f"));
+    let version = || files.open_reader(&uri).unwrap().version().unwrap().unwrap().to_owned();
+    files.write(&uri, "one").unwrap();
+    let options = WriteOptions::new(WriteMode::REPLACE).if_version(version());
+    let [mut first, second, third] = [(); 3].map(|()| files.open_writer_with(&uri, &options).unwrap());
+    first.append(b"two").unwrap();
+    first.close().unwrap();
+    assert_ne!(Some(version()), options.version);
+    assert_fails(second.close(), Code::ABORTED, &["changed"]);
+    assert_eq!(fixture.text("a.db!/f"), "two");
+    files.delete_file(&uri).unwrap();
+    assert_fails(third.close(), Code::ABORTED, &["changed"]);
+}
+
+#[test]
+fn an_archive_is_as_private_as_its_most_private_member() {
+    let fixture = Fixture::new();
+    let (files, archive) = (fixture.files(), fixture.folder.path().join("a.db"));
+    let bits = |path: &str| files.permissions(fixture.uri(path)).unwrap().unwrap();
+    let write = |path: &str, bits: u32| {
+        let options = WriteOptions::new(WriteMode::REPLACE).with_permissions(bits);
+        files.open_writer_with(fixture.uri(path), &options).unwrap().close().unwrap();
+        archive.metadata().unwrap().permissions().mode() & 0o777
+    };
+    fixture.insert("('implied/f', 1, 'x')");
+    std::fs::set_permissions(&archive, PermissionsExt::from_mode(0o664)).unwrap();
+    assert_eq!([bits("a.db!/"), bits("a.db!/implied"), bits("a.db!/implied/f")], [0o775, 0o755, 0o644]);
+    assert_eq!((write("a.db!/public", 0o755), bits("a.db!/public")), (0o664, 0o755));
+    assert_eq!((write("a.db!/team", 0o640), bits("a.db!/team")), (0o660, 0o640));
+    assert_eq!((write("a.db!/team", 0o666), bits("a.db!/team")), (0o660, 0o640));
+    files.set_permissions(fixture.uri("a.db!/implied"), 0o700).unwrap();
+    assert_eq!((write("a.db!/public", 0o644), bits("a.db!/implied"), bits("a.db!/")), (0o600, 0o700, 0o700));
+    assert_eq!(fixture.text("a.db!/implied/f"), "x");
 }

@@ -1,23 +1,29 @@
-//! The table `sqlar` and its rows. All the SQL is here.
+//! The table `sqlar` and its rows.
 
-use std::io;
-use std::path::Path;
+use std::cell::Cell;
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use opdock_plugin_api::fs::{FileKind, FsPath, Metadata};
+use opdock_plugin_api::fs::{FileKind, FsPath, IDENTIFY_BYTES, Metadata, identify};
 use opdock_plugin_api::{Code, Error, Result};
 use rusqlite::types::ValueRef;
 use rusqlite::{Connection, ErrorCode, OpenFlags, Params};
 
 use crate::content::Content;
+use crate::{apart, tails};
 
 const SCHEMA: &str = "CREATE TABLE sqlar(name TEXT PRIMARY KEY, mode INT, mtime INT, sz INT, data BLOB)";
+const NO_ARCHIVE: &str = "this is not an SQLite archive";
 const BUSY_TIMEOUT: Duration = Duration::from_secs(60);
 
 // A row's mode is that of stat(2).
 const TYPE_BITS: i64 = 0o170_000;
 const DIRECTORY: i64 = 0o040_000;
 const FILE: i64 = 0o100_000;
+pub(crate) const FILE_PERMISSIONS: u32 = 0o644;
+pub(crate) const DIRECTORY_PERMISSIONS: u32 = 0o755;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Access {
@@ -32,17 +38,38 @@ pub(crate) enum Access {
 pub(crate) struct Row {
     pub(crate) id: i64,
     pub(crate) metadata: Metadata,
-    mode: i64,
+    /// How many of the member's bytes are in the row. The others are in its tail.
+    pub(crate) settled: u64,
+    /// The mode without the type.
+    pub(crate) permissions: u32,
 }
 
 pub(crate) struct Archive {
+    pub(crate) file: PathBuf,
     connection: Connection,
     access: Access,
     is_new: bool,
+    pub(crate) has_tails: Cell<bool>,
 }
 
 impl Archive {
-    pub(crate) fn open(file: &Path, access: Access) -> Result<Archive> {
+    /// Opens the archive, runs `work` and commits if that succeeds. Otherwise closing the archive rolls back.
+    pub(crate) fn transaction<T: Send>(
+        file: &Path,
+        access: Access,
+        work: impl FnOnce(&Archive) -> Result<T> + Send,
+    ) -> Result<T> {
+        apart::run(file, || {
+            let archive = Archive::begin(file, access).map_err(|error| name_stranger(file, error))?;
+            let outcome = work(&archive)?;
+            if access != Access::Read {
+                archive.drop_empty_tails()?;
+            }
+            archive.execute("COMMIT", []).map(|()| outcome)
+        })
+    }
+
+    fn begin(file: &Path, access: Access) -> Result<Archive> {
         // Readers too ask for write access, without which SQLite cannot roll back what a crashed writer left. It falls
         // back to reading if the file is protected.
         let mut flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
@@ -60,17 +87,10 @@ impl Archive {
         connection.busy_timeout(BUSY_TIMEOUT).map_err(explain)?;
         let pragma = if access == Access::Read { "PRAGMA query_only = ON" } else { "PRAGMA synchronous = EXTRA" };
         connection.execute_batch(pragma).map_err(explain)?;
-        Ok(Archive { connection, access, is_new: false })
-    }
-
-    /// Commits if `work` succeeds. Otherwise dropping the archive rolls back.
-    pub(crate) fn transaction<T>(&mut self, work: impl FnOnce(&Archive) -> Result<T>) -> Result<T> {
+        let mut archive = Archive { file: file.into(), connection, access, is_new: false, has_tails: false.into() };
         // A writer locks at once: one that starts as a reader is refused the lock without a wait.
-        self.execute(if self.access == Access::Read { "BEGIN" } else { "BEGIN IMMEDIATE" }, [])?;
-        self.ensure_table()?;
-        let outcome = work(self)?;
-        self.execute("COMMIT", [])?;
-        Ok(outcome)
+        archive.execute(if access == Access::Read { "BEGIN" } else { "BEGIN IMMEDIATE" }, [])?;
+        archive.ensure_table().map(|()| archive)
     }
 
     /// Whether this connection has made the table.
@@ -79,8 +99,10 @@ impl Archive {
     }
 
     fn ensure_table(&mut self) -> Result<()> {
-        let sql = "SELECT type = 'table' AND lower(name) = 'sqlar' FROM sqlite_schema";
-        let is_ours: Vec<bool> = self.query(sql, [], |row| row.get(0))?;
+        let sql = "SELECT type = 'table' AND lower(name) = 'sqlar', name = ? FROM sqlite_schema";
+        let found = self.query(sql, [tails::WITNESS], |row| Ok((row.get::<_, bool>(0)?, row.get::<_, bool>(1)?)))?;
+        let (is_ours, is_witness): (Vec<_>, Vec<_>) = found.into_iter().unzip();
+        self.has_tails.set(is_witness.contains(&true));
         match (is_ours.is_empty(), self.access) {
             (true, Access::Create) => self.execute(SCHEMA, []).map(|()| self.is_new = true),
             // An empty database is also what one sees while another writer creates the archive.
@@ -94,7 +116,7 @@ impl Archive {
     pub(crate) fn rows(&self, name: &[u8]) -> Result<Vec<Row>> {
         let sql = "SELECT rowid, CAST(mode AS INT), CAST(mtime AS INT), CAST(sz AS INT), typeof(data) = 'null'
                    FROM sqlar WHERE name = ?";
-        self.query(sql, [text(name)], |row| {
+        let mut rows = self.query(sql, [text(name)], |row| {
             let mode = row.get::<_, Option<i64>>(1)?.unwrap_or(0);
             let (mtime, size, no_data): (Option<i64>, Option<i64>, bool) = (row.get(2)?, row.get(3)?, row.get(4)?);
             let metadata = match (mode & TYPE_BITS, size) {
@@ -104,8 +126,21 @@ impl Archive {
                 (_, Some(size @ 0..)) => Metadata::file(size.unsigned_abs()),
                 _ => Metadata::new(FileKind::FILE),
             };
-            Ok(Row { id: row.get(0)?, metadata: metadata.modified_at(mtime.and_then(from_unix_time)), mode })
-        })
+            let permissions = match mode {
+                // A script has left it out.
+                0 if metadata.is_dir() => DIRECTORY_PERMISSIONS,
+                0 => FILE_PERMISSIONS,
+                _ => (mode & 0o7777) as u32,
+            };
+            let (settled, metadata) = (metadata.size.unwrap_or(0), metadata.modified_at(mtime.and_then(from_unix_time)));
+            Ok(Row { id: row.get(0)?, metadata, settled, permissions })
+        })?;
+        for row in &mut rows {
+            if let Some((size, mtime)) = self.tail_end(row.id)? {
+                row.metadata = Metadata::file(size.unsigned_abs()).modified_at(from_unix_time(mtime));
+            }
+        }
+        Ok(rows)
     }
 
     /// The first name from `start` on in the index, if it begins with `prefix`.
@@ -129,23 +164,26 @@ impl Archive {
         })
     }
 
-    pub(crate) fn content(&self, row: Row) -> Result<Content> {
+    pub(crate) fn content(&self, id: i64) -> Result<Content> {
         let sql = "SELECT CAST(sz AS INT), CAST(data AS BLOB) FROM sqlar WHERE rowid = ?";
-        let mut found = self.query(sql, [row.id], |row| Ok((row.get::<_, Option<i64>>(0)?, row.get(1)?)))?;
+        let mut found = self.query(sql, [id], |row| Ok((row.get::<_, Option<i64>>(0)?, row.get(1)?)))?;
         match found.pop() {
-            Some((Some(size), data)) => Ok(Content { size, data: Option::unwrap_or_default(data) }),
+            Some((Some(size), data)) => Ok(Content { size, data: Option::unwrap_or_default(data), tail: self.tail(id)? }),
             _ => Err(Error::data_loss("the member is corrupt: it has no size")),
         }
     }
 
-    /// Adds a file, with the permissions of the one that it takes the place of.
-    pub(crate) fn insert_file(&self, name: &FsPath, content: &Content, replaced: Option<Row>) -> Result<()> {
-        let permissions = replaced.map_or(0o644, |row| row.mode & !TYPE_BITS);
-        self.insert(name, FILE | permissions, content.size, Some(&content.data))
+    pub(crate) fn insert_file(&self, name: &FsPath, content: &Content, permissions: u32) -> Result<()> {
+        self.insert(name, FILE | i64::from(permissions), content.size, Some(&content.data))
     }
 
-    pub(crate) fn insert_directory(&self, name: &FsPath) -> Result<()> {
-        self.insert(name, DIRECTORY | 0o755, 0, None)
+    pub(crate) fn insert_directory(&self, name: &FsPath, permissions: u32) -> Result<()> {
+        self.insert(name, DIRECTORY | i64::from(permissions), 0, None)
+    }
+
+    pub(crate) fn set_permissions(&self, row: Row, permissions: u32) -> Result<()> {
+        let kind = if row.metadata.is_dir() { DIRECTORY } else { FILE };
+        self.execute("UPDATE sqlar SET mode = ? WHERE rowid = ?", (kind | i64::from(permissions), row.id))
     }
 
     fn insert(&self, name: &FsPath, mode: i64, size: i64, data: Option<&[u8]>) -> Result<()> {
@@ -161,11 +199,15 @@ impl Archive {
         self.execute("DELETE FROM sqlar WHERE rowid = ?", [id])
     }
 
-    fn execute(&self, sql: &str, params: impl Params) -> Result<()> {
+    pub(crate) fn execute_all(&self, statements: &str) -> Result<()> {
+        self.connection.execute_batch(statements).map_err(explain)
+    }
+
+    pub(crate) fn execute(&self, sql: &str, params: impl Params) -> Result<()> {
         self.query(sql, params, |_| Ok(())).map(drop)
     }
 
-    fn query<T>(
+    pub(crate) fn query<T>(
         &self,
         sql: &str,
         params: impl Params,
@@ -191,10 +233,19 @@ fn from_unix_time(seconds: i64) -> Option<SystemTime> {
     if seconds < 0 { SystemTime::UNIX_EPOCH.checked_sub(span) } else { SystemTime::UNIX_EPOCH.checked_add(span) }
 }
 
+/// Adds what a file that is no database is instead, where that shows.
+fn name_stranger(file: &Path, error: Error) -> Error {
+    let mut start = Vec::new();
+    if error.message().starts_with(NO_ARCHIVE) {
+        _ = File::open(file).and_then(|file| file.take(IDENTIFY_BYTES as u64).read_to_end(&mut start));
+    }
+    identify(&start).map_or(error, |kind| Error::invalid_argument(format!("{NO_ARCHIVE}: it is {kind}")))
+}
+
 /// A file that is no archive is never `FAILED_PRECONDITION`, which a glob takes to mean that nothing is there.
 fn explain(error: rusqlite::Error) -> Error {
     let (code, cause) = match error.sqlite_error_code() {
-        Some(ErrorCode::NotADatabase) => (Code::INVALID_ARGUMENT, "this is not an SQLite archive"),
+        Some(ErrorCode::NotADatabase) => (Code::INVALID_ARGUMENT, NO_ARCHIVE),
         Some(ErrorCode::DatabaseCorrupt) => (Code::DATA_LOSS, "the archive is corrupt"),
         Some(ErrorCode::DatabaseBusy) => (Code::UNAVAILABLE, "another program has held the archive for a minute"),
         Some(ErrorCode::ReadOnly) => (Code::PERMISSION_DENIED, "the archive or its folder is read-only"),

@@ -3,28 +3,32 @@
 //! ```text
 //! sqlar:///path/to/archive.db!/inner/name
 //! sqlar://relative/archive.db!/inner/name
+//! sqlar://~/archive.db!/inner/name
 //! ```
 //!
 //! Writing creates the archive and any parent folders, around it and inside it. Each change is one transaction, and
 //! waits up to a minute for other writers. A member is held in memory while it is open, and has at most 999 MB.
 
-#![forbid(unsafe_code)]
-
+mod apart;
 mod archive;
 mod content;
 mod listing;
 mod location;
+mod privacy;
+mod reader;
+mod tails;
 mod tree;
 mod writer;
 
 use opdock_plugin_api::fs::{
-    Capabilities, FileKind, Filesystem, FsPath, FsPathBuf, Listing, Metadata, ReadableFile, WritableFile, WriteMode,
+    Capabilities, FileKind, Filesystem, FsPath, FsPathBuf, Listing, Metadata, ReadableFile, WritableFile, WriteMode, WriteOptions,
 };
 use opdock_plugin_api::{Error, Plugin, Result, export_plugin};
 
 use crate::archive::{Access, Archive};
 use crate::listing::Children;
 use crate::location::Location;
+use crate::reader::Reader;
 use crate::tree::{LastLink, Node};
 use crate::writer::Writer;
 
@@ -48,16 +52,28 @@ impl Filesystem for Sqlar {
     }
 
     fn list(&self, path: &FsPath) -> Result<Listing> {
-        Ok(Box::new(Children::open(&Location::parse(path)?)?))
+        Ok(Box::new(Children::open(Location::parse(path)?)?))
     }
 
     fn open_reader(&self, path: &FsPath) -> Result<Box<dyn ReadableFile>> {
-        let read = |archive: &Archive, node: Node| archive.content(node.file()?);
-        Ok(Box::new(Location::parse(path)?.visit(Access::Read, LastLink::Follow, read)?.unpack()?))
+        let read = |archive: &Archive, node: Node| archive.content(node.file()?.id);
+        Ok(Box::new(Reader::new(Location::parse(path)?.visit(Access::Read, LastLink::Follow, read)?.unpack()?)))
     }
 
     fn open_writer(&self, path: &FsPath, mode: WriteMode) -> Result<Box<dyn WritableFile>> {
-        Ok(Box::new(Writer::open(Location::parse(path)?, mode)?))
+        self.open_writer_with(path, &WriteOptions::new(mode))
+    }
+
+    fn open_writer_with(&self, path: &FsPath, options: &WriteOptions) -> Result<Box<dyn WritableFile>> {
+        Ok(Box::new(Writer::open(Location::parse(path)?, options.clone())?))
+    }
+
+    fn permissions(&self, path: &FsPath) -> Result<u32> {
+        Location::parse(path)?.visit(Access::Read, LastLink::Follow, |archive, node| node.permissions(archive))
+    }
+
+    fn set_permissions(&self, path: &FsPath, bits: u32) -> Result<()> {
+        Location::parse(path)?.visit(Access::Change, LastLink::Follow, |archive, node| node.set_permissions(archive, bits))
     }
 
     fn create_dir(&self, path: &FsPath) -> Result<()> {

@@ -1,6 +1,7 @@
 //! Lists a directory a page at a time. No lock is held between pages, so a caller may write while it lists.
 
 use std::collections::HashSet;
+use std::path::PathBuf;
 
 use opdock_plugin_api::fs::{Entry, FsPath};
 use opdock_plugin_api::{Error, Result};
@@ -13,7 +14,7 @@ use crate::tree::{LastLink, Node};
 const PAGE: usize = 1024;
 
 pub(crate) struct Children {
-    archive: Archive,
+    archive: PathBuf,
     scan: Scan,
     page: std::vec::IntoIter<Entry>,
 }
@@ -27,9 +28,8 @@ struct Scan {
 }
 
 impl Children {
-    pub(crate) fn open(location: &Location) -> Result<Children> {
-        let mut archive = Archive::open(&location.archive, Access::Read)?;
-        let directory = archive.transaction(|archive| Node::find(archive, &location.member, LastLink::Follow))?;
+    pub(crate) fn open(location: Location) -> Result<Children> {
+        let (directory, archive) = (location.visit(Access::Read, LastLink::Follow, |_, node| Ok(node))?, location.archive);
         directory.expect_directory()?;
         let ranges = directory.prefixes.iter().map(|prefix| (prefix.clone(), prefix.clone())).collect();
         Ok(Children { archive, scan: Scan { directory, ranges, seen: HashSet::new() }, page: Vec::new().into_iter() })
@@ -42,7 +42,7 @@ impl Iterator for Children {
     fn next(&mut self) -> Option<Result<Entry>> {
         while self.page.len() == 0 && !self.scan.ranges.is_empty() {
             let next_page = |archive: &Archive| (0..PAGE).filter_map(|_| self.scan.step(archive).transpose()).collect();
-            match self.archive.transaction(next_page) {
+            match Archive::transaction(&self.archive, Access::Read, next_page) {
                 Ok(page) => self.page = Vec::into_iter(page),
                 Err(error) => {
                     self.scan.ranges.clear();

@@ -3,9 +3,9 @@
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use opdock_plugin_api::fs::{FsPath, FsPathBuf};
+use opdock_plugin_api::fs::{FsPath, FsPathBuf, expand_home};
 use opdock_plugin_api::{Code, Error, Result, ensure};
 
 use crate::archive::{Access, Archive};
@@ -29,7 +29,8 @@ impl Location {
         })?;
         let (archive, member) = (&bytes[..bang], &bytes[bang + 1..]);
         ensure!(member.len() <= MAX_NAME, "the name inside the archive is longer than {MAX_NAME} bytes");
-        Ok(Location { archive: std::path::absolute(OsStr::from_bytes(archive))?, member: member.to_vec().into() })
+        let archive = expand_home(Path::new(OsStr::from_bytes(archive)))?;
+        Ok(Location { archive: std::path::absolute(archive)?, member: member.to_vec().into() })
     }
 
     /// Whether both are in one existing file, however it is spelt or linked.
@@ -39,18 +40,17 @@ impl Location {
     }
 
     /// Finds the member and runs `work` on it, in one transaction.
-    pub(crate) fn visit<T>(
+    pub(crate) fn visit<T: Send>(
         &self,
         access: Access,
         last_link: LastLink,
-        work: impl FnOnce(&Archive, Node) -> Result<T>,
+        work: impl FnOnce(&Archive, Node) -> Result<T> + Send,
     ) -> Result<T> {
-        Archive::open(&self.archive, access)?
-            .transaction(|archive| work(archive, Node::find(archive, &self.member, last_link)?))
+        Archive::transaction(&self.archive, access, |archive| work(archive, Node::find(archive, &self.member, last_link)?))
     }
 
     /// A visit that only reads, with `None` in place of `NOT_FOUND`.
-    pub(crate) fn visit_if_exists<T>(&self, work: impl FnOnce(&Archive, Node) -> Result<T>) -> Result<Option<T>> {
+    pub(crate) fn visit_if_exists<T: Send>(&self, work: impl FnOnce(&Archive, Node) -> Result<T> + Send) -> Result<Option<T>> {
         match self.visit(Access::Read, LastLink::Follow, work) {
             Err(error) if error.code() == Code::NOT_FOUND => Ok(None),
             outcome => outcome.map(Some),

@@ -8,8 +8,9 @@ use std::collections::BTreeMap;
 use opdock_plugin_api::fs::{FileKind, FsPath, FsPathBuf, Metadata};
 use opdock_plugin_api::{Error, Result};
 
-use crate::archive::{Archive, Row};
+use crate::archive::{Archive, DIRECTORY_PERMISSIONS, FILE_PERMISSIONS, Row};
 use crate::content::Content;
+use crate::privacy;
 
 /// How many links one path may go through, and how long the target of each may be, as on Linux.
 const MAX_LINKS: usize = 40;
@@ -59,7 +60,7 @@ impl Node {
                 continue;
             }
             links += 1;
-            let target = archive.content(child.file()?)?.data;
+            let target = archive.content(child.file()?.id)?.data;
             if links > MAX_LINKS || target.len() > MAX_TARGET {
                 return Err(Error::failed_precondition(format!("the link '{}' loops or is too long", child.path)));
             }
@@ -146,13 +147,41 @@ impl Node {
 
     pub(crate) fn make_directory(&self, archive: &Archive) -> Result<()> {
         self.record_parents(archive)?;
-        if self.is_root() { Ok(()) } else { archive.insert_directory(&self.path) }
+        if self.is_root() { Ok(()) } else { archive.insert_directory(&self.path, DIRECTORY_PERMISSIONS) }
     }
 
-    /// Puts a file in the place of whatever is here.
-    pub(crate) fn store(&self, archive: &Archive, content: &Content) -> Result<()> {
+    pub(crate) fn permissions(&self, archive: &Archive) -> Result<u32> {
+        self.metadata()?;
+        if self.is_root() {
+            return privacy::of_root(&archive.file);
+        }
+        Ok(self.own_row().map_or(DIRECTORY_PERMISSIONS, |row| row.permissions & 0o777))
+    }
+
+    pub(crate) fn set_permissions(&self, archive: &Archive, bits: u32) -> Result<()> {
+        self.metadata()?;
+        privacy::narrow(&archive.file, bits)?;
+        match self.own_row() {
+            _ if self.is_root() => Ok(()),
+            Some(row) => archive.set_permissions(row, bits),
+            None => archive.insert_directory(&self.path, bits),
+        }
+    }
+
+    /// The row that counts, unless the names below the node have made a directory of a file.
+    fn own_row(&self) -> Option<Row> {
+        self.rows.last().copied().filter(|row| self.prefixes.is_empty() || row.metadata.is_dir())
+    }
+
+    /// Puts a file in the place of whatever is here. It has the permissions of that, or else those that are given.
+    pub(crate) fn store(&self, archive: &Archive, content: &Content, permissions: Option<u32>) -> Result<()> {
+        let permissions = match (self.rows.last(), permissions) {
+            (Some(replaced), _) => replaced.permissions,
+            (None, Some(bits)) => privacy::narrow(&archive.file, bits).map(|()| bits)?,
+            (None, None) => FILE_PERMISSIONS,
+        };
         self.delete(archive)?;
-        archive.insert_file(&self.path, content, self.rows.last().copied())
+        archive.insert_file(&self.path, content, permissions)
     }
 
     /// Removes the node and all below it.
@@ -164,6 +193,8 @@ impl Node {
     /// Moves the node and all below it to a vacant place.
     pub(crate) fn move_to(&self, archive: &Archive, target: &FsPath) -> Result<()> {
         for (id, rest) in self.subtree(archive)? {
+            // Its writer will not find it at the new name.
+            archive.settle_tail(id)?;
             archive.rename(id, &rest.components().fold(target.to_owned(), |path, name| path.join(name)))?;
         }
         self.record_parents(archive)
@@ -173,7 +204,7 @@ impl Node {
     fn record_parents(&self, archive: &Archive) -> Result<()> {
         for parent in &self.unrecorded_parents {
             if archive.rows(parent.as_bytes())?.is_empty() {
-                archive.insert_directory(parent)?;
+                archive.insert_directory(parent, DIRECTORY_PERMISSIONS)?;
             }
         }
         Ok(())
