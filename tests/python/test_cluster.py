@@ -1,4 +1,4 @@
-"""Runs the tests in cluster/ where nobody else can reach their workers, which listen on every interface."""
+"""Runs the tests in cluster/ where nobody else can reach their workers, which have no authentication."""
 
 import subprocess
 import sys

@@ -10,6 +10,8 @@ mod files;
 mod function;
 mod host;
 mod inputs;
+#[cfg(target_os = "linux")]
+mod listening;
 mod numpy;
 mod op;
 mod outputs;
@@ -32,6 +34,9 @@ mod _native {
     use crate::function::make_function;
     #[pymodule_export]
     use crate::host::{configure, load, load_folder, standard_ops};
+    #[cfg(target_os = "linux")]
+    #[pymodule_export]
+    use crate::listening::confine_listeners;
     #[pymodule_export]
     use crate::op::Op;
     #[pymodule_export]

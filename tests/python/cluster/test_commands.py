@@ -81,7 +81,7 @@ def test_a_wrong_cluster_or_device_is_named(opdock, flags, words):
 
 
 def test_a_worker_warns_that_anybody_can_use_it(workers):
-    assert "port 2222 is open on every interface, without authentication" in workers[0].log.read_text()
+    assert "port 2222 is open on 127.0.0.1, without authentication" in workers[0].log.read_text()
 
 
 def test_a_worker_says_that_its_port_is_taken():

@@ -1,4 +1,4 @@
-"""Stock TensorFlow workers. They listen on every interface, so they start only inside cloud/sandbox.py."""
+"""Stock TensorFlow workers. They may listen on every interface, so they start only inside cloud/sandbox.py."""
 
 import subprocess
 import sys
