@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use opdock_host::fs::{Files, Filesystem, FsPath, Listing, Metadata, ReadableFile};
 use opdock_host::{Code, DType, Host, Result, Tensor, formats};
-use opdock_tests::assert_fails;
+use opdock_tests::{assert_fails, example_sqlar, host_with};
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
 use proptest::test_runner::RngSeed;
@@ -96,7 +96,7 @@ fn a_bad_safetensors_file_is_named_with_its_cause() {
     let file = |entries: &[String], size| safetensors(&format!("{{{}}}", entries.join(",")), &vec![0; size]);
     for (bytes, cause) in [
         (vec![0xff; 64], "its header claims"),
-        (b"version https://git-lfs".to_vec(), "Git LFS"),
+        (b"version https://git-lfs.github.com/spec/v1".to_vec(), "Git LFS"),
         (safetensors("[1]", &[]), "header is damaged"),
         (file(&[entry("x", "[1000000000000]", "[0,4000000000000]")], 4), "truncated"),
         (file(&[entry("x", "[1000000000000]", "[0,4]")], 4), "but it has 4"),
@@ -106,6 +106,18 @@ fn a_bad_safetensors_file_is_named_with_its_cause() {
         (file(&[entry("x", "[1]", "[0,4]"), entry("x", "[1]", "[4,8]")], 8), "'x' appears twice"),
     ] {
         assert_fails(read_bytes(URIS[2], &bytes), Code::DATA_LOSS, &["mem://t.safetensors", cause]);
+    }
+}
+
+#[test]
+fn a_file_that_stands_in_for_the_real_one_is_named() {
+    let pointer = format!("version https://git-lfs.github.com/spec/v1\noid sha256:{:064}\nsize 9\n", 1);
+    for uri in URIS.into_iter().chain(["mem://t.safetensors.index.json#x"]) {
+        for (bytes, kind) in
+            [(pointer.as_bytes(), "Git LFS"), (b"<!DOCTYPE html>", "web page"), (b"GGUF\x03\0\0\0", "GGUF")]
+        {
+            assert_fails(read_bytes(uri, bytes), Code::DATA_LOSS, &[file_of(uri), kind]);
+        }
     }
 }
 
@@ -156,6 +168,68 @@ fn writing_a_member_keeps_the_others_and_writing_all_does_not() {
         formats::write_all(&files, file, &[("c", &one)]).unwrap();
         assert_eq!(names(&formats::read_all(&files, file).unwrap()), ["c"]);
         assert_fails(formats::write_all(&files, file, &[("c", &one), ("c", &two)]), Code::INVALID_ARGUMENT, &["'c'"]);
+    }
+}
+
+#[test]
+fn writers_of_different_members_at_once_lose_none() {
+    let (host, folder) = (host_with([example_sqlar()]), tempfile::tempdir().unwrap());
+    let local = folder.path().display();
+    for file in [format!("{local}/a.npz"), "mem://a.safetensors".into(), format!("sqlar://{local}/a.db!/a.npz")] {
+        std::thread::scope(|scope| {
+            for number in 0..8_u8 {
+                let (files, uri) = (host.files(), format!("{file}#{number}"));
+                scope.spawn(move || formats::write(files, uri, &floats(&[number.into()])).unwrap());
+            }
+        });
+        let tensors = formats::read_all(host.files(), &file).unwrap();
+        assert_eq!(names(&tensors), ["0", "1", "2", "3", "4", "5", "6", "7"], "{file}");
+        assert!(tensors.iter().all(|(name, tensor)| *tensor == floats(&[name.parse().unwrap()])));
+    }
+}
+
+#[test]
+fn a_sharded_model_reads_like_one_file() {
+    let (files, [one, two, three]) = (files(), [1.0, 2.0, 3.0].map(|value| floats(&[value])));
+    files.create_dir("mem://m").unwrap();
+    formats::write_all(&files, "mem://m/1.safetensors", &[("b", &one), ("c", &two), ("unlisted", &one)]).unwrap();
+    formats::write_all(&files, "mem://m/2.safetensors", &[("a", &three)]).unwrap();
+    let map = r#"{"metadata": {}, "weight_map": {"a": "2.safetensors", "b": "1.safetensors", "c": "1.safetensors"}}"#;
+    for index in ["mem://m/model.safetensors.index.json", "mem://m/model.safetensors.index.fp16.json"] {
+        files.write(index, map).unwrap();
+        assert_eq!(formats::read(&files, format!("{index}#c")).unwrap(), two);
+        let expected = [("b", &one), ("c", &two), ("a", &three)].map(|(name, tensor)| (name.into(), tensor.clone()));
+        assert_eq!(formats::read_all(&files, index).unwrap(), expected);
+        assert_eq!(map_all(&files, index), expected);
+        assert_fails(formats::read(&files, index), Code::INVALID_ARGUMENT, &[index, "'a', 'b', 'c'"]);
+        assert_fails(formats::read(&files, format!("{index}#unlisted")), Code::NOT_FOUND, &[index, "'unlisted'"]);
+        assert_fails(formats::write(&files, format!("{index}#a"), &one), Code::INVALID_ARGUMENT, &["only be read"]);
+        assert_fails(formats::write_all(&files, index, &[]), Code::INVALID_ARGUMENT, &["only be read"]);
+        assert_eq!(files.read(index).unwrap(), map.as_bytes());
+    }
+}
+
+#[test]
+fn a_bad_index_of_shards_is_named_with_its_cause() {
+    let (files, index) = (files(), "mem://model.safetensors.index.json");
+    formats::write(&files, "mem://1.safetensors#other", &floats(&[1.0])).unwrap();
+    let naming = |shard: &str| format!(r#"{{"weight_map": {{"w": "{shard}"}}}}"#);
+    for (text, cause) in [
+        (naming("absent.safetensors"), "shard 'absent.safetensors'"),
+        (naming("1.safetensors"), "'w'"),
+        (naming("../1.safetensors"), "index's folder"),
+        (naming("/1.safetensors"), "index's folder"),
+        (naming("mem://1.safetensors"), "index's folder"),
+        ("{}".into(), "weight_map"),
+        ("[1".into(), "no index of shards"),
+    ] {
+        files.write(index, text).unwrap();
+        for outcome in
+            [formats::read(&files, format!("{index}#w")).map(drop), formats::read_all(&files, index).map(drop)]
+        {
+            let error = outcome.unwrap_err();
+            assert!(error.message().contains(index) && error.message().contains(cause), "{error}");
+        }
     }
 }
 

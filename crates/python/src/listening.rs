@@ -76,7 +76,8 @@ unsafe fn redirect(base: usize, segments: &[Elf64_Phdr]) -> Option<usize> {
     // SAFETY: the loader has used the same tables, so they are mapped and their indices hold. A slot is an aligned
     // pointer, whose page is made writable for the store if the loader has protected it.
     unsafe {
-        let entries = slice::from_raw_parts(dynamic.start as *const [usize; 2], dynamic.len() / size_of::<[usize; 2]>());
+        let entries =
+            slice::from_raw_parts(dynamic.start as *const [usize; 2], dynamic.len() / size_of::<[usize; 2]>());
         let value = |tag| entries.iter().find(|entry| entry[0] == tag).map(|entry| entry[1]);
         // Some loaders make these absolute, and others leave them as they are in the file.
         let address = |tag| value(tag).map(|value| if value < base { base + value } else { value });

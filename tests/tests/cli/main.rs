@@ -3,6 +3,7 @@
 mod files;
 mod graphs;
 mod manual;
+mod results;
 mod settings;
 mod shell;
 mod transfers;

@@ -56,7 +56,7 @@ fn assign<'a>(outputs: &'a [OsString], labels: &[String]) -> Result<Vec<(usize, 
             };
             return Err(Error::invalid_argument(format!("{problem}; its results are [{}]", labels.join(", "))));
         }
-        free.retain(|index| !results.contains(index));
+        free.retain(|index| results.binary_search(index).is_err());
         targets.extend(results.into_iter().map(|result| (result, uri)));
     }
     Ok(targets)

@@ -1,6 +1,8 @@
 //! Where the results of a command go: into tensor files, or else to the terminal.
 
+use std::collections::{HashMap, HashSet};
 use std::io::Write;
+use std::time::SystemTime;
 
 use opdock_host::fs::{Files, FsPath};
 use opdock_host::{Result, Tensor, formats};
@@ -15,11 +17,20 @@ pub(crate) struct Targets<'a> {
     targets: Vec<Target<'a>>,
 }
 
-/// A file, or a member of one, and the results that go there.
+/// A file and the results that go there. It is written once, however many they are.
 struct Target<'a> {
-    uri: &'a FsPath,
-    is_archive: bool,
-    results: Vec<usize>,
+    file: &'a FsPath,
+    /// Whether its old members go.
+    is_replaced: bool,
+    /// The index of each result, and its name in the file. A `.npy` file has one, without a name.
+    results: Vec<(usize, Option<&'a str>)>,
+}
+
+/// What two URIs of one file have in common, so that few of them have to be compared.
+#[derive(PartialEq, Eq, Hash)]
+enum Likeness<'a> {
+    Present(Option<u64>, Option<SystemTime>),
+    Absent(Option<&'a FsPath>),
 }
 
 impl<'a> Targets<'a> {
@@ -30,58 +41,56 @@ impl<'a> Targets<'a> {
         wishes: impl IntoIterator<Item = (usize, &'a FsPath)>,
     ) -> Result<Targets<'a>> {
         let mut targets: Vec<Target> = Vec::new();
+        let (mut spellings, mut alike, mut taken) = (HashMap::new(), HashMap::new(), HashSet::new());
         for (result, uri) in wishes {
-            let is_archive = formats::is_archive(uri)?;
-            match targets.iter_mut().find(|other| is_archive && other.is_archive && is_one_file(files, other.uri, uri))
-            {
-                Some(target) => target.results.push(result),
-                None => targets.push(Target { uri, is_archive, results: vec![result] }),
-            }
+            let (is_archive, (file, member)) = (formats::is_archive(uri)?, formats::split_for_writing(uri)?);
+            let position = *spellings.entry(file).or_insert_with(|| {
+                let others: &mut Vec<usize> = alike.entry(likeness(files, file)).or_default();
+                others.iter().copied().find(|other| is_one_file(files, targets[*other].file, file)).unwrap_or_else(
+                    || {
+                        others.push(targets.len());
+                        targets.push(Target { file, is_replaced: false, results: Vec::new() });
+                        targets.len() - 1
+                    },
+                )
+            });
+            let (target, name) = (&mut targets[position], if is_archive { Some(&*labels[result]) } else { member });
+            let has_room = target.results.first().is_none_or(|(_, first)| first.is_some() && name.is_some());
+            let member = name.map(|name| format!("#{name}")).unwrap_or_default();
+            ensure!(
+                has_room && taken.insert((position, name)),
+                "two results would go to {file}{member}, which holds one"
+            );
+            target.is_replaced |= is_archive;
+            target.results.push((result, name));
         }
-        // Replacing a whole archive would drop a member that was written before.
-        targets.sort_by_key(|target| !target.is_archive);
-        let targets = Targets { files, labels, targets };
-        targets.check_overlap().map(|()| targets)
-    }
-
-    /// Refuses targets of which one would overwrite the result in another.
-    fn check_overlap(&self) -> Result<()> {
-        let Targets { files, labels, targets } = self;
-        // Whole archives come first, and no two of them are one file.
-        for (position, target) in targets.iter().enumerate().filter(|(_, target)| !target.is_archive) {
-            let (file, member) = formats::split(target.uri)?;
-            for earlier in &targets[..position] {
-                let (other_file, other_member) = formats::split(earlier.uri)?;
-                let mut names = earlier.results.iter().map(|index| Some(labels[*index].as_str()));
-                let is_taken =
-                    if earlier.is_archive { names.any(|name| name == member) } else { other_member == member };
-                ensure!(
-                    !(is_taken && is_one_file(files, file, other_file)),
-                    "two results would go to {}, which holds one",
-                    target.uri
-                );
-            }
-        }
-        Ok(())
+        Ok(Targets { files, labels, targets })
     }
 
     /// Writes the results that have a target, and prints the others.
     pub(crate) fn deliver(&self, results: &[Tensor], out: &mut dyn Write) -> Outcome {
-        for Target { uri, is_archive, results: chosen } in &self.targets {
-            let named: Vec<_> = chosen.iter().map(|index| (self.labels[*index].as_str(), &*results[*index])).collect();
-            if *is_archive {
-                formats::write_all(self.files, uri, &named)?;
-            } else {
-                formats::write(self.files, uri, named[0].1)?;
-            }
+        for Target { file, is_replaced, results: chosen } in &self.targets {
+            let named: Option<Vec<_>> =
+                chosen.iter().map(|(index, name)| Some(((*name)?, &*results[*index]))).collect();
+            match named {
+                None => formats::write(self.files, file, &results[chosen[0].0]),
+                Some(named) if *is_replaced => formats::write_all(self.files, file, &named),
+                Some(named) => formats::write_members(self.files, file, &named),
+            }?;
         }
+        let written: HashSet<_> =
+            self.targets.iter().flat_map(|target| &target.results).map(|result| result.0).collect();
         for (index, (label, tensor)) in self.labels.iter().zip(results).enumerate() {
-            if self.targets.iter().all(|target| !target.results.contains(&index)) {
+            if !written.contains(&index) {
                 print(out, label, tensor)?;
             }
         }
         Ok(())
     }
+}
+
+fn likeness<'a>(files: &Files, file: &'a FsPath) -> Likeness<'a> {
+    files.stat(file).map_or(Likeness::Absent(file.file_name()), |found| Likeness::Present(found.size, found.modified))
 }
 
 /// Whether two URIs name one file, which need not exist yet.

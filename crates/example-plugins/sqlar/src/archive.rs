@@ -132,7 +132,8 @@ impl Archive {
                 0 => FILE_PERMISSIONS,
                 _ => (mode & 0o7777) as u32,
             };
-            let (settled, metadata) = (metadata.size.unwrap_or(0), metadata.modified_at(mtime.and_then(from_unix_time)));
+            let (settled, metadata) =
+                (metadata.size.unwrap_or(0), metadata.modified_at(mtime.and_then(from_unix_time)));
             Ok(Row { id: row.get(0)?, metadata, settled, permissions })
         })?;
         for row in &mut rows {
@@ -168,7 +169,9 @@ impl Archive {
         let sql = "SELECT CAST(sz AS INT), CAST(data AS BLOB) FROM sqlar WHERE rowid = ?";
         let mut found = self.query(sql, [id], |row| Ok((row.get::<_, Option<i64>>(0)?, row.get(1)?)))?;
         match found.pop() {
-            Some((Some(size), data)) => Ok(Content { size, data: Option::unwrap_or_default(data), tail: self.tail(id)? }),
+            Some((Some(size), data)) => {
+                Ok(Content { size, data: Option::unwrap_or_default(data), tail: self.tail(id)? })
+            }
             _ => Err(Error::data_loss("the member is corrupt: it has no size")),
         }
     }

@@ -21,7 +21,8 @@ mod tree;
 mod writer;
 
 use opdock_plugin_api::fs::{
-    Capabilities, FileKind, Filesystem, FsPath, FsPathBuf, Listing, Metadata, ReadableFile, WritableFile, WriteMode, WriteOptions,
+    Capabilities, FileKind, Filesystem, FsPath, FsPathBuf, Listing, Metadata, ReadableFile, WritableFile, WriteMode,
+    WriteOptions,
 };
 use opdock_plugin_api::{Error, Plugin, Result, export_plugin};
 
@@ -73,7 +74,8 @@ impl Filesystem for Sqlar {
     }
 
     fn set_permissions(&self, path: &FsPath, bits: u32) -> Result<()> {
-        Location::parse(path)?.visit(Access::Change, LastLink::Follow, |archive, node| node.set_permissions(archive, bits))
+        Location::parse(path)?
+            .visit(Access::Change, LastLink::Follow, |archive, node| node.set_permissions(archive, bits))
     }
 
     fn create_dir(&self, path: &FsPath) -> Result<()> {

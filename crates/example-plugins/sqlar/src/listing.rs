@@ -29,7 +29,8 @@ struct Scan {
 
 impl Children {
     pub(crate) fn open(location: Location) -> Result<Children> {
-        let (directory, archive) = (location.visit(Access::Read, LastLink::Follow, |_, node| Ok(node))?, location.archive);
+        let (directory, archive) =
+            (location.visit(Access::Read, LastLink::Follow, |_, node| Ok(node))?, location.archive);
         directory.expect_directory()?;
         let ranges = directory.prefixes.iter().map(|prefix| (prefix.clone(), prefix.clone())).collect();
         Ok(Children { archive, scan: Scan { directory, ranges, seen: HashSet::new() }, page: Vec::new().into_iter() })

@@ -46,11 +46,16 @@ impl Location {
         last_link: LastLink,
         work: impl FnOnce(&Archive, Node) -> Result<T> + Send,
     ) -> Result<T> {
-        Archive::transaction(&self.archive, access, |archive| work(archive, Node::find(archive, &self.member, last_link)?))
+        Archive::transaction(&self.archive, access, |archive| {
+            work(archive, Node::find(archive, &self.member, last_link)?)
+        })
     }
 
     /// A visit that only reads, with `None` in place of `NOT_FOUND`.
-    pub(crate) fn visit_if_exists<T: Send>(&self, work: impl FnOnce(&Archive, Node) -> Result<T> + Send) -> Result<Option<T>> {
+    pub(crate) fn visit_if_exists<T: Send>(
+        &self,
+        work: impl FnOnce(&Archive, Node) -> Result<T> + Send,
+    ) -> Result<Option<T>> {
         match self.visit(Access::Read, LastLink::Follow, work) {
             Err(error) if error.code() == Code::NOT_FOUND => Ok(None),
             outcome => outcome.map(Some),

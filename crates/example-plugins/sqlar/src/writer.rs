@@ -78,7 +78,8 @@ impl Writer {
 
     /// Moves the tail into the row. A member that has been deleted meanwhile stays so.
     fn settle(&self) -> Result<()> {
-        let settled = self.location.visit(Access::Change, LastLink::Follow, |archive, node| archive.settle_tail(node.file()?.id));
+        let settled =
+            self.location.visit(Access::Change, LastLink::Follow, |archive, node| archive.settle_tail(node.file()?.id));
         settled.or_else(|error| if error.code() == Code::NOT_FOUND { Ok(()) } else { Err(error) })
     }
 }

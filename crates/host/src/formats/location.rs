@@ -11,6 +11,8 @@ pub(super) enum Format {
     Npy,
     Npz,
     Safetensors,
+    /// The index of a model in several `.safetensors` files.
+    Shards,
 }
 
 const EXTENSIONS: [(&str, Format); 3] =
@@ -19,6 +21,7 @@ const EXTENSIONS: [(&str, Format); 3] =
 /// How many names an error lists.
 const LISTED: usize = 10;
 
+#[derive(Clone, Copy)]
 pub(super) struct Location<'a> {
     pub(super) file: &'a FsPath,
     pub(super) format: Format,
@@ -30,7 +33,10 @@ impl<'a> Location<'a> {
     pub(super) fn parse(uri: &'a FsPath) -> Result<Location<'a>> {
         let bytes = uri.as_bytes();
         let mut ends = (0..=bytes.len()).filter(|&end| matches!(bytes.get(end), None | Some(b'#')));
-        let Some((end, format)) = ends.find_map(|end| Some((end, format_of(&bytes[..end])?))) else {
+        // A web address has its extension before the query, or else at the end of that.
+        let format_at =
+            |end| format_of(FsPath::new(&bytes[..end]).without_query().as_bytes()).or(format_of(&bytes[..end]));
+        let Some((end, format)) = ends.find_map(|end| Some((end, format_at(end)?))) else {
             let expected = "FILE.npy, FILE.npz#NAME or FILE.safetensors#NAME";
             return Err(Error::invalid_argument(format!("'{uri}' is not the name of a tensor file: use {expected}")));
         };
@@ -38,6 +44,8 @@ impl<'a> Location<'a> {
         let name = name.map_err(|error| error.context(uri))?;
         ensure!(name.is_none() || format != Format::Npy, "{uri}: a .npy file holds one tensor, so it takes no #NAME");
         ensure!(name != Some(""), "{uri}: the name after the # is missing");
+        let has_late_query = uri.without_query() != uri && name.is_some_and(|name| name.contains('?'));
+        ensure!(!has_late_query, "{uri}: put the #NAME after the query");
         Ok(Location { file: FsPath::new(&bytes[..end]), format, name })
     }
 
@@ -47,6 +55,11 @@ impl<'a> Location<'a> {
         Ok(location)
     }
 
+    pub(super) fn for_writing(self) -> Result<Location<'a>> {
+        ensure!(self.format != Format::Shards, "{}: an index of shards can only be read; write to a shard", self.file);
+        Ok(self)
+    }
+
     pub(super) fn is_archive(&self) -> bool {
         self.format != Format::Npy && self.name.is_none()
     }
@@ -54,7 +67,7 @@ impl<'a> Location<'a> {
     /// Runs `work`, and names the file in its error unless the file layer has done so.
     pub(super) fn visit<T>(&self, work: impl FnOnce(&Self) -> Result<T>) -> Result<T> {
         work(self).map_err(|error| {
-            let file = self.file.to_string();
+            let file = self.file.without_secrets();
             if error.message().contains(&file) { error } else { error.context(file) }
         })
     }
@@ -76,7 +89,15 @@ impl<'a> Location<'a> {
 
 fn format_of(file: &[u8]) -> Option<Format> {
     let tail = |length: usize| &file[file.len().saturating_sub(length)..];
-    EXTENSIONS.iter().find(|row| tail(row.0.len()).eq_ignore_ascii_case(row.0.as_bytes())).map(|row| row.1)
+    let ends_in = |extension: &str| tail(extension.len()).eq_ignore_ascii_case(extension.as_bytes());
+    // A variant's name may come between the words, as in `model.safetensors.index.fp16.json`.
+    let is_index = || {
+        let name = file.rsplit(|byte| *byte == b'/').next().unwrap_or_default();
+        let has = |word: &[u8]| name.split(|byte| *byte == b'.').skip(1).any(|part| part.eq_ignore_ascii_case(word));
+        has(b"safetensors") && has(b"index")
+    };
+    let plain = EXTENSIONS.iter().find(|row| ends_in(row.0)).map(|row| row.1);
+    plain.or_else(|| (ends_in(".json") && is_index()).then_some(Format::Shards))
 }
 
 fn list(names: &[String]) -> String {

@@ -7,9 +7,9 @@ use std::sync::Arc;
 use opdock_plugin_api::fs::{Files, FsPath};
 
 use super::elements::truncated;
-use super::location::{Format, Location};
+use super::location::Format;
 use super::safetensors::Safetensors;
-use super::{Archive, collect, read_all};
+use super::{Archive, collect, each_file, read_whole};
 use crate::{Code, DType, Result, Tensor};
 
 /// Like [`read_all`], but the tensors of a `.safetensors` file point into a mapping of it, which the last one unmaps.
@@ -20,11 +20,10 @@ use crate::{Code, DType, Result, Tensor};
 /// # Safety
 /// Nobody changes or truncates the file in place while a tensor lives. Replacing it, as this module does, is fine.
 pub unsafe fn map_all(files: &Files, uri: impl AsRef<FsPath>) -> Result<Vec<(String, Tensor)>> {
-    let location = Location::parse_archive(uri.as_ref())?;
-    if location.format != Format::Safetensors {
-        return read_all(files, location.file);
-    }
-    location.visit(|location| {
+    each_file(files, uri.as_ref(), |location| {
+        if location.format != Format::Safetensors {
+            return read_whole(files, location);
+        }
         let file = Arc::new(Safetensors::open(files.open_reader(location.file)?)?);
         // SAFETY: the caller keeps the file unchanged.
         let memory = match unsafe { file.reader.map() } {

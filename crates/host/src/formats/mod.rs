@@ -1,4 +1,5 @@
-//! Tensors in files, on any scheme: `FILE.npy`, `FILE.npz#NAME` and `FILE.safetensors#NAME`.
+//! Tensors in files, on any scheme: `FILE.npy`, `FILE.npz#NAME` and `FILE.safetensors#NAME`. The index of a sharded
+//! model, `FILE.safetensors.index.json`, reads like one `.safetensors` file.
 //!
 //! ```
 //! use opdock_host::{Host, Tensor, formats};
@@ -21,17 +22,20 @@ mod npy;
 mod npy_header;
 mod npz;
 mod safetensors;
+mod shards;
+mod update;
 
 use std::collections::HashSet;
 
 use opdock_plugin_api::ensure;
-use opdock_plugin_api::fs::{Files, FsPath, Reader, WriteMode};
+use opdock_plugin_api::fs::{Files, FsPath, IDENTIFY_BYTES, Reader, WriteMode, WriteOptions, identify};
 
 use self::location::{Format, Location};
 pub use self::mapping::map_all;
 use self::npz::Npz;
 use self::safetensors::Safetensors;
-use crate::{Code, Error, Result, Tensor, TensorView};
+use self::update::update;
+use crate::{Error, Result, Tensor, TensorView};
 
 const _: () = assert!(cfg!(target_endian = "little"), "elements go to files as they lie in memory");
 
@@ -45,55 +49,84 @@ trait Archive {
 
 /// Reads one tensor, and no other's bytes. `#NAME` may be left out if the file holds only one.
 pub fn read(files: &Files, uri: impl AsRef<FsPath>) -> Result<Tensor> {
-    Location::parse(uri.as_ref())?.visit(|location| {
-        let mut reader = files.open_reader(location.file)?;
-        if location.format == Format::Npy {
-            let size = reader.size()?;
-            return npy::read(&mut reader, size.map_or(npy::Length::Unknown, npy::Length::Present));
-        }
-        let mut archive = open_archive(reader, location.format)?;
-        let names = archive.names();
-        let index = location.select(&names)?;
-        archive.read(index).map_err(in_tensor(&names[index]))
-    })
+    Location::parse(uri.as_ref())?.visit(|location| read_one(files, location))
+}
+
+fn read_one(files: &Files, location: &Location) -> Result<Tensor> {
+    if location.format == Format::Shards {
+        return shards::read(files, location);
+    }
+    let mut reader = files.open_reader(location.file)?;
+    if location.format == Format::Npy {
+        let size = reader.size()?;
+        return npy::read(&mut reader, size.map_or(npy::Length::Unknown, npy::Length::Present));
+    }
+    let mut archive = open_archive(reader, location.format)?;
+    let names = archive.names();
+    let index = location.select(&names)?;
+    archive.read(index).map_err(in_tensor(&names[index]))
 }
 
 /// Reads every tensor of a `.npz` or `.safetensors` file, each with its name, in the order in which they are stored.
+/// Those of a sharded model come shard by shard.
 pub fn read_all(files: &Files, uri: impl AsRef<FsPath>) -> Result<Vec<(String, Tensor)>> {
-    Location::parse_archive(uri.as_ref())?.visit(|location| {
-        let mut archive = open_archive(files.open_reader(location.file)?, location.format)?;
-        collect(archive.names(), |index| archive.read(index))
+    each_file(files, uri.as_ref(), |location| read_whole(files, location))
+}
+
+fn read_whole(files: &Files, location: &Location) -> Result<Vec<(String, Tensor)>> {
+    let mut archive = open_archive(files.open_reader(location.file)?, location.format)?;
+    collect(archive.names(), |index| archive.read(index))
+}
+
+/// The tensors that `read` finds in an archive, or in each shard of an index.
+fn each_file(
+    files: &Files,
+    uri: &FsPath,
+    read: impl Fn(&Location) -> Result<Vec<(String, Tensor)>>,
+) -> Result<Vec<(String, Tensor)>> {
+    Location::parse_archive(uri)?.visit(|location| match location.format {
+        Format::Shards => shards::read_all(files, location, read),
+        _ => read(location),
     })
 }
 
-/// Writes one tensor. `FILE#NAME` adds or replaces that member, and keeps the file's other members and its metadata.
+/// Writes one tensor. `FILE#NAME` adds or replaces that member, as [`write_members`] does.
 ///
-/// If this fails, the file stays as it was. Of two processes that write to one file at once, the last wins.
+/// If this fails, the file stays as it was.
 pub fn write(files: &Files, uri: impl AsRef<FsPath>, tensor: &TensorView) -> Result<()> {
-    Location::parse(uri.as_ref())?.visit(|location| {
-        ensure!(
-            location.format == Format::Npy || location.name.is_some(),
-            "add #NAME to say what the tensor is called"
-        );
-        let old = match location.name.map(|_| files.open_reader(location.file)) {
-            Some(Err(error)) if error.code() == Code::NOT_FOUND => None,
-            old => old.transpose()?,
-        };
-        // An empty file, such as `mktemp` leaves, has nothing to keep.
-        let old = old.filter(|reader| reader.size() != Ok(Some(0)));
-        replace(files, location, old, &[(location.name.unwrap_or_default(), tensor)])
+    Location::parse(uri.as_ref())?.for_writing()?.visit(|location| match location.name {
+        Some(name) => update(files, location, &[(name, tensor)]),
+        None => {
+            ensure!(location.format == Format::Npy, "add #NAME to say what the tensor is called");
+            replace(files, location, &WriteOptions::new(WriteMode::REPLACE), None, &[("", tensor)])
+        }
+    })
+}
+
+/// Adds or replaces members of a `.npz` or `.safetensors` file in one pass, and keeps its other members and its metadata.
+///
+/// That includes the members which others write at the same time. If this fails, the file stays as it was.
+pub fn write_members(files: &Files, uri: impl AsRef<FsPath>, tensors: &[(&str, &TensorView)]) -> Result<()> {
+    Location::parse_archive(uri.as_ref())?.for_writing()?.visit(|location| {
+        check_names(tensors)?;
+        update(files, location, tensors)
     })
 }
 
 /// Replaces a `.npz` or `.safetensors` file with one that holds just these tensors. If this fails, it stays as it was.
 pub fn write_all(files: &Files, uri: impl AsRef<FsPath>, tensors: &[(&str, &TensorView)]) -> Result<()> {
-    Location::parse_archive(uri.as_ref())?.visit(|location| {
-        let mut names = HashSet::new();
-        for (name, _) in tensors {
-            ensure!(names.insert(name), "two tensors are called '{name}'");
-        }
-        replace(files, location, None, tensors)
+    Location::parse_archive(uri.as_ref())?.for_writing()?.visit(|location| {
+        check_names(tensors)?;
+        replace(files, location, &WriteOptions::new(WriteMode::REPLACE), None, tensors)
     })
+}
+
+fn check_names(tensors: &[(&str, &TensorView)]) -> Result<()> {
+    let mut names = HashSet::new();
+    for (name, _) in tensors {
+        ensure!(names.insert(name), "two tensors are called '{name}'");
+    }
+    Ok(())
 }
 
 /// Whether a URI stands for a whole `.npz` or `.safetensors` file, rather than for one tensor. Fails if it is neither.
@@ -106,6 +139,11 @@ pub fn split(uri: &FsPath) -> Result<(&FsPath, Option<&str>)> {
     Location::parse(uri).map(|location| (location.file, location.name))
 }
 
+/// Like [`split`], and also fails for what can only be read.
+pub fn split_for_writing(uri: &FsPath) -> Result<(&FsPath, Option<&str>)> {
+    Location::parse(uri)?.for_writing().map(|location| (location.file, location.name))
+}
+
 fn open_archive(reader: Reader, format: Format) -> Result<Box<dyn Archive>> {
     Ok(if format == Format::Npz { Box::new(Npz::open(reader)?) } else { Box::new(Safetensors::open(reader)?) })
 }
@@ -116,12 +154,18 @@ fn collect(names: Vec<String>, mut read: impl FnMut(usize) -> Result<Tensor>) ->
 }
 
 /// Writes `tensors`, and the members of `old` that have other names.
-fn replace(files: &Files, location: &Location, old: Option<Reader>, tensors: &[(&str, &TensorView)]) -> Result<()> {
-    let mut writer = files.open_writer(location.file, WriteMode::REPLACE)?;
+fn replace(
+    files: &Files,
+    location: &Location,
+    options: &WriteOptions,
+    old: Option<Reader>,
+    tensors: &[(&str, &TensorView)],
+) -> Result<()> {
+    let mut writer = files.open_writer_with(location.file, options)?;
     let written = match location.format {
         Format::Npy => npy::Encoder::new(tensors[0].1).and_then(|encoder| encoder.write(&mut writer)),
         Format::Npz => npz::write(&mut writer, old, tensors),
-        Format::Safetensors => safetensors::write(&mut writer, old, tensors),
+        Format::Safetensors | Format::Shards => safetensors::write(&mut writer, old, tensors),
     };
     match written {
         Ok(()) => writer.close(),
@@ -135,6 +179,19 @@ fn replace(files: &Files, location: &Location, old: Option<Reader>, tensors: &[(
 fn in_tensor(name: &str) -> impl Fn(Error) -> Error + use<> {
     let name = name.to_owned();
     move |error| error.context(format_args!("tensor '{}'", name.escape_debug()))
+}
+
+/// The error for a file that starts like one of another kind.
+fn mistaken(start: &[u8]) -> Option<Error> {
+    identify(start).map(|kind| Error::data_loss(format!("it is {kind}")))
+}
+
+/// The start of a file, to tell what it is once it has proved unreadable.
+fn start_of(reader: &Reader) -> Vec<u8> {
+    let mut start = vec![0; IDENTIFY_BYTES];
+    let count = reader.read_at(0, &mut start).unwrap_or(0);
+    start.truncate(count);
+    start
 }
 
 /// The size of a file whose format has to be read out of order.

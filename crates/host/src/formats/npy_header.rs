@@ -3,6 +3,8 @@
 use std::io::{self, Read};
 
 use super::elements::truncated;
+use super::mistaken;
+use crate::fs::IDENTIFY_BYTES;
 use crate::{DType, Error, Result};
 
 const MAGIC: &[u8] = b"\x93NUMPY";
@@ -85,7 +87,10 @@ impl Header {
             _ if start.starts_with(MAGIC) || MAGIC.starts_with(&start) => return Err(truncated("the header")),
             (_, [0x80, 2..=5, ..]) => return Err(Error::unimplemented("it is pickled data, which is never loaded")),
             (_, [b'P', b'K', ..]) => return Err(Error::data_loss("it is a zip archive; give it the extension .npz")),
-            _ => return Err(Error::data_loss("it is not in NumPy's .npy format")),
+            _ => {
+                source.take(IDENTIFY_BYTES as u64).read_to_end(&mut start)?;
+                return Err(mistaken(&start).unwrap_or_else(|| Error::data_loss("it is not in NumPy's .npy format")));
+            }
         };
         let mut length = [0; 4];
         read_exact(source, &mut length[..length_width], "the header")?;

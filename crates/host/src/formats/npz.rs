@@ -1,5 +1,6 @@
 //! NumPy's `.npz` format: a zip archive with a member `NAME.npy` for each array.
 
+use std::collections::HashSet;
 use std::io::{self, BufReader, Read, Write};
 
 use opdock_plugin_api::ensure;
@@ -9,7 +10,7 @@ use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipArchive, ZipWriter};
 
 use super::npy::{self, Encoder, Length};
-use super::{Archive, in_tensor, seekable_size};
+use super::{Archive, in_tensor, mistaken, seekable_size, start_of};
 use crate::{Error, Result, Tensor, TensorView};
 
 /// A member that exceeds both of these is taken for a zip bomb.
@@ -27,7 +28,12 @@ pub(super) struct Npz {
 impl Npz {
     pub(super) fn open(reader: Reader) -> Result<Npz> {
         let size = seekable_size(&reader)?;
-        let zip = ZipArchive::new(BufReader::new(reader)).map_err(convert)?;
+        // The search for a zip archive's directory consumes the reader.
+        let start = start_of(&reader);
+        let zip = ZipArchive::new(BufReader::new(reader)).map_err(|error| match error {
+            ZipError::InvalidArchive(_) if !start.starts_with(b"PK") => mistaken(&start).unwrap_or(convert(error)),
+            _ => convert(error),
+        })?;
         if zip.has_duplicate_names() {
             return Err(Error::data_loss("two of its members have the same name"));
         }
@@ -77,10 +83,11 @@ pub(super) fn write(writer: &mut Writer, old: Option<Reader>, tensors: &[(&str, 
     let mut zip = ZipWriter::new_stream(FailsAtClose(writer));
     if let Some(mut old) = old.map(Npz::open).transpose()? {
         zip.set_raw_comment(old.zip.comment().into()).map_err(convert)?;
+        let new: HashSet<_> = names.iter().collect();
         for index in 0..old.zip.len() {
             let member = old.zip.by_index_raw(index).map_err(convert)?;
             let name = member.name().map_err(convert)?.into_owned();
-            if !names.contains(&name) {
+            if !new.contains(&name) {
                 zip.raw_copy_file(member).map_err(convert)?;
             }
         }

@@ -14,7 +14,7 @@ use serde::de::{self, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize};
 
 use super::elements::{byte_count, normalize, truncated};
-use super::{Archive, in_tensor, seekable_size};
+use super::{Archive, in_tensor, mistaken, seekable_size, start_of};
 use crate::{DType, Error, Result, Tensor, TensorView};
 
 /// The limit of the format's reference implementation.
@@ -116,15 +116,14 @@ impl Safetensors {
         let size = seekable_size(&reader)?;
         let mut length = [0; WORD];
         fill(&reader, 0, &mut length, "the header")?;
-        if length.starts_with(b"version ") {
-            return Err(Error::data_loss("it is a Git LFS pointer; fetch the real file with `git lfs pull`"));
-        }
         let length = u64::from_le_bytes(length);
         if length > MAX_HEADER || length + WORD as u64 > size {
-            return Err(Error::data_loss(format!(
-                "it is truncated, or not in the safetensors format: its header claims {length} bytes, the file has \
+            return Err(mistaken(&start_of(&reader)).unwrap_or_else(|| {
+                Error::data_loss(format!(
+                    "it is truncated, or not in the safetensors format: its header claims {length} bytes, the file has \
                  {size}, and the limit is {MAX_HEADER}"
-            )));
+                ))
+            }));
         }
         let mut text = vec![0; length as usize];
         fill(&reader, WORD as u64, &mut text, "the header")?;
@@ -208,7 +207,8 @@ impl<'a> Part<'a> {
 pub(super) fn write(writer: &mut Writer, old: Option<Reader>, tensors: &[(&str, &TensorView)]) -> Result<()> {
     let mut old = old.map(Safetensors::open).transpose()?;
     let Header { metadata, mut entries } = old.as_mut().map(|old| std::mem::take(&mut old.header)).unwrap_or_default();
-    entries.retain(|(name, _)| tensors.iter().all(|(new, _)| new != name));
+    let new: HashSet<_> = tensors.iter().map(|(name, _)| *name).collect();
+    entries.retain(|(name, _)| !new.contains(name.as_str()));
     let mut parts: Vec<_> = entries.into_iter().map(|(name, entry)| Part { name, entry, bytes: None }).collect();
     for (name, tensor) in tensors {
         parts.push(Part::new(name, tensor).map_err(in_tensor(name))?);
