@@ -3,7 +3,7 @@
 //! A 32-bit float stands for its shortest decimal form, so a kernel on doubles gets the 0.1 that the user typed. Any
 //! other value travels as text, in a second attr beside the rounded one.
 
-use opdock_host::schema::AttrKind;
+use opdock_host::schema::{AttrKind, AttrSchema};
 use opdock_host::{AttrValue as HostValue, Error, OpSchema, Result};
 use opdock_plugin_api::ensure;
 
@@ -57,15 +57,34 @@ fn refine(value: HostValue, name: &str, text: &HostValue) -> Result<HostValue> {
     Ok(if rounded(&exact) == rounded(&value) { exact } else { value })
 }
 
+fn is_short(value: &HostValue) -> bool {
+    rounded(value).is_none_or(|rounded| rounded == *value)
+}
+
 impl AttrEntry {
-    /// Converts an attribute of a node with nothing lost: floats that need it are followed by their [`exact_name`].
+    /// Converts an attribute with nothing lost: floats that need it are followed by their [`exact_name`].
     pub fn exactly(name: &str, value: &HostValue) -> Result<Vec<AttrEntry>> {
-        match rounded(value).filter(|rounded| rounded != value) {
-            None => Ok(vec![AttrEntry::new(name, value)?]),
-            Some(rounded) => {
-                Ok(vec![AttrEntry::new(name, &rounded)?, AttrEntry::new(&exact_name(name), &value.to_string().into())?])
-            }
+        if is_short(value) { Ok(vec![AttrEntry::new(name, value)?]) } else { AttrEntry::with_text(name, value) }
+    }
+
+    /// Converts the value of each of an op's attributes [`exactly`](Self::exactly).
+    pub fn of_call<'a>(
+        attrs: &[AttrSchema],
+        values: impl IntoIterator<Item = &'a HostValue>,
+    ) -> Result<Vec<AttrEntry>> {
+        let mut entries = Vec::new();
+        for (attr, value) in attrs.iter().zip(values) {
+            // In the bridge the text of a long default is a default too, and must not apply to another value.
+            let convert =
+                if attr.default.as_ref().is_none_or(is_short) { AttrEntry::exactly } else { AttrEntry::with_text };
+            entries.extend(convert(&attr.name, value)?);
         }
+        Ok(entries)
+    }
+
+    fn with_text(name: &str, value: &HostValue) -> Result<Vec<AttrEntry>> {
+        let short = AttrEntry::new(name, rounded(value).as_ref().unwrap_or(value))?;
+        Ok(vec![short, AttrEntry::new(&exact_name(name), &value.to_string().into())?])
     }
 }
 

@@ -4,7 +4,7 @@
 use prost::{Message, Oneof};
 
 use crate::cluster::{DeviceAttributes, ServerDef};
-use crate::{AttrEntry, FunctionDef, FunctionDefLibrary, TensorProto, TensorShapeProto};
+use crate::{AttrEntry, FunctionDef, TensorProto, TensorShapeProto};
 
 /// Makes the context that holds a client's tensors and functions.
 #[derive(Clone, PartialEq, Message)]
@@ -93,7 +93,7 @@ pub struct EnqueueRequest {
 #[derive(Clone, PartialEq, Message)]
 pub struct QueueItem {
     /// What it is.
-    #[prost(oneof = "Item", tags = "1, 2, 3, 4, 6")]
+    #[prost(oneof = "Item", tags = "1, 2, 3, 4, 6, 8")]
     pub item: Option<Item>,
 }
 
@@ -115,6 +115,9 @@ pub enum Item {
     /// Waits for the items before it.
     #[prost(message, tag = "6")]
     SyncRemoteExecutorForStream(()),
+    /// Frees a function.
+    #[prost(message, tag = "8")]
+    RemoveFunction(RemoveFunctionOp),
 }
 
 /// A tensor on a worker.
@@ -184,9 +187,14 @@ pub struct RegisterFunctionOp {
     /// The function.
     #[prost(message, required, tag = "1")]
     pub function_def: FunctionDef,
-    /// Those that it calls.
-    #[prost(message, required, tag = "3")]
-    pub library: FunctionDefLibrary,
+}
+
+/// A function for a worker to forget.
+#[derive(Clone, PartialEq, Message)]
+pub struct RemoveFunctionOp {
+    /// Its name.
+    #[prost(string, tag = "1")]
+    pub function_name: String,
 }
 
 /// The answer to an [`EnqueueRequest`] of which no item failed.

@@ -5,13 +5,16 @@
 //! the one that failed.
 
 use std::collections::{HashMap, VecDeque};
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use opdock_host::{Code, Error, Result, Tensor};
-use opdock_tensorflow_proto::service::{EnqueueRequest, EnqueueResponse, Item, QueueItem, RemoteTensorHandle};
+use opdock_tensorflow_proto::service::{
+    EnqueueRequest, EnqueueResponse, Item, QueueItem, RemoteTensorHandle, RemoveFunctionOp,
+};
 
 use super::TaskName;
 use super::connection::{Connection, ENQUEUE, Fault, MAX_MESSAGE};
+use super::functions::Registration;
 use super::queue::{Entry, Job, shape_query};
 use super::ticket::{Done, Ticket, check};
 
@@ -24,7 +27,20 @@ pub(super) struct Ledger {
     pub(super) task: TaskName,
     pub(super) epoch: u64,
     /// By name.
-    pub(super) functions: HashMap<String, Arc<Ticket>>,
+    pub(super) functions: HashMap<String, Registered>,
+}
+
+/// A function that a worker has been sent.
+pub(super) struct Registered {
+    registration: Weak<Registration>,
+    /// It and those that it calls, each with the job that registered it.
+    parts: Vec<(String, Arc<Ticket>)>,
+}
+
+impl Registered {
+    fn is_dropped(&self) -> bool {
+        self.registration.strong_count() == 0
+    }
 }
 
 #[derive(Default)]
@@ -57,18 +73,29 @@ impl Ledger {
         job.earlier_use.iter().try_for_each(|earlier| earlier.check(&self.task, self.epoch))
     }
 
-    /// Makes `job` need its function, and gives the job that registers that if there has been none.
-    fn provide_function(&mut self, job: &mut Job) -> Option<Box<Job>> {
-        let function = job.function.take()?;
-        let known = self.functions.get(function.name()).filter(|ticket| !matches!(ticket.outcome(), Some(Err(_))));
-        if let Some(ticket) = known {
-            job.needs.push(ticket.clone());
-            return None;
+    /// Makes `job` need its function. If the worker lacks that, it gives the jobs that register it, after those that
+    /// free the functions which the client has dropped.
+    fn provide_function(&mut self, job: &mut Job) -> Vec<Entry> {
+        let Some(function) = job.function.take() else { return Vec::new() };
+        let has_failed = |(_, ticket): &(String, Arc<Ticket>)| matches!(ticket.outcome(), Some(Err(_)));
+        let (name, mut jobs) = (function.name(), Vec::new());
+        if self.functions.get(name).is_none_or(|known| known.is_dropped() || known.parts.iter().any(has_failed)) {
+            let stale = self.functions.extract_if(|other, known| other == name || known.is_dropped());
+            for (function_name, _) in stale.flat_map(|(_, known)| known.parts).filter(|part| !has_failed(part)) {
+                jobs.push(Entry::Job(Job::new(Vec::new(), |_| {
+                    Item::RemoveFunction(RemoveFunctionOp { function_name })
+                })));
+            }
+            let mut parts = Vec::new();
+            for (name, item) in function.items() {
+                let registering = Job::new(Vec::new(), |_| item);
+                parts.push((name, registering.ticket.clone()));
+                jobs.push(Entry::Job(registering));
+            }
+            self.functions.insert(name.into(), Registered { registration: Arc::downgrade(&function), parts });
         }
-        let registering = Job::new(Vec::new(), |_| function.item());
-        self.functions.insert(function.name().into(), registering.ticket.clone());
-        job.needs.push(registering.ticket.clone());
-        Some(registering)
+        job.needs.extend(self.functions[name].parts.iter().map(|(_, ticket)| ticket.clone()));
+        jobs
     }
 }
 
@@ -92,9 +119,11 @@ impl Batch {
                 Entry::Release(ref ticket, 0) if last.is_some_and(|(id, _)| id == ticket.id) => held = Some(entry),
                 Entry::Release(..) => batch.entries.push(entry),
                 Entry::Job(mut job) => {
-                    if let Some(registering) = ledger.provide_function(&mut job) {
+                    let earlier = ledger.provide_function(&mut job);
+                    if !earlier.is_empty() {
                         queue.push_front(Entry::Job(job));
-                        job = registering;
+                        earlier.into_iter().rev().for_each(|entry| queue.push_front(entry));
+                        continue;
                     }
                     let (bytes, is_fetch) = (job.item.encoded_len(), job.is_fetch());
                     if let Err(error) = ledger.admit(&job, bytes) {

@@ -63,8 +63,7 @@ impl RemoteDevices {
         let schema = eager.host().op(operation.name)?;
         let types: Vec<_> = operation.inputs.iter().map(|input| input.dtype()).collect();
         let (values, outputs) = schema.resolve_call(&types, operation.attrs)?;
-        let attrs = schema.attrs.iter().zip(&values).map(|(attr, value)| AttrEntry::exactly(&attr.name, value));
-        let mut attrs: Vec<_> = attrs.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect();
+        let mut attrs = AttrEntry::of_call(&schema.attrs, &values)?;
         name_variable(&schema.name, &mut attrs);
         // The worker's own order is enough for a read.
         let has_effects = schema.is_stateful && schema.name != "ReadVariableOp";

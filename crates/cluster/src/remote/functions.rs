@@ -2,20 +2,23 @@
 
 use std::collections::HashMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 use opdock_graph::{Function, Library};
 use opdock_host::Result;
 use opdock_tensorflow_proto::service::{Item, RegisterFunctionOp};
-use opdock_tensorflow_proto::{AttrEntry, Message, Value};
+use opdock_tensorflow_proto::{AttrEntry, FunctionDef, Message, Value};
 
 /// The name by which TensorFlow asks for a variable that is shared with nobody, and goes with its last handle.
 const ANONYMOUS: &str = "cd2c89b7-88b7-44c8-ad83-06c2a9158347";
-const MAX_CACHED: usize = 1 << 10;
 
 /// A function with all that it calls. Their names end in a hash of them all, because a worker has one table of
 /// functions, and a client can have many of one name.
-pub(super) struct Registration(RegisterFunctionOp);
+pub(super) struct Registration {
+    name: String,
+    /// Each is registered on its own, since a worker frees only those that were.
+    functions: Vec<FunctionDef>,
+}
 
 impl Registration {
     fn new(function: &Function) -> Result<Registration> {
@@ -45,15 +48,18 @@ impl Registration {
             }
         }
         let own = names.iter().position(|name| name == function.name()).unwrap_or_default();
-        Ok(Registration(RegisterFunctionOp { function_def: library.function.remove(own), library }))
+        Ok(Registration { name: library.function[own].signature.name.clone(), functions: library.function })
     }
 
     pub(super) fn name(&self) -> &str {
-        &self.0.function_def.signature.name
+        &self.name
     }
 
-    pub(super) fn item(&self) -> Item {
-        Item::RegisterFunction(Box::new(self.0.clone()))
+    /// The name of each function, and the item that registers it.
+    pub(super) fn items(&self) -> impl Iterator<Item = (String, Item)> {
+        let item =
+            |def: &FunctionDef| Item::RegisterFunction(Box::new(RegisterFunctionOp { function_def: def.clone() }));
+        self.functions.iter().map(move |def| (def.signature.name.clone(), item(def)))
     }
 }
 
@@ -68,22 +74,27 @@ pub(super) fn name_variable(op: &str, attrs: &mut [AttrEntry]) {
     }
 }
 
-/// The functions that were called lately, by the address of their bodies. Each is kept, so that no other gets it.
+/// The functions that have been called, by address. One that has been dropped goes when the next new one comes.
 #[derive(Default)]
-pub(super) struct Registrations(Mutex<HashMap<usize, (Function, Arc<Registration>)>>);
+pub(super) struct Registrations(Mutex<HashMap<usize, Called>>);
+
+struct Called {
+    function: Weak<dyn Send + Sync>,
+    registration: Arc<Registration>,
+}
 
 impl Registrations {
     pub(super) fn of(&self, function: &Function) -> Result<Arc<Registration>> {
-        let key = std::ptr::from_ref(function.body()).addr();
-        let mut known = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some((_, registration)) = known.get(&key) {
-            return Ok(registration.clone());
+        let (liveness, mut known) = (function.liveness(), self.0.lock().unwrap_or_else(PoisonError::into_inner));
+        if let Some(called) = known.get(&liveness.as_ptr().addr()) {
+            return Ok(called.registration.clone());
         }
-        if known.len() >= MAX_CACHED {
-            known.clear();
-        }
-        let registration = Arc::new(Registration::new(function)?);
-        known.insert(key, (function.clone(), registration.clone()));
+        // Equal functions share one registration, so that a worker keeps it until the last of them has gone.
+        let new = Registration::new(function)?;
+        let equal = known.values().map(|called| &called.registration).find(|other| other.name == new.name);
+        let registration = equal.cloned().unwrap_or_else(|| Arc::new(new));
+        known.retain(|_, called| called.function.strong_count() > 0);
+        known.insert(liveness.as_ptr().addr(), Called { function: liveness, registration: registration.clone() });
         Ok(registration)
     }
 }

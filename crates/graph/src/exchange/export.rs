@@ -149,9 +149,10 @@ fn node_def(
     tensor: impl Fn(Output) -> String,
 ) -> Result<NodeDef> {
     let controls = node.control_inputs().iter().map(|control| format!("^{}", store.nodes()[control.index()].name()));
-    let annotations = node.annotations().map(|(name, value)| Ok(vec![AttrEntry::new(name, value)?]));
-    let attrs = attrs.iter().map(|(name, value)| AttrEntry::exactly(name, value)).chain(annotations);
-    let attr = attrs.collect::<Result<Vec<_>>>().map(|entries| entries.into_iter().flatten().collect());
+    let declared = node.schema().map_or(&[][..], |schema| &schema.attrs);
+    let annotations = node.annotations().map(|(name, value)| AttrEntry::new(name, value));
+    let attr = AttrEntry::of_call(declared, attrs.iter().map(|(_, value)| value))
+        .and_then(|entries| entries.into_iter().map(Ok).chain(annotations).collect());
     Ok(NodeDef {
         name: node.name().into(),
         op: node.op().into(),

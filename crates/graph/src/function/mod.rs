@@ -5,7 +5,7 @@ mod library;
 mod walk;
 
 use std::fmt;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, Weak};
 
 use foldhash::HashMap;
 use opdock_host::{Context, DType, Error, Result, Shape, Tensor, TensorSpec};
@@ -123,6 +123,12 @@ impl Function {
             self.check_inputs(inputs.iter().map(|input| (input.dtype(), input.dims().into())))?;
         }
         self.plan()?.run(context, inputs, None).map_err(|error| self.blame(error))
+    }
+
+    /// Says whether any clone of it is left, and keeps none itself. No other function gets its address meanwhile.
+    #[doc(hidden)]
+    pub fn liveness(&self) -> Weak<dyn Send + Sync> {
+        Arc::<Definition>::downgrade(&self.0)
     }
 
     pub(crate) fn plan(&self) -> Result<&Arc<Plan>> {

@@ -22,6 +22,7 @@ scenarios! {
     ops::a_plugin_kernel_runs_where_the_plugin_is,
     ops::variables_are_apart_and_stay_on_their_worker,
     ops::a_function_is_sent_once_and_namesakes_are_apart,
+    ops::a_dropped_function_leaves_its_worker,
     ops::a_failure_in_a_batch_is_that_of_its_own_op,
     ops::no_effect_follows_an_uncleared_error,
     ops::threads_share_a_worker,

@@ -3,7 +3,7 @@
 use opdock_graph::{Context, Eager, Executor, Function, Value, Variable, trace};
 use opdock_host::{Code, DType, Shape, Tensor, TensorSpec};
 
-use crate::rig::{MIB, Rig, TASKS, fails, floats, traffic, value};
+use crate::rig::{MIB, Rig, TASKS, eventually, fails, floats, resident_bytes, traffic, value};
 
 pub(crate) fn a_product_is_made_on_a_worker_and_stays_there(rig: &Rig) {
     let ((eager, tasks), x) = (rig.connect(), value(&[2, 2], &[1.0_f32, 2.0, 3.0, 4.0]));
@@ -69,6 +69,22 @@ pub(crate) fn a_function_is_sent_once_and_namesakes_are_apart(rig: &Rig) {
     assert_eq!([call(&ones), call(&twos)], [(vec![1.0], 4), (vec![2.0], 4)]);
     assert_eq!([call(&ones), call(&twos), call(&lookup(1.0))], [(vec![1.0], 0), (vec![2.0], 0), (vec![1.0], 0)]);
     fails(task.call(&ones, &[&value(&[1], &[7])]), Code::INVALID_ARGUMENT, &["input", "function 'Outer'"]);
+}
+
+pub(crate) fn a_dropped_function_leaves_its_worker(rig: &Rig) {
+    let ((_, [task, _]), index) = (rig.connect(), Value::scalar(7));
+    let call_once = |filler: f32| {
+        let (scope, table) = (Eager::new(&rig.host), Value::from(Tensor::from_vec(&[MIB], vec![filler; MIB]).unwrap()));
+        let specs = [index.spec().unwrap()];
+        trace(&scope, "Inner", &specs, |cx, args| cx.execute("GatherV2", &[&table, &args[0], &Value::scalar(0)], &[]))
+            .unwrap();
+        let outer = trace(&scope, "Outer", &specs, |cx, args| cx.execute("Inner", &[&args[0]], &[])).unwrap();
+        assert_eq!(floats(&task.call(&outer, &[&index]).unwrap()[0]), [filler]);
+    };
+    (0..10).for_each(|round| call_once((round % 3) as f32));
+    let before = resident_bytes(0);
+    (10..60).for_each(|round| call_once(round as f32));
+    eventually(|| resident_bytes(0) < before + 100 * MIB);
 }
 
 pub(crate) fn a_failure_in_a_batch_is_that_of_its_own_op(rig: &Rig) {
