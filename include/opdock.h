@@ -13,8 +13,8 @@
 // - A struct that starts with `struct_size` may grow at its end. Its reader copies the lesser of that size and its own
 //   into a zeroed struct, and takes a null slot to mean "unsupported". Other structs never change. A `Call`, a
 //   `Tensor` or an `ErrorSink` is read in place instead, with a look at its size before any field that ABI 1.0 lacks.
-// - A reader ignores `reserved` fields and flag bits that it does not know. A plugin is given no element type and no
-//   kind of attribute that is newer than its `abi_minor`.
+// - A reader ignores `reserved` fields and flag bits that it does not know, except that a host refuses unknown
+//   `OpFlags`. A plugin is given no element type and no kind of attribute that is newer than its `abi_minor`.
 // - Nothing unwinds out of a callback.
 //
 // Filesystems, readable and writable files, and string streams.
@@ -32,7 +32,7 @@
 #define OPDOCK_ABI_MAJOR 1
 
 // Grows with each release that appends to the ABI.
-#define OPDOCK_ABI_MINOR 0
+#define OPDOCK_ABI_MINOR 1
 
 // The most dimensions that a tensor or a shape has.
 #define OPDOCK_MAX_RANK 64
@@ -204,6 +204,10 @@ typedef struct OpdockReadableFileTable {
     OpdockCode (*size)(void *state, uint64_t *out, struct OpdockErrorSink *error);
     // Gives the whole file as read-only memory, which the file owns until it is destroyed.
     OpdockCode (*map)(void *state, struct OpdockBytes *out, struct OpdockErrorSink *error);
+    // Gives UTF-8 text that stands for the contents that were opened, such as an ETag: the same in every process, and
+    // another once they have changed. It is not empty, has no NUL, and the file owns it until it is destroyed. Since
+    // ABI 1.1.
+    OpdockCode (*version)(void *state, struct OpdockBytes *out, struct OpdockErrorSink *error);
 } OpdockReadableFileTable;
 
 // A file that is open for reading.
@@ -251,6 +255,21 @@ typedef struct OpdockWritableFile {
     // Their first argument.
     void *state;
 } OpdockWritableFile;
+
+// How a file is opened for writing, beyond its mode. Since ABI 1.1.
+typedef struct OpdockWriteOptions {
+    // The size of this struct.
+    size_t struct_size;
+    // One of the modes that `capabilities` declares.
+    OpdockWriteMode mode;
+    // The permission bits of a file that does not exist yet, before any umask, or -1 for the usual ones. A file that
+    // is replaced keeps its own. A filesystem that has no permissions ignores this.
+    int32_t permissions;
+    // Null, or with the mode `REPLACE`, what a readable file gave as its `version`. If the file is missing or has
+    // another version, `close` at the latest fails with `ABORTED` and changes nothing. A filesystem that cannot promise
+    // that answers `UNIMPLEMENTED` at once. The host's file layer also takes an empty one, for "no file is there".
+    const char *version;
+} OpdockWriteOptions;
 
 // The functions of a filesystem, called from many threads at once. A path is all that follows `scheme://`, as typed.
 //
@@ -306,6 +325,17 @@ typedef struct OpdockFilesystemTable {
     // Streams one URI, that of the file in which `path` is stored, such as an archive. Neither need exist yet. If null,
     // or if the stream is empty, there is no such file.
     OpdockCode (*container)(void *state, const char *path, struct OpdockStringStream *out, struct OpdockErrorSink *error);
+    // Like `open_writer`, which the host calls when it has no option but the mode. Since ABI 1.1.
+    OpdockCode (*open_writer_with)(void *state,
+                                   const char *path,
+                                   const struct OpdockWriteOptions *options,
+                                   struct OpdockWritableFile *out,
+                                   struct OpdockErrorSink *error);
+    // Gives the nine permission bits of what is at `path`, as `chmod` takes them, following links. With these, a copy
+    // of something private is private. Since ABI 1.1.
+    OpdockCode (*permissions)(void *state, const char *path, uint32_t *out, struct OpdockErrorSink *error);
+    // Sets the nine permission bits of what is at `path`, following links. Since ABI 1.1.
+    OpdockCode (*set_permissions)(void *state, const char *path, uint32_t bits, struct OpdockErrorSink *error);
 } OpdockFilesystemTable;
 
 // A filesystem.
@@ -344,6 +374,10 @@ typedef uint32_t OpdockDType;
 #define OPDOCK_DTYPE_F32 8194
 // `double`.
 #define OPDOCK_DTYPE_F64 16386
+// A sign, 4 bits of exponent and 3 of mantissa, with no infinity. Since ABI 1.1.
+#define OPDOCK_DTYPE_F8E4M3FN 2058
+// The upper half of an IEEE 754 half. Since ABI 1.1.
+#define OPDOCK_DTYPE_F8E5M2 2060
 // Two `float`s, the real part first.
 #define OPDOCK_DTYPE_COMPLEX64 16389
 // Two `double`s, the real part first.
@@ -370,13 +404,14 @@ typedef struct OpdockTensorTable {
     // The size of this struct.
     size_t struct_size;
     // Returns a counted handle to the same contents, or null if it cannot have one. The handle may be `tensor` or a
-    // copy. It stays valid and unchanged until released, even after its host has gone. Any thread.
+    // dense copy. It stays valid and unchanged until released, even after its host has gone. Any thread.
     const struct OpdockTensor *(*retain)(const struct OpdockTensor *tensor);
     // Gives up one counted handle, through the table of that handle. Any thread.
     void (*release)(const struct OpdockTensor *tensor);
 } OpdockTensorTable;
 
-// A dense, row-major array, aligned for its element. Read-only, except for an output that a kernel has just asked for.
+// An array, aligned for its element. It is dense and row-major unless it is a `strided` input, and read-only unless it
+// is a `mut` input or an output that a kernel has just asked for.
 typedef struct OpdockTensor {
     // The size of this struct.
     size_t struct_size;
@@ -396,6 +431,10 @@ typedef struct OpdockTensor {
     size_t device_index;
     // The functions of whoever made the tensor, valid for the life of the process.
     const struct OpdockTensorTable *table;
+    // Null if the tensor is dense and row-major. Otherwise `rank` distances between neighbours, counted in elements,
+    // which may be negative, and 0 unless the input is `mut`. Memory between the elements is somebody else's.
+    // Since ABI 1.1.
+    const ptrdiff_t *strides;
 } OpdockTensor;
 
 // One run of a kernel. The host owns it and all that it leads to, until `compute` returns.
@@ -644,9 +683,10 @@ typedef struct OpdockOpDef {
     const char *name;
     // What the op does. May be null.
     const char *doc;
-    // Specs such as `x: T` and `items: N * float`.
+    // Specs such as `x: T` and `items: N * float`. Since ABI 1.1, the words that `InputFlags` lists may come before
+    // the type, as in `key: optional mut strided T`.
     struct OpdockStrings inputs;
-    // Specs in the form of `inputs`.
+    // Specs in the form of `inputs`, without those words.
     struct OpdockStrings outputs;
     // Specs such as `T: {float, double}` and `epsilon: float = 1e-6`.
     struct OpdockStrings attrs;
@@ -656,15 +696,28 @@ typedef struct OpdockOpDef {
     uint32_t reserved;
     // Passed to `shape`. The plugin keeps it alive until its instance is destroyed.
     void *data;
-    // Works out the shapes of the outputs. Many threads at once. If null, they are unknown.
+    // Works out the shapes of the outputs. Inputs that it refuses do not reach a kernel. Many threads at once. If null,
+    // the shapes are unknown.
     OpdockCode (*shape)(void *data, struct OpdockShapeCall *call);
     // The op that computes the gradient, or null. It receives this op's attributes of the same names.
     const char *gradient_op;
     // For each input of the gradient op: the name of an input or output of this op, or `grad(NAME)` for the gradient
-    // of an output (zeros if there is none).
+    // of an output (zeros if there is none). The name of a `mut` input is its value before the call, `changed(NAME)`
+    // is its value afterwards, and `grad(NAME)` is the gradient of that.
     struct OpdockStrings gradient_inputs;
     // For each output of the gradient op: the name of the input that it differentiates.
     struct OpdockStrings gradient_outputs;
+    // The op that computes the Jacobian-vector product, or null. It receives this op's attributes of the same names.
+    // This and the following are since ABI 1.1.
+    const char *tangent_op;
+    // For each input of the tangent op: a value as in `gradient_inputs`, or `tangent(NAME)` for the tangent of an input
+    // (zeros if there is none).
+    struct OpdockStrings tangent_inputs;
+    // For each output of the tangent op: the name of the output or `mut` input whose tangent it is.
+    struct OpdockStrings tangent_outputs;
+    // The batch rule, in specs such as `x: 1`: an input, and how many of its trailing axes are one item. The axes before
+    // those are the same in each such input, come first in every output, and are independent.
+    struct OpdockStrings batch;
 } OpdockOpDef;
 
 // Limits a kernel to some values of a type attribute.
@@ -683,9 +736,20 @@ typedef struct OpdockArg {
     const char *name;
     // The type of each of its tensors.
     const OpdockDType *types;
-    // How many tensors it has: 1 unless it is a list.
+    // How many tensors it has: 1 unless it is a list, or optional and absent.
     size_t count;
 } OpdockArg;
+
+// The words before the type in the spec of an input, in their order there, combined with `|`.
+typedef uint32_t OpdockInputFlags;
+// It may be absent. Its `count` is then 0, and the call's `inputs` close up.
+#define OPDOCK_INPUT_FLAGS_OPTIONAL 1
+// The kernel may change its elements, none of which is an element of another argument.
+#define OPDOCK_INPUT_FLAGS_MUT 2
+// It may have `strides`.
+#define OPDOCK_INPUT_FLAGS_STRIDED 4
+// It is an `int64`, a `double` or a `bool` of rank 0, in host memory.
+#define OPDOCK_INPUT_FLAGS_SCALAR 8
 
 // What a kernel is created for. Every call to that kernel has exactly these tensors and types.
 typedef struct OpdockSetup {
@@ -703,13 +767,22 @@ typedef struct OpdockSetup {
     size_t output_count;
     // Where `create` reports a failure.
     struct OpdockErrorSink *error;
+    // The flags of each input in the schema. Since ABI 1.1.
+    const OpdockInputFlags *input_flags;
 } OpdockSetup;
+
+// Properties of a kernel, combined with `|`.
+typedef uint32_t OpdockKernelFlags;
+// The kernel refuses all inputs that the op's shape function refuses, so the host need not run that first.
+#define OPDOCK_KERNEL_FLAGS_CHECKS_SHAPES 1
+// A `scalar` input may lie on the kernel's device as well as in host memory. Its `device` tells which.
+#define OPDOCK_KERNEL_FLAGS_TAKES_DEVICE_SCALARS 2
 
 // An implementation of an op, which may be another plugin's op and need not be registered yet.
 typedef struct OpdockKernelDef {
     // The size of this struct.
     size_t struct_size;
-    // The name of the op.
+    // The name of the op. One in another plugin's namespace is written `llm.RmsNorm`.
     const char *op;
     // The type of device that the kernel runs on.
     OpdockDevice device;
@@ -729,6 +802,10 @@ typedef struct OpdockKernelDef {
     OpdockCode (*compute)(void *state, struct OpdockCall *call);
     // Frees a state that `create` made, once, after its last call. Any thread. May be null.
     void (*destroy)(void *state);
+    // The kernel's properties. Since ABI 1.1.
+    OpdockKernelFlags flags;
+    // Zero.
+    uint32_t reserved;
 } OpdockKernelDef;
 
 // A filesystem under a URI scheme.
@@ -766,6 +843,9 @@ typedef struct OpdockRegistrar {
     OpdockCode (*add_scheme)(struct OpdockRegistrar *registrar,
                              const struct OpdockSchemeDef *scheme,
                              struct OpdockErrorSink *error);
+    // Puts all of the plugin's ops into a namespace, unless its loader gives another. The name is a lower-case letter,
+    // followed by those, digits and underscores. At most once. Since ABI 1.1.
+    OpdockCode (*set_namespace)(struct OpdockRegistrar *registrar, const char *name, struct OpdockErrorSink *error);
 } OpdockRegistrar;
 
 // Describes a plugin. Its one export, `opdock_plugin_v1`, returns this, valid for the life of the process.

@@ -46,7 +46,8 @@ static inline OpdockCode opdock_fail(OpdockErrorSink *error, OpdockCode code, co
 
 // ---- The entry point ----
 
-// The oldest host that the plugin runs on. Define it before this header to have older hosts refuse the plugin.
+// The oldest host that the plugin runs on. Define it before this header to have older hosts refuse the plugin. The
+// builders refuse a host that lacks something which they are to declare.
 #ifndef OPDOCK_MIN_ABI_MINOR
 #define OPDOCK_MIN_ABI_MINOR 0
 #endif
@@ -70,6 +71,21 @@ static inline OpdockCode opdock_fail(OpdockErrorSink *error, OpdockCode code, co
 
 // Whether the host offers a service. Ask before using one that is newer than OPDOCK_MIN_ABI_MINOR.
 #define OPDOCK_HOST_HAS(host, slot) OPDOCK_HAS_SLOT(OpdockHost, host, slot)
+
+// Private to the builders. `op` is null for something that belongs to the whole plugin.
+static inline OpdockCode opdock_require_abi_1_1(OpdockRegistrar *registrar, const char *what, const char *op) {
+    if (registrar->host->abi_minor >= 1) return OPDOCK_OK;
+    return opdock_fail(registrar->error, OPDOCK_FAILED_PRECONDITION,
+                       "it needs a host with ABI 1.1 or later for %s%s%s, but this host has ABI 1.0; upgrade opdock", what,
+                       op ? " of op " : "", op ? op : "");
+}
+
+// Puts all of the plugin's ops into a namespace, such as "llm", unless whoever loads it gives another. Within the
+// plugin, kernels and rules still name them without it.
+static inline OpdockCode opdock_namespace(OpdockRegistrar *registrar, const char *name) {
+    OPDOCK_TRY(opdock_require_abi_1_1(registrar, "its namespace", NULL));
+    return registrar->set_namespace(registrar, name, registrar->error);
+}
 
 // ---- Lists in builders ----
 
@@ -106,7 +122,7 @@ static inline OpdockCode opdock_names_lend(const OpdockNames *names, const char 
 // Declares an op. Each setter fills the field of OpdockOpDef that it names.
 typedef struct OpdockOpBuilder {
     OpdockOpDef def;
-    OpdockNames inputs, outputs, attrs, gradient_inputs, gradient_outputs;
+    OpdockNames inputs, outputs, attrs, gradient_inputs, gradient_outputs, tangent_inputs, tangent_outputs, batch;
 } OpdockOpBuilder;
 
 static inline OpdockOpBuilder opdock_op(const char *name) {
@@ -132,6 +148,19 @@ static inline void opdock_op_gradient_output(OpdockOpBuilder *op, const char *in
     opdock_names_push(&op->gradient_outputs, input);
 }
 
+static inline void opdock_op_tangent(OpdockOpBuilder *op, const char *name) { op->def.tangent_op = name; }
+
+static inline void opdock_op_tangent_input(OpdockOpBuilder *op, const char *source) {
+    opdock_names_push(&op->tangent_inputs, source);
+}
+
+static inline void opdock_op_tangent_output(OpdockOpBuilder *op, const char *output) {
+    opdock_names_push(&op->tangent_outputs, output);
+}
+
+// Adds an input to the batch rule: "x: 1" says that the last axis of `x` is one item.
+static inline void opdock_op_batch(OpdockOpBuilder *op, const char *spec) { opdock_names_push(&op->batch, spec); }
+
 static inline void opdock_op_shape(OpdockOpBuilder *op, OpdockCode (*shape)(void *data, OpdockShapeCall *call),
                                    void *data) {
     op->def.shape = shape;
@@ -148,6 +177,18 @@ static inline OpdockCode opdock_shape_like_first_input(void *data, OpdockShapeCa
     return OPDOCK_OK;
 }
 
+// Private to the next: the first spec that names a float of 8 bits or, in an argument, has a word before its type.
+static inline const char *opdock_spec_of_abi_1_1(OpdockStrings specs, int are_arguments) {
+    for (size_t i = 0; i < specs.count; i++) {
+        const char *type = specs.items[i] ? strchr(specs.items[i], ':') : NULL;
+        char first[2], second[2];
+        if (!type) continue;
+        if (strstr(type, "float8_e") || strstr(type, "f8e")) return specs.items[i];
+        if (are_arguments && sscanf(type, ": %1[a-z]%*[a-z]%*[ \t]%1[A-Za-z]", first, second) == 2) return specs.items[i];
+    }
+    return NULL;
+}
+
 static inline OpdockCode opdock_add_op(OpdockRegistrar *registrar, const OpdockOpBuilder *op) {
     OpdockErrorSink *error = registrar->error;
     OpdockOpDef def = op->def;
@@ -156,6 +197,14 @@ static inline OpdockCode opdock_add_op(OpdockRegistrar *registrar, const OpdockO
     OPDOCK_TRY(opdock_names_lend(&op->attrs, def.name, "attrs", &def.attrs, error));
     OPDOCK_TRY(opdock_names_lend(&op->gradient_inputs, def.name, "gradient inputs", &def.gradient_inputs, error));
     OPDOCK_TRY(opdock_names_lend(&op->gradient_outputs, def.name, "gradient outputs", &def.gradient_outputs, error));
+    OPDOCK_TRY(opdock_names_lend(&op->tangent_inputs, def.name, "tangent inputs", &def.tangent_inputs, error));
+    OPDOCK_TRY(opdock_names_lend(&op->tangent_outputs, def.name, "tangent outputs", &def.tangent_outputs, error));
+    OPDOCK_TRY(opdock_names_lend(&op->batch, def.name, "batched inputs", &def.batch, error));
+    const char *newer = opdock_spec_of_abi_1_1(def.inputs, 1);
+    if (!newer) newer = opdock_spec_of_abi_1_1(def.outputs, 1);
+    if (!newer) newer = opdock_spec_of_abi_1_1(def.attrs, 0);
+    if (!newer) newer = def.tangent_op ? "the tangent rule" : def.batch.count ? "the batch rule" : NULL;
+    if (newer) OPDOCK_TRY(opdock_require_abi_1_1(registrar, newer, def.name));
     return registrar->add_op(registrar, &def, error);
 }
 
@@ -191,6 +240,10 @@ static inline void opdock_kernel_priority(OpdockKernelBuilder *kernel, int32_t p
 
 static inline void opdock_kernel_host_memory(OpdockKernelBuilder *kernel, const char *argument) {
     opdock_names_push(&kernel->host_memory, argument);
+}
+
+static inline void opdock_kernel_flags(OpdockKernelBuilder *kernel, OpdockKernelFlags flags) {
+    kernel->def.flags |= flags;
 }
 
 static inline void opdock_kernel_data(OpdockKernelBuilder *kernel, void *data) { kernel->def.data = data; }
@@ -233,6 +286,42 @@ static inline OpdockCode opdock_add_kernel(OpdockRegistrar *registrar, const Opd
     def.constraints = constraints;
     return registrar->add_kernel(registrar, &def, error);
 }
+
+// ---- Inputs ----
+
+// What `opdock_input_index` gives for an optional input that is absent.
+#define OPDOCK_ABSENT ((size_t)-1)
+
+// Where the input of this name is among the `inputs` of each call to a kernel; for a list, where it starts.
+static inline size_t opdock_input_index(const OpdockSetup *setup, const char *name) {
+    size_t index = 0;
+    for (size_t i = 0; i < setup->input_count; index += setup->inputs[i++].count) {
+        if (strcmp(setup->inputs[i].name, name) == 0) return setup->inputs[i].count ? index : OPDOCK_ABSENT;
+    }
+    return OPDOCK_ABSENT;
+}
+
+// The distance between neighbours along an axis of any tensor, in elements.
+static inline ptrdiff_t opdock_stride(const OpdockTensor *tensor, size_t axis) {
+    if (OPDOCK_HAS_SLOT(OpdockTensor, tensor, strides)) return tensor->strides[axis];
+    size_t stride = 1;
+    while (++axis < tensor->rank) stride *= tensor->dims[axis];
+    return (ptrdiff_t)stride;
+}
+
+// How many elements from `data` a row of any tensor starts. Rows run along the last axis, and count in row-major order.
+static inline ptrdiff_t opdock_row_offset(const OpdockTensor *tensor, size_t row) {
+    ptrdiff_t offset = 0;
+    for (size_t axis = tensor->rank ? tensor->rank - 1 : 0; axis-- > 0; row /= tensor->dims[axis]) {
+        offset += (ptrdiff_t)(row % tensor->dims[axis]) * opdock_stride(tensor, axis);
+    }
+    return offset;
+}
+
+// The value of a `scalar` input in host memory.
+static inline int64_t opdock_scalar_int(const OpdockTensor *input) { return *(const int64_t *)input->data; }
+static inline double opdock_scalar_float(const OpdockTensor *input) { return *(const double *)input->data; }
+static inline int opdock_scalar_bool(const OpdockTensor *input) { return *(const uint8_t *)input->data != 0; }
 
 // ---- Outputs ----
 

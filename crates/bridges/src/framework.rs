@@ -27,7 +27,7 @@ impl Framework {
     /// Whether tensors of this type can pass between the framework and a kernel.
     pub fn carries(self, dtype: DType) -> bool {
         match dtype {
-            DType::RESOURCE => false,
+            DType::RESOURCE | DType::F8E4M3FN | DType::F8E5M2 => false,
             DType::STRING => matches!(self, Framework::TensorFlow | Framework::OnnxRuntime),
             DType::COMPLEX64 | DType::COMPLEX128 => self != Framework::OnnxRuntime,
             _ => true,

@@ -30,14 +30,19 @@ pub(crate) fn start(globals: &Globals, program: Vec<OsString>) -> Result<Host> {
         Some(isolation) => host.isolating(globals.isolation.unwrap_or(isolation)),
         None => host.clone(),
     };
-    let isolated = globals.isolated_plugins.iter().map(|path| (path, Some(Isolation::new())));
-    let configured = configs.iter().flat_map(|config| &config.plugins).map(|plugin| (&plugin.path, plugin.isolation));
-    let mut named: Vec<_> = isolated.chain(globals.plugins.iter().map(|path| (path, None))).chain(configured).collect();
+    let isolated = globals.isolated_plugins.iter().map(|path| (path, Some(Isolation::new()), None));
+    let configured = configs
+        .iter()
+        .flat_map(|config| &config.plugins)
+        .map(|plugin| (&plugin.path, plugin.isolation, plugin.namespace.as_deref()));
+    let mut named: Vec<_> =
+        isolated.chain(globals.plugins.iter().map(|path| (path, None, None))).chain(configured).collect();
     // A library stays isolated even if it is named again, or lies in a folder that is.
-    named.sort_by_key(|(_, isolation)| isolation.is_none());
-    for (path, isolation) in named {
+    named.sort_by_key(|(_, isolation, _)| isolation.is_none());
+    for (path, isolation, namespace) in named {
+        let loader = namespace.map_or_else(|| Ok(loader(isolation)), |name| loader(isolation).in_namespace(name))?;
         // SAFETY: whoever names a plugin asks for its code to run.
-        unsafe { loader(isolation).load_path(path) }?;
+        unsafe { loader.load_path(path) }?;
     }
     // SAFETY: as above.
     unsafe { loader(None).load_env() }?;

@@ -18,6 +18,7 @@ const MAX_SIZE: u64 = 1 << 20;
 /// plugins = [
 ///     "libkernels.so",  # a file or a folder, relative to this file or to ~
 ///     { path = "/opt/opdock/plugins", isolate = true, timeout = 10 },
+///     { path = "libother.so", namespace = "other" },
 /// ]
 /// threads = 4
 ///
@@ -43,12 +44,15 @@ pub struct ConfiguredPlugin {
     pub path: PathBuf,
     /// What to give to [`Host::isolating`](crate::Host::isolating) for it, if anything.
     pub isolation: Option<Isolation>,
+    /// What to give to [`Host::in_namespace`](crate::Host::in_namespace) for it, if anything.
+    pub namespace: Option<String>,
 }
 
 #[derive(Default, Deserialize)]
-#[serde(deny_unknown_fields, expecting = "a path, or a table with the keys path, isolate and timeout")]
+#[serde(deny_unknown_fields, expecting = "a path, or a table with the keys path, namespace, isolate and timeout")]
 struct PluginTable {
     path: PathBuf,
+    namespace: Option<String>,
     #[serde(default)]
     isolate: bool,
     timeout: Option<f64>,
@@ -112,14 +116,15 @@ fn without_value(error: &toml::de::Error) -> Error {
 }
 
 fn plugin(item: toml::Value, folder: &Path) -> Result<ConfiguredPlugin> {
-    let PluginTable { path, isolate, timeout } = match item {
+    let PluginTable { path, namespace, isolate, timeout } = match item {
         toml::Value::String(path) => PluginTable { path: path.into(), ..PluginTable::default() },
         table => table.try_into().map_err(|error| without_value(&error).context("plugins"))?,
     };
     ensure!(!path.as_os_str().is_empty(), "a path in plugins is empty");
     ensure!(isolate || timeout.is_none(), "the timeout of '{}' needs isolate = true", path.display());
+    namespace.as_deref().map_or(Ok(()), crate::schema::check_namespace)?;
     let isolation = timeout.map_or(Ok(Isolation::new()), |seconds| Isolation::new().with_timeout_seconds(seconds))?;
-    Ok(ConfiguredPlugin { path: folder.join(expand_home(&path)?), isolation: isolate.then_some(isolation) })
+    Ok(ConfiguredPlugin { path: folder.join(expand_home(&path)?), isolation: isolate.then_some(isolation), namespace })
 }
 
 /// Turns nested tables into keys with dots.

@@ -6,6 +6,7 @@ use std::fmt;
 use std::io::Write;
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 
 use arc_swap::ArcSwap;
 use opdock_plugin_api::boundary::{catch, without_secrets};
@@ -17,7 +18,7 @@ use crate::fs::Files;
 use crate::reentry::Gate;
 use crate::registry::{KernelInfo, LoadFailure, PluginInfo, Registry};
 use crate::threads::Pool;
-use crate::{Config, Context, Isolation, LogLevel, OpSchema, Result};
+use crate::{Config, Context, Interrupts, Isolation, LogLevel, OpSchema, Result};
 
 type LogFn = dyn Fn(LogLevel, &str, &str) + Send + Sync;
 
@@ -56,12 +57,17 @@ pub struct Host {
     pub(crate) cache: Arc<CallCache>,
     /// How the libraries that are loaded through this handle run.
     pub(crate) isolation: Option<Isolation>,
+    /// The namespace that the plugins which are loaded through this handle get, in place of their own.
+    pub(crate) namespace: Option<String>,
 }
 
 /// What a prepared op needs of its host.
 pub(crate) struct Shared {
     /// Replaced as a whole by each load, so that readers take no lock and never see half a plugin.
     pub(crate) registry: Arc<ArcSwap<Registry>>,
+    /// Counts the loads. A prepared op from before one may have the wrong kernel.
+    pub(crate) generation: AtomicU64,
+    pub(crate) interrupts: Option<Interrupts>,
     pub(crate) loading: PerProcess<Gate>,
     pub(crate) pool: Pool,
     pub(crate) context: Context,
@@ -79,6 +85,7 @@ pub struct HostBuilder {
     options: BTreeMap<String, BTreeMap<String, String>>,
     logger: Logger,
     child_program: Option<Vec<OsString>>,
+    interrupts: Option<Interrupts>,
 }
 
 impl HostBuilder {
@@ -112,6 +119,13 @@ impl HostBuilder {
         self
     }
 
+    /// Lets the program's user stop the calls that a [`Caller`](crate::Caller) makes.
+    #[doc(hidden)]
+    pub fn interrupts(mut self, interrupts: Interrupts) -> HostBuilder {
+        self.interrupts = Some(interrupts);
+        self
+    }
+
     /// Takes the threads and options of a config file. Loading its plugins is left to the caller.
     pub fn config(mut self, config: &Config) -> HostBuilder {
         self.threads = config.threads.or(self.threads);
@@ -126,6 +140,8 @@ impl HostBuilder {
         let shared = Shared {
             files: Files::new(Arc::new(FileLayer::Strong(registry.clone())), warn),
             registry,
+            generation: AtomicU64::new(0),
+            interrupts: self.interrupts,
             loading: PerProcess::default(),
             pool: Pool::new(self.threads),
             context: Context::new(),
@@ -133,7 +149,7 @@ impl HostBuilder {
             options: self.options,
             child_program: self.child_program.unwrap_or_else(|| vec!["opdock".into()]),
         };
-        let host = Host { shared: Arc::new(shared), cache: Arc::default(), isolation: None };
+        let host = Host { shared: Arc::new(shared), cache: Arc::default(), isolation: None, namespace: None };
         host.link("opdock_files", files::register).expect("the built-in schemes are valid, and nothing can clash yet");
         host
     }
@@ -165,7 +181,8 @@ impl Host {
         &self.shared.context
     }
 
-    /// The schema of an op.
+    /// The schema of an op. Here and wherever an op is named, one in a namespace also answers to its
+    /// [name in TensorFlow](OpSchema::tensorflow_name), and to its bare name unless another op does too.
     pub fn op(&self, name: &str) -> Result<Arc<OpSchema>> {
         Ok(self.shared.registry.load().op(name)?.schema.clone())
     }
@@ -182,7 +199,8 @@ impl Host {
 
     /// The kernels of an op, in order of precedence: of those that match a call, the first runs.
     pub fn kernels(&self, op: &str) -> Vec<KernelInfo> {
-        self.shared.registry.load().kernels(op).map(|kernel| kernel.info.clone()).collect()
+        let registry = self.shared.registry.load();
+        registry.kernels(registry.full_name(op)).map(|kernel| kernel.info.clone()).collect()
     }
 
     /// The plugins, in the order in which they were loaded.

@@ -45,12 +45,14 @@ mod suggest;
 mod tensor;
 mod threads;
 
-pub use opdock_plugin_api::{Code, DType, Device, Element, Error, LogLevel, Result, Shape, TensorView, fs};
-pub use opdock_plugin_api::{Complex, bf16, f16};
+pub use opdock_plugin_api::{Cause, Code, DType, Device, Element, Error, LogLevel, Result, Shape, TensorView, fs};
+pub use opdock_plugin_api::{Complex, bf16, f8e4m3fn, f8e5m2, f16};
 
 pub use crate::config::{Config, ConfiguredPlugin};
 pub use crate::device_name::DeviceName;
-pub use crate::dispatch::{Allocator, Caller, Cancellation, Context, Outputs, PreparedOp, TensorSpec};
+#[doc(hidden)]
+pub use crate::dispatch::Interrupts;
+pub use crate::dispatch::{Allocator, Argument, Caller, Cancellation, Context, Outputs, PreparedOp, TensorSpec};
 pub use crate::files::Transfer;
 pub use crate::host::{Host, HostBuilder};
 pub use crate::isolate::{Isolation, serve_isolated};
@@ -59,5 +61,5 @@ pub use crate::isolate::{Isolation, serve_isolated};
 pub use crate::load::tensorflow;
 pub use crate::registry::{KernelInfo, LoadFailure, PluginInfo};
 pub use crate::schema::{AttrValue, OpSchema};
-pub use crate::tensor::{Lent, Tensor, dlpack};
+pub use crate::tensor::{Lent, LentMut, Tensor, dlpack, overlap};
 pub use crate::threads::ThreadPool;

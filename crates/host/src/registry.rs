@@ -1,6 +1,7 @@
 //! What is registered: ops, kernels and schemes, and the rules for adding to them.
 
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -10,6 +11,7 @@ use opdock_plugin_api::abi::AttrKind;
 
 use crate::files::Scheme;
 use crate::load::{Instance, KernelCallbacks, LibraryFile, ShapeCallback};
+use crate::schema::RuleKind;
 use crate::suggest::{did_you_mean, list};
 use crate::{AttrValue, DType, Device, Error, Isolation, OpSchema, Result};
 
@@ -27,7 +29,9 @@ pub struct PluginInfo {
     pub isolation: Option<Isolation>,
     /// The major and minor version of the ABI that it was built with.
     pub abi_version: (u32, u32),
-    /// The ops that it declares.
+    /// The namespace of its ops: the one that its loader gave, or else its own.
+    pub namespace: Option<String>,
+    /// The full names of the ops that it declares.
     pub ops: Vec<String>,
     /// The kernels that it adds.
     pub kernels: Vec<KernelInfo>,
@@ -72,6 +76,10 @@ pub struct KernelInfo {
     pub plugin: String,
     /// A built-in kernel loses to every loaded one, whatever their priorities.
     pub is_built_in: bool,
+    /// Whether it refuses all that the op's shape function refuses, so that the host does not run that first.
+    pub checks_shapes: bool,
+    /// Whether a `scalar` input may lie on its device too.
+    pub takes_device_scalars: bool,
 }
 
 impl KernelInfo {
@@ -138,6 +146,8 @@ pub(crate) struct Kernel {
 #[derive(Clone, Default)]
 pub(crate) struct Registry {
     ops: HashMap<Arc<str>, Arc<Op>>,
+    /// The full names that a bare name, or one in TensorFlow's form, may stand for.
+    aliases: HashMap<String, Vec<Arc<str>>>,
     /// By op, in order of precedence. The op need not exist yet.
     kernels: HashMap<Arc<str>, Vec<Arc<Kernel>>>,
     schemes: HashMap<String, Arc<Scheme>>,
@@ -147,8 +157,16 @@ pub(crate) struct Registry {
 
 impl Registry {
     pub(crate) fn op(&self, name: &str) -> Result<&Arc<Op>> {
-        self.ops.get(name).ok_or_else(|| {
-            let mut hint = did_you_mean(name, self.ops.keys().map(|name| &**name));
+        self.ops.get(self.full_name(name)).ok_or_else(|| {
+            if let Some(choices) = self.aliases.get(name) {
+                return Error::invalid_argument(format!(
+                    "'{name}' may be any of the ops {}; give the full name",
+                    list(choices)
+                ));
+            }
+            let known =
+                self.ops.values().map(|op| if name.contains('.') { &op.schema.name } else { op.schema.bare_name() });
+            let mut hint = did_you_mean(name, known.collect::<BTreeSet<_>>());
             if let Some(kernel) = self.kernels(name).next() {
                 hint = format!("; {} has a kernel for it, so load the plugin that declares it too", kernel.plugin.info);
             } else if hint.is_empty() {
@@ -159,7 +177,15 @@ impl Registry {
     }
 
     pub(crate) fn has_op(&self, name: &str) -> bool {
-        self.ops.contains_key(name)
+        self.ops.contains_key(name) || self.aliases.contains_key(name)
+    }
+
+    /// The full name of the one op that `name` stands for, or else `name`.
+    pub(crate) fn full_name<'a>(&'a self, name: &'a str) -> &'a str {
+        match self.aliases.get(name).map(Vec::as_slice) {
+            Some([only]) if !self.ops.contains_key(name) => only,
+            _ => name,
+        }
     }
 
     pub(crate) fn schemas(&self) -> Vec<Arc<OpSchema>> {
@@ -188,9 +214,12 @@ impl Registry {
         })
     }
 
-    /// The plugin that was loaded from this file. Fails if the file has changed since.
-    pub(crate) fn loaded(&self, file: &LibraryFile) -> Result<Option<&Arc<Instance>>> {
-        let mut libraries = self.plugins.iter().filter_map(|plugin| Some((plugin, plugin.library.as_ref()?)));
+    /// The plugin that was loaded from this file into a namespace, or into its own. Fails if the file has changed since.
+    pub(crate) fn loaded(&self, file: &LibraryFile, namespace: Option<&str>) -> Result<Option<&Arc<Instance>>> {
+        let is_there =
+            |plugin: &&Arc<Instance>| plugin.info.namespace.as_deref() == namespace.or(plugin.own_namespace.as_deref());
+        let mut libraries =
+            self.plugins.iter().filter(is_there).filter_map(|plugin| Some((plugin, plugin.library.as_ref()?)));
         let found = libraries.find(|(_, earlier)| file.is_version_of(earlier));
         found.map(|(plugin, earlier)| file.check_same_as(earlier).map(|()| plugin)).transpose()
     }
@@ -211,10 +240,24 @@ impl Registry {
         let owner = self.ops.get(&name).map(|other| &other.plugin);
         if takes_name(&format!("op '{name}'"), &op.plugin, owner)? {
             let schema = op.schema.clone();
-            self.ops.insert(name.clone(), Arc::new(op));
+            let is_new = self.ops.insert(name.clone(), Arc::new(op)).is_none();
+            if is_new && schema.namespace().is_some() {
+                for alias in [schema.bare_name().into(), schema.tensorflow_name()] {
+                    self.aliases.entry(alias).or_default().push(name.clone());
+                }
+            }
             self.kernels(&name).try_for_each(|kernel| kernel.info.check_against(&schema))?;
         }
         Ok(())
+    }
+
+    /// Fails if the tangent op of an op is loaded and does not fit it.
+    pub(crate) fn check_tangent(&self, name: &str) -> Result<()> {
+        let schema = &self.op(name)?.schema;
+        let Some(rule) = &schema.tangent else { return Ok(()) };
+        self.ops
+            .get(self.full_name(&rule.name))
+            .map_or(Ok(()), |op| schema.check_rule(RuleKind::Tangent, rule, &op.schema))
     }
 
     pub(crate) fn add_kernel(&mut self, kernel: Kernel) -> Result<()> {
@@ -223,6 +266,7 @@ impl Registry {
             info.check_against(&op.schema)?;
         }
         let kernels = self.kernels.entry(info.op.as_str().into()).or_default();
+        kernels.retain(|earlier| !kernel.plugin.is_reload_of(&earlier.plugin));
         if let Some(tie) = kernels.iter().find(|k| k.info.precedence() == info.precedence() && k.info.overlaps(info)) {
             return Err(Error::already_exists(format!(
                 "the kernel for {} ({info}) of {} ties at priority {} with one ({}) of {}; give one a higher priority",
@@ -236,7 +280,12 @@ impl Registry {
 
     pub(crate) fn add_scheme(&mut self, scheme: Scheme) -> Result<()> {
         let owner = self.schemes.get(&scheme.name).map(|other| &other.plugin);
-        if takes_name(&format!("scheme '{}'", scheme.name), &scheme.plugin, owner)? {
+        // A scheme has no namespace. The same build keeps it, and the files in its memory; a new build takes it over.
+        let is_taken = match owner.filter(|owner| scheme.plugin.is_reload_of(owner)) {
+            Some(earlier) => scheme.plugin.library != earlier.library,
+            None => takes_name(&format!("scheme '{}'", scheme.name), &scheme.plugin, owner)?,
+        };
+        if is_taken {
             self.schemes.insert(scheme.name.clone(), Arc::new(scheme));
         }
         Ok(())
@@ -252,8 +301,10 @@ fn takes_name(thing: &str, plugin: &Arc<Instance>, owner: Option<&Arc<Instance>>
             Err(Error::already_exists(format!("{} registers {thing} twice; rename one", plugin.info)))
         }
         Some(owner) => Err(Error::already_exists(format!(
-            "{thing} of {} is already registered by {}; load only one of them",
-            plugin.info, owner.info
+            "{thing} of {} is already registered by {}; load only one of them{}",
+            plugin.info,
+            owner.info,
+            if thing.starts_with("op ") { ", or give one a namespace" } else { "" }
         ))),
     }
 }

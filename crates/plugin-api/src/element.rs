@@ -5,10 +5,10 @@ use std::iter::Sum;
 use std::ops::{Add, AddAssign, Div, Mul, Neg, Sub};
 use std::str::FromStr;
 
-use crate::{Complex, DType, Device, Error, abi, bf16, f16};
+use crate::{Complex, DType, Device, Error, abi, bf16, f8e4m3fn, f8e5m2, f16};
 
 /// Each type with its name in schemas, which is TensorFlow's, and the other names that it answers to.
-const DTYPES: [(DType, &str, &[&str]); 17] = [
+const DTYPES: [(DType, &str, &[&str]); 19] = [
     (DType::BOOL, "bool", &[]),
     (DType::I8, "int8", &["i8"]),
     (DType::I16, "int16", &["i16"]),
@@ -22,6 +22,8 @@ const DTYPES: [(DType, &str, &[&str]); 17] = [
     (DType::BF16, "bfloat16", &["bf16"]),
     (DType::F32, "float", &["float32", "f32"]),
     (DType::F64, "double", &["float64", "f64"]),
+    (DType::F8E4M3FN, "float8_e4m3fn", &["f8e4m3fn"]),
+    (DType::F8E5M2, "float8_e5m2", &["f8e5m2"]),
     (DType::COMPLEX64, "complex64", &[]),
     (DType::COMPLEX128, "complex128", &[]),
     (DType::STRING, "string", &[]),
@@ -48,6 +50,21 @@ impl DType {
     #[inline]
     pub const fn is_plain(self) -> bool {
         self.0 & 0x80 == 0
+    }
+
+    /// Whether it is a real floating-point type, of any width.
+    pub const fn is_float(self) -> bool {
+        matches!(self, DType::F16 | DType::BF16 | DType::F32 | DType::F64) || self.is_float8()
+    }
+
+    /// Whether it is a floating-point type of 8 bits.
+    pub const fn is_float8(self) -> bool {
+        matches!(self, DType::F8E4M3FN | DType::F8E5M2)
+    }
+
+    /// Whether it is a complex type.
+    pub const fn is_complex(self) -> bool {
+        matches!(self, DType::COMPLEX64 | DType::COMPLEX128)
     }
 }
 
@@ -117,8 +134,9 @@ macro_rules! elements {
 }
 elements!(bool: BOOL, i8: I8, i16: I16, i32: I32, i64: I64, u8: U8, u16: U16, u32: U32, u64: U64);
 elements!(f16: F16, bf16: BF16, f32: F32, f64: F64, Complex<f32>: COMPLEX64, Complex<f64>: COMPLEX128);
+elements!(f8e4m3fn: F8E4M3FN, f8e5m2: F8E5M2);
 
-/// A floating-point element. Arithmetic happens in [`Float::Wide`], so one kernel body serves all four.
+/// A floating-point element. Arithmetic happens in [`Float::Wide`], so one kernel body serves them all.
 pub trait Float: Element {
     /// `f64` for `f64`, and `f32` for the others.
     type Wide: Real;
@@ -170,6 +188,8 @@ macro_rules! floats {
     )*};
 }
 floats! {
+    f8e4m3fn => f32: f8e4m3fn::to_f32, f8e4m3fn::from_f32;
+    f8e5m2 => f32: f8e5m2::to_f32, f8e5m2::from_f32;
     f16 => f32: widen_half, narrow_half;
     bf16 => f32: bf16::to_f32, bf16::from_f32;
     f32 => f32: f32::from, f32::from;

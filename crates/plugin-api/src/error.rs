@@ -15,8 +15,17 @@ pub struct Error(Box<Status>);
 #[derive(Clone, PartialEq, Eq)]
 struct Status {
     code: Code,
+    cause: Option<Cause>,
     message: String,
     payloads: Vec<(String, Vec<u8>)>,
+}
+
+/// What an error is about, where a program may have to tell it from others with the same code.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Cause {
+    /// The op exists, but has no kernel for this device and these types.
+    NoKernel,
 }
 
 const CODE_NAMES: [&str; 17] = [
@@ -72,7 +81,7 @@ impl Error {
     #[cold]
     pub fn new(code: Code, message: impl Into<String>) -> Error {
         let code = if code == Code::OK || code.name().is_none() { Code::UNKNOWN } else { code };
-        Error(Box::new(Status { code, message: without_secrets(message.into()), payloads: Vec::new() }))
+        Error(Box::new(Status { code, cause: None, message: without_secrets(message.into()), payloads: Vec::new() }))
     }
 
     constructors! {
@@ -89,6 +98,18 @@ impl Error {
     /// The status code, which is never `OK`.
     pub fn code(&self) -> Code {
         self.0.code
+    }
+
+    /// What the error is about, if that has a name. It does not cross the plugin boundary.
+    pub fn cause(&self) -> Option<Cause> {
+        self.0.cause
+    }
+
+    /// Says what the error is about.
+    #[must_use]
+    pub fn with_cause(mut self, cause: Cause) -> Error {
+        self.0.cause = Some(cause);
+        self
     }
 
     /// The message, without the code.

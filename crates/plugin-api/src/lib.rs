@@ -29,6 +29,7 @@ mod attr;
 pub mod boundary;
 mod element;
 mod error;
+mod float8;
 pub mod fs;
 pub mod kernel;
 mod layout;
@@ -40,6 +41,8 @@ mod shape;
 pub mod simd;
 #[doc(hidden)]
 pub mod spec;
+#[doc(hidden)]
+pub mod strides;
 mod tensor;
 pub mod testing;
 
@@ -49,7 +52,8 @@ pub use num_complex::Complex;
 pub use crate::abi::{Code, DType, Device, LogLevel};
 pub use crate::attr::{Attrs, FromAttr, FunctionName};
 pub use crate::element::{Element, Float, Real};
-pub use crate::error::{Error, Result};
+pub use crate::error::{Cause, Error, Result};
+pub use crate::float8::{f8e4m3fn, f8e5m2};
 pub use crate::kernel::KernelBuilder;
 pub use crate::layout::{Layout, broadcast_dims};
 pub use crate::op::{OpBuilder, ShapeContext};
@@ -60,9 +64,10 @@ pub use crate::tensor::{Tensor, TensorView};
 
 /// What a plugin with kernels usually needs. Filesystems take their names from [`fs`].
 pub mod prelude {
-    pub use crate::kernel::{AnyInput, AnyOutput, Context, Input, Output, Sink};
+    pub use crate::kernel::{AnyInput, AnyOutput, Context, Input, InputMut, Output, Sink, Strided, StridedMut};
     pub use crate::{Attrs, Code, DType, Device, Element, Error, Float, KernelBuilder, LogLevel, Plugin, Real, Result};
     pub use crate::{
-        Shape, ShapeContext, Tensor, TensorView, bf16, ensure, export_plugin, f16, for_types, match_type, simd,
+        Shape, ShapeContext, Tensor, TensorView, bf16, ensure, export_plugin, f8e4m3fn, f8e5m2, f16, for_types,
+        match_type, simd,
     };
 }

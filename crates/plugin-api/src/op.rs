@@ -1,4 +1,4 @@
-//! Declaring an op: its schema, its shape function and its gradient.
+//! Declaring an op: its schema, its shape function and its rules.
 
 #![allow(unsafe_code)]
 
@@ -7,6 +7,7 @@ use std::ptr;
 
 use crate::abi::{self, OpFlags};
 use crate::boundary::{StringList, array, c_bytes, c_string, guard, invoke, read_table, slot};
+use crate::spec::{ArgSpec, Tokens};
 use crate::{Attrs, Code, Error, Result, Shape, TensorView};
 
 type ShapeFn = Box<dyn Fn(&ShapeContext) -> Result<Vec<Shape>> + Send + Sync>;
@@ -21,9 +22,24 @@ pub struct OpBuilder {
     attrs: Vec<String>,
     flags: OpFlags,
     shape: Option<ShapeFn>,
-    gradient_op: Option<String>,
-    gradient_inputs: Vec<String>,
-    gradient_outputs: Vec<String>,
+    gradient: Rule,
+    tangent: Rule,
+    batch: Vec<String>,
+}
+
+/// The op that computes a derivative, and what its inputs and outputs are.
+#[derive(Default)]
+struct Rule {
+    op: Option<String>,
+    inputs: Vec<String>,
+    outputs: Vec<String>,
+}
+
+impl Rule {
+    fn new(op: &str, inputs: &[&str], outputs: &[&str]) -> Rule {
+        let [inputs, outputs] = [inputs, outputs].map(|names| names.iter().map(|name| name.to_string()).collect());
+        Rule { op: Some(op.into()), inputs, outputs }
+    }
 }
 
 impl OpBuilder {
@@ -38,12 +54,14 @@ impl OpBuilder {
     }
 
     /// Adds an input, such as `x: float`, `x: T` or `items: N * T`.
+    ///
+    /// The words `optional`, `mut`, `strided` and `scalar` may come before the type, in that order.
     pub fn input(&mut self, spec: &str) -> &mut Self {
         self.inputs.push(spec.into());
         self
     }
 
-    /// Adds an output, written like an input.
+    /// Adds an output, written like an input without those words.
     pub fn output(&mut self, spec: &str) -> &mut Self {
         self.outputs.push(spec.into());
         self
@@ -57,7 +75,7 @@ impl OpBuilder {
 
     /// Sets the function that gives the shape of each output tensor. [`Shape::like`] is the usual one.
     ///
-    /// It runs when shapes are asked for, not on each call, so a kernel still checks its own inputs.
+    /// Inputs that it refuses do not reach a kernel. It gives no shape for a `mut` input, which keeps its own.
     pub fn shape(
         &mut self,
         function: impl Fn(&ShapeContext) -> Result<Vec<Shape>> + Send + Sync + 'static,
@@ -84,12 +102,47 @@ impl OpBuilder {
     /// Names the op that computes the gradient. It receives this op's attributes of the same names.
     ///
     /// Each of its `inputs` is an input or output of this op, or `grad(NAME)` for the gradient of an output. Each of
-    /// its `outputs` names the input that it differentiates.
+    /// its `outputs` names the input that it differentiates. The name of a `mut` input is its value before the call,
+    /// `changed(NAME)` is its value afterwards, and `grad(NAME)` is the gradient of that.
     pub fn gradient(&mut self, op: &str, inputs: &[&str], outputs: &[&str]) -> &mut Self {
-        self.gradient_op = Some(op.into());
-        self.gradient_inputs = inputs.iter().map(|name| name.to_string()).collect();
-        self.gradient_outputs = outputs.iter().map(|name| name.to_string()).collect();
+        self.gradient = Rule::new(op, inputs, outputs);
         self
+    }
+
+    /// Names the op that computes the Jacobian-vector product, for forward mode.
+    ///
+    /// Its `inputs` are written as in [`gradient`](Self::gradient), with `tangent(NAME)` for the tangent of an input. Each
+    /// of its `outputs` names the output or `mut` input whose tangent it is.
+    pub fn tangent(&mut self, op: &str, inputs: &[&str], outputs: &[&str]) -> &mut Self {
+        self.tangent = Rule::new(op, inputs, outputs);
+        self
+    }
+
+    /// Gives the batch rule: for some inputs, how many trailing axes are one item.
+    ///
+    /// The axes before those are the same in each of these inputs, come first in every output, and are independent. So
+    /// `vmap` is one call, and a tensor that is sharded along them stays sharded.
+    pub fn batch(&mut self, item_ranks: &[(&str, usize)]) -> &mut Self {
+        self.batch = item_ranks.iter().map(|(input, rank)| format!("{input}: {rank}")).collect();
+        self
+    }
+
+    /// What a host of ABI 1.0 would not understand, if there is such a thing.
+    pub(crate) fn use_of_abi_1_1(&self) -> Option<String> {
+        let has_words = |spec: &&String| Tokens::parse_all(spec, ArgSpec::parse).is_ok_and(|arg| arg.flags.0 != 0);
+        let names_float8 = |spec: &&String| {
+            spec.split(|c: char| !c.is_ascii_alphanumeric() && c != '_')
+                .skip(1)
+                .any(|word| word.parse().is_ok_and(crate::DType::is_float8))
+        };
+        let specs = || self.inputs.iter().chain(&self.outputs).chain(&self.attrs);
+        let what = match self.inputs.iter().find(has_words).or_else(|| specs().find(names_float8)) {
+            Some(spec) => format!("'{spec}'"),
+            None if self.tangent.op.is_some() => "the tangent rule".into(),
+            None if !self.batch.is_empty() => "the batch rule".into(),
+            None => return None,
+        };
+        Some(format!("{what} of op {}", self.name))
     }
 
     fn flag(&mut self, flag: OpFlags) -> &mut Self {
@@ -100,7 +153,8 @@ impl OpBuilder {
     /// Lends the definition to `add`. Its `data` points into `self`.
     pub(crate) fn with_def(&self, add: impl FnOnce(&abi::OpDef) -> Result<()>) -> Result<()> {
         let (name, doc) = (c_string(&self.name)?, c_string(&self.doc)?);
-        let gradient_op = self.gradient_op.as_ref().map(c_string).transpose()?;
+        let gradient_op = self.gradient.op.as_ref().map(c_string).transpose()?;
+        let tangent_op = self.tangent.op.as_ref().map(c_string).transpose()?;
         add(&abi::OpDef {
             struct_size: size_of::<abi::OpDef>(),
             name: name.as_ptr(),
@@ -113,8 +167,12 @@ impl OpBuilder {
             data: self.shape.as_ref().map_or(ptr::null_mut(), |function| ptr::from_ref(function).cast_mut().cast()),
             shape: self.shape.is_some().then_some(infer_shapes),
             gradient_op: gradient_op.as_ref().map_or(ptr::null(), |name| name.as_ptr()),
-            gradient_inputs: StringList::new(&self.gradient_inputs)?.as_abi(),
-            gradient_outputs: StringList::new(&self.gradient_outputs)?.as_abi(),
+            gradient_inputs: StringList::new(&self.gradient.inputs)?.as_abi(),
+            gradient_outputs: StringList::new(&self.gradient.outputs)?.as_abi(),
+            tangent_op: tangent_op.as_ref().map_or(ptr::null(), |name| name.as_ptr()),
+            tangent_inputs: StringList::new(&self.tangent.inputs)?.as_abi(),
+            tangent_outputs: StringList::new(&self.tangent.outputs)?.as_abi(),
+            batch: StringList::new(&self.batch)?.as_abi(),
         })
     }
 }
@@ -151,6 +209,11 @@ impl ShapeContext {
     /// The shape of an input.
     pub fn input(&self, name: &str) -> Result<Shape> {
         self.inputs(name)?.into_iter().next().ok_or_else(|| Error::internal(format!("the op has no input '{name}'")))
+    }
+
+    /// The shape of an `optional` input, if it is present.
+    pub fn optional_input(&self, name: &str) -> Result<Option<Shape>> {
+        Ok(self.inputs(name)?.pop())
     }
 
     /// The shapes of the tensors in a list input.

@@ -12,7 +12,7 @@ use crate::boundary::{c_string, destroy, guard_into, into_state, invoke, read_ta
 use crate::fs::export::export_filesystem;
 use crate::fs::{Filesystem, Options};
 use crate::kernel::{Kernel, Registered};
-use crate::{Code, OpBuilder, Result, Services, abi};
+use crate::{Code, Error, OpBuilder, Result, Services, abi};
 
 /// What a plugin's `register` function fills in. If anything fails, nothing is registered.
 pub struct Plugin<'a> {
@@ -31,6 +31,17 @@ struct Instance {
 }
 
 impl Plugin<'_> {
+    /// Puts all of the plugin's ops into a namespace, such as `llm`, unless whoever loads it gives another.
+    ///
+    /// `RmsNorm` is then `llm.RmsNorm`, and can share a process with other ops of that name. Within the plugin, kernels
+    /// and rules still name it `RmsNorm`.
+    pub fn namespace(&mut self, name: &str) -> Result<()> {
+        self.require_abi_1_1("its namespace")?;
+        let (set_namespace, name) = (slot(self.table.set_namespace, "set_namespace")?, c_string(name)?);
+        // SAFETY: a `Plugin` exists only while the host lends the registrar, and the name outlives the call.
+        invoke(|error| unsafe { set_namespace(self.registrar, name.as_ptr(), error) })
+    }
+
     /// Declares an op.
     pub fn op(&mut self, name: &str) -> &mut OpBuilder {
         self.instance.ops.push_mut(OpBuilder::new(name))
@@ -84,6 +95,15 @@ impl Plugin<'_> {
         &self.instance.services
     }
 
+    fn require_abi_1_1(&self, what: &str) -> Result<()> {
+        if self.services().table().abi_minor >= 1 {
+            return Ok(());
+        }
+        Err(Error::failed_precondition(format!(
+            "it needs a host with ABI 1.1 or later for {what}, but this host has ABI 1.0; upgrade opdock"
+        )))
+    }
+
     /// Gives `callback` an address that is valid until the instance is destroyed.
     fn keep<T: Send + Sync + 'static>(&mut self, callback: T) -> *const T {
         let callback = Arc::new(callback);
@@ -113,6 +133,7 @@ pub unsafe fn initialize(
             let mut plugin = Plugin { lifetime: PhantomData, registrar, table, instance };
             register(&mut plugin)?;
             for op in &plugin.instance.ops {
+                op.use_of_abi_1_1().map_or(Ok(()), |what| plugin.require_abi_1_1(&what))?;
                 let add_op = slot(table.add_op, "add_op")?;
                 op.with_def(|def| invoke(|error| add_op(registrar, def, error)))?;
             }
@@ -133,8 +154,9 @@ pub unsafe extern "C" fn destroy_instance(instance: *mut c_void) {
 
 /// Exports the entry point of a plugin, given its `fn(&mut Plugin) -> Result<()>`.
 ///
-/// The plugin takes its name and version from its crate. It runs on hosts older than its SDK, where a service that the
-/// host lacks answers `UNIMPLEMENTED`. To have such hosts refuse it instead, add `min_abi_minor = N`.
+/// The plugin takes its name and version from its crate. It runs on hosts older than its SDK unless it declares
+/// something that they lack, which fails the load. A service that the host lacks answers `UNIMPLEMENTED`; to have such
+/// hosts refuse the plugin instead, add `min_abi_minor = N`.
 #[macro_export]
 macro_rules! export_plugin {
     ($register:expr) => {

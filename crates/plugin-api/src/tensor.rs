@@ -5,26 +5,37 @@
 use std::cell::UnsafeCell;
 use std::ffi::c_void;
 use std::fmt;
+use std::mem::{MaybeUninit, offset_of};
 use std::ops::Deref;
-use std::ptr::NonNull;
+use std::ptr::{self, NonNull};
 use std::sync::Arc;
 
 use crate::boundary::{array, read_table};
 use crate::shape::element_count;
 use crate::{DType, Device, Element, Error, Result, abi, ensure};
 
-/// A borrowed, read-only tensor: dense and row-major.
+/// A borrowed, read-only tensor. It is dense and row-major unless it has [`strides`](Self::strides).
 #[repr(transparent)]
 pub struct TensorView(
-    abi::Tensor,
+    /// The fields that ABI 1.0 has. A tensor from an older peer ends there, so a reference may cover no more.
+    [MaybeUninit<usize>; offset_of!(abi::Tensor, strides) / size_of::<usize>()],
     /// Tells the compiler that memory reached through a view can change: the count that follows the struct does.
     UnsafeCell<()>,
 );
 
 // SAFETY: a view never changes, and the ABI lets any thread read a tensor and count references to it.
 unsafe impl Send for TensorView {}
-// SAFETY: as above.
+// SAFETY: a shared view only reads, and counts through the table, which any thread may do.
 unsafe impl Sync for TensorView {}
+
+/// Reads a field that ABI 1.0 has.
+macro_rules! field {
+    ($view:expr, $name:ident) => {{
+        let raw = ptr::from_ref::<TensorView>($view).cast::<abi::Tensor>();
+        // SAFETY: the view covers the field, and no reference to the whole struct is made.
+        unsafe { (*raw).$name }
+    }};
+}
 
 impl TensorView {
     /// Borrows a tensor of the ABI.
@@ -33,70 +44,102 @@ impl TensorView {
     /// `tensor` keeps the ABI's promises, is initialised, and stays unchanged for `'a`.
     #[inline]
     pub unsafe fn from_raw<'a>(tensor: *const abi::Tensor) -> &'a TensorView {
-        // SAFETY: the caller vouches for the tensor, and the view is transparent.
+        // `as_raw` finds what lies past the view by its address.
+        tensor.expose_provenance();
+        // SAFETY: the caller vouches for the tensor, and every tensor has the fields that the view covers.
         unsafe { &*tensor.cast() }
     }
 
     /// The element type.
     #[inline]
     pub fn dtype(&self) -> DType {
-        self.0.dtype
+        field!(self, dtype)
     }
 
     /// The size of each dimension.
     #[inline]
     pub fn dims(&self) -> &[usize] {
+        let dims = field!(self, dims);
         // SAFETY: a tensor has `rank` dims, and the pointer to them is never null.
-        unsafe { std::slice::from_raw_parts(self.0.dims, self.0.rank) }
+        unsafe { std::slice::from_raw_parts(dims, self.rank()) }
+    }
+
+    /// The distance between neighbours along each dimension, in elements. `None` if it is dense and row-major.
+    #[inline]
+    pub fn strides(&self) -> Option<&[isize]> {
+        if field!(self, struct_size) < offset_of!(abi::Tensor, strides) + size_of::<usize>() {
+            return None;
+        }
+        // SAFETY: the size says that the tensor has the field, which is null or leads to `rank` strides.
+        unsafe {
+            let strides = (*self.as_raw()).strides;
+            (!strides.is_null()).then(|| std::slice::from_raw_parts(strides, self.rank()))
+        }
+    }
+
+    /// Whether it is dense and row-major.
+    #[inline]
+    pub fn is_contiguous(&self) -> bool {
+        self.strides().is_none()
     }
 
     /// The number of dimensions.
     #[inline]
     pub fn rank(&self) -> usize {
-        self.0.rank
+        field!(self, rank)
     }
 
     /// The number of elements.
     #[inline]
     pub fn len(&self) -> usize {
-        self.0.len
+        field!(self, len)
     }
 
     /// Whether a dimension is 0.
     #[inline]
     pub fn is_empty(&self) -> bool {
-        self.0.len == 0
+        self.len() == 0
     }
 
     /// The type of device whose memory holds the elements.
     #[inline]
     pub fn device(&self) -> Device {
-        self.0.device
+        field!(self, device)
     }
 
     /// Which device of that type.
     #[inline]
     pub fn device_index(&self) -> usize {
-        self.0.device_index
+        field!(self, device_index)
     }
 
-    /// The address of the elements on their device. It may be null if there are none.
+    /// The address of the first element on their device. It may be null if there are none.
     #[inline]
     pub fn as_ptr(&self) -> *const c_void {
-        self.0.data
+        field!(self, data)
     }
 
-    /// The elements. Fails for another type, off the CPU, and for a `bool` that is neither 0 nor 1.
+    /// The elements. Fails for another type, off the CPU, with strides, and for a `bool` that is neither 0 nor 1.
     #[inline]
     pub fn as_slice<T: Element>(&self) -> Result<&[T]> {
+        self.expect_contiguous()?;
+        // SAFETY: that was just checked.
+        unsafe { self.as_contiguous_slice() }
+    }
+
+    /// # Safety
+    /// The tensor has no strides.
+    #[inline]
+    pub(crate) unsafe fn as_contiguous_slice<T: Element>(&self) -> Result<&[T]> {
         self.expect(T::DTYPE)?;
-        if T::DTYPE == DType::BOOL {
-            let bits = self.as_bytes()?.iter().fold(0, |bits, byte| bits | byte);
-            ensure!(bits <= 1, "a bool tensor holds a byte that is neither 0 nor 1");
+        // SAFETY: the tensor holds `len` aligned elements of this type in host memory, one after the other. Every
+        // pattern of bits is a valid element, except for `bool`, which is checked.
+        unsafe {
+            if T::DTYPE == DType::BOOL {
+                check_bools(array(self.as_ptr().cast(), self.len()))?;
+            }
+            Ok(array(self.as_ptr().cast(), self.len()))
         }
-        // SAFETY: the tensor holds `len` aligned elements of this type in host memory. Every pattern of bits is a
-        // valid element, except for `bool`, which was checked.
-        Ok(unsafe { array(self.0.data.cast(), self.0.len) })
     }
 
     /// The one element of a tensor of rank 0.
@@ -105,39 +148,49 @@ impl TensorView {
         Ok(self.as_slice()?[0])
     }
 
-    /// The memory of the elements. Fails for strings and resources, and off the CPU.
+    /// The memory of the elements. Fails for strings and resources, off the CPU, and with strides.
     #[inline]
     pub fn as_bytes(&self) -> Result<&[u8]> {
         ensure!(self.dtype().is_plain(), "a tensor of {} cannot be read as bytes", self.dtype());
         self.expect(self.dtype())?;
+        self.expect_contiguous()?;
         // SAFETY: the elements are in host memory and have no padding.
-        Ok(unsafe { array(self.0.data.cast(), self.0.len * self.dtype().size()) })
+        Ok(unsafe { array(self.as_ptr().cast(), self.len() * self.dtype().size()) })
     }
 
     /// The elements of a string tensor. They need not be UTF-8.
     pub fn strings(&self) -> Result<impl ExactSizeIterator<Item = &[u8]> + Clone> {
         self.expect(DType::STRING)?;
         // SAFETY: a string tensor holds `Bytes` that live as long as it does.
-        unsafe { Ok(array(self.0.data.cast::<abi::Bytes>(), self.0.len).iter().map(|s| array(s.data, s.len))) }
+        unsafe { Ok(array(self.as_ptr().cast::<abi::Bytes>(), self.len()).iter().map(|s| array(s.data, s.len))) }
     }
 
     /// A handle to these contents that may outlive the call. Usually no copy is made.
     pub fn retain(&self) -> Result<Tensor> {
+        let table = field!(self, table);
         // SAFETY: a tensor's table is valid, and `retain` gives a counted handle or null.
-        let handle = unsafe { read_table(self.0.table).retain.map(|retain| retain(self.as_raw())) };
+        let handle = unsafe { read_table(table).retain.map(|retain| retain(self.as_raw())) };
         let handle = handle.and_then(|handle| NonNull::new(handle.cast_mut()));
         handle.map(Tensor).ok_or_else(|| {
             Error::resource_exhausted("cannot keep the tensor: the copy that this takes could not be made")
         })
     }
 
+    /// The whole tensor, with whatever its maker keeps behind it.
+    #[doc(hidden)]
     #[inline]
-    pub(crate) fn as_raw(&self) -> *const abi::Tensor {
-        std::ptr::from_ref(self).cast()
+    pub fn as_raw(&self) -> *const abi::Tensor {
+        ptr::with_exposed_provenance(ptr::from_ref(self).addr())
     }
 
     #[inline]
-    fn expect(&self, dtype: DType) -> Result<()> {
+    fn expect_contiguous(&self) -> Result<()> {
+        ensure!(self.is_contiguous(), "a tensor with strides cannot be read as one slice");
+        Ok(())
+    }
+
+    #[inline]
+    pub(crate) fn expect(&self, dtype: DType) -> Result<()> {
         if self.dtype() == dtype && self.device() == Device::CPU { Ok(()) } else { Err(self.mismatch(dtype)) }
     }
 
@@ -149,6 +202,11 @@ impl TensorView {
             Error::invalid_argument(format!("expected a tensor of {dtype}, but it is of {}", self.dtype()))
         }
     }
+}
+
+pub(crate) fn check_bools(bytes: &[u8]) -> Result<()> {
+    ensure!(bytes.iter().fold(0, |bits, byte| bits | byte) <= 1, "a bool tensor holds a byte that is neither 0 nor 1");
+    Ok(())
 }
 
 impl fmt::Debug for TensorView {
@@ -216,6 +274,7 @@ impl Tensor {
             device: Device::CPU,
             device_index: 0,
             table: Owned::<T>::TABLE,
+            strides: ptr::null(),
         };
         let owned = Arc::into_raw(Arc::new(Owned { tensor, dims, owner }));
         // SAFETY: the handle owns the one count, and its table releases it.
@@ -243,7 +302,7 @@ impl Drop for Tensor {
     fn drop(&mut self) {
         // SAFETY: this handle owns one count.
         unsafe {
-            if let Some(release) = read_table(self.0.as_ref().table).release {
+            if let Some(release) = read_table((*self.0.as_ptr()).table).release {
                 release(self.0.as_ptr());
             }
         }

@@ -1,6 +1,7 @@
 """Makes tensors of the inputs that are no plain NumPy arrays: DLPack producers, array-likes, lists and scalars."""
 
 import functools
+import importlib
 import os
 import sys
 from collections.abc import Sequence
@@ -13,7 +14,7 @@ from opdock._schema import Arg, Op, Values, flatten, map_values
 from opdock.errors import InvalidArgumentError, UnimplementedError, _in_context
 
 # The types to try for Python's numbers, after NumPy's own choice, by its letter for their kind.
-_FLOATS = ["float64", "float32", "float16", "bfloat16", "complex128", "complex64"]
+_FLOATS = ["float64", "float32", "float16", "bfloat16", "float8_e4m3fn", "float8_e5m2", "complex128", "complex64"]
 _INTEGERS = ["int64", "int32", "int16", "int8", "uint64", "uint32", "uint16", "uint8", *_FLOATS]
 _CANDIDATES = {"i": _INTEGERS, "u": _INTEGERS, "f": _FLOATS, "c": _FLOATS[-2:]}
 
@@ -57,6 +58,9 @@ class _Literal:
     def to(self, dtype: str) -> Any:
         if dtype not in self.candidates():
             raise InvalidArgumentError(f"it is {type_name(self.array.dtype)}, but has to be {dtype}")
+        if dtype.startswith(("bfloat", "float8")):
+            # NumPy learns these names from it.
+            importlib.import_module("ml_dtypes")
         array = self.array.astype(object if dtype == "string" else dtype)
         if array.dtype.kind in "iu" and not np.array_equal(array, self.array):
             raise InvalidArgumentError(f"it has a value that does not fit {dtype}")
@@ -86,6 +90,13 @@ def _take(value: Any) -> Any:
     if array.dtype == object and array.ndim == 0:
         raise TypeError(f"expected an array, but got {type(value).__name__}")
     return array
+
+
+def _take_mut(value: Any) -> Any:
+    """Anything but an array would be copied, and the change would be lost with the copy."""
+    if not isinstance(value, np.ndarray):
+        raise TypeError(f"it is changed in place, so it has to be a NumPy array, but got {type(value).__name__}")
+    return _take(value)
 
 
 def _is_tensorflows_own(value: Any) -> bool:
@@ -143,7 +154,9 @@ def convert_inputs(op: Op, values: Values) -> list[Any]:
         peers = [(own, value) for own, value in zip(op.inputs, taken, strict=True) if own.type_attr == arg.type_attr]
         return value.to(_choose(op, arg.type_attr, flatten(*zip(*peers, strict=True))))
 
-    taken = each(values, lambda _, value: _take(value))
+    taken = each(
+        values, lambda arg, value: value if arg.is_scalar else _take_mut(value) if arg.is_mut else _take(value)
+    )
     return each(taken, settle)
 
 

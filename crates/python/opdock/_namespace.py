@@ -11,7 +11,7 @@ from opdock._schema import Arg, Attr, Attrs, Op, Values
 from opdock.errors import UnimplementedError
 
 Call = Callable[[Op, Values, Attrs], Values]
-"""Runs an op in a framework. It gets every keyword, as the program gave it or else its default."""
+"""Runs an op in a framework, and gives its results. It gets every keyword, as the program gave it or else its default."""
 
 Refusal = Callable[[Op], str | None]
 """Says why a framework cannot run an op, if it cannot."""
@@ -47,7 +47,7 @@ class Ops:
 def _function_names(plugin: Plugin) -> dict[str, Op]:
     names: dict[str, Op] = {}
     for op in plugin.ops:
-        name = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z0-9])(?=[A-Z][a-z])", "_", op.name).lower()
+        name = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z0-9])(?=[A-Z][a-z])", "_", op.bare_name).lower()
         while keyword.iskeyword(name) or name in names:
             name += "_"
         names[name] = op
@@ -56,7 +56,7 @@ def _function_names(plugin: Plugin) -> dict[str, Op]:
 
 def docstring(op: Op) -> str:
     """The op's own text, followed by its schema."""
-    sections: dict[str, Sequence[Arg | Attr]] = {"Inputs": op.inputs, "Outputs": op.outputs, "Attrs": op.attrs}
+    sections: dict[str, Sequence[Arg | Attr]] = {"Inputs": op.inputs, "Outputs": op.outputs, "Attrs": op.declared_attrs}
     parts = ["\n    ".join([f"{title}:", *(item.spec for item in items)]) for title, items in sections.items() if items]
     return "\n\n".join([op.doc or f"The op {op.name}.", *parts])
 
@@ -64,7 +64,7 @@ def docstring(op: Op) -> str:
 def build(plugin: Plugin, opener: Opener, call: Call, refusal: Refusal) -> Ops:
     """A namespace whose functions give their arguments to `call`. That of a refused op raises when it is used.
 
-    A function gives None, its op's one output, or a tuple of them.
+    A function gives its op's `mut` inputs and then its outputs: None if there are none, and a tuple if several.
     """
 
     def make(namespace: Ops, op: Op, name: str) -> Callable[..., Any]:
@@ -88,11 +88,12 @@ def _function(op: Op, name: str, call: Call) -> Callable[..., Any]:
     inputs, keywords = names[: len(op.inputs)], dict(zip(names[len(op.inputs) :], op.keywords, strict=True))
     parameters = ", ".join(["_self", "/", *inputs, *(["*", *keywords] if keywords else [])])
     attrs = ", ".join(f"'{attr.name}': {parameter}" for parameter, attr in keywords.items())
-    results = ", ".join(f"_results[{index}]" for index in range(len(op.outputs)))
+    results = ", ".join(f"_results[{index}]" for index in range(len(op.results)))
     source = f"def {name}({parameters}):\n _results = _call(_op, [{', '.join(inputs)}], {{{attrs}}})\n return {results}"
     made: dict[str, Any] = {}
     exec(compile(source, f"<op {op.name}>", "exec"), {"__name__": __name__, "_call": call, "_op": op}, made)
     function: types.FunctionType = made[name]
     function.__kwdefaults__ = {parameter: attr.default for parameter, attr in keywords.items() if attr.has_default}
+    function.__defaults__ = (None,) * (len(op.inputs) - op.required_inputs) or None
     function.__doc__ = docstring(op)
     return function

@@ -11,16 +11,18 @@ from opdock._plugins import PathLike, Plugin
 from opdock._schema import Attr, Op
 
 
-def load(path: PathLike, *, isolate: bool = False, timeout: float | None = None) -> Ops:
+def load(path: PathLike, *, namespace: str | None = None, isolate: bool = False, timeout: float | None = None) -> Ops:
     """Loads the plugin in a shared library, and gives its ops as functions that return NumPy arrays.
 
     Loading the same file again, by any path, gives the same object.
     A plugin is native code: load only what you trust.
 
+    A `namespace` takes the place of the plugin's own. Under a new one, a library that has been rebuilt is loaded again.
+
     With `isolate` it runs in a child process, where a crash is an exception. So is a call that takes more than
     `timeout` seconds: 60 unless given, and 0 for no limit. The first load of a file settles both.
     """
-    return _namespace(_plugins.load(path, isolate, timeout))
+    return _namespace(_plugins.load(path, isolate, timeout, namespace))
 
 
 def standard_ops() -> Ops:
@@ -38,6 +40,7 @@ def _function(namespace: Ops, op: Op, name: str) -> Callable[..., Any]:
     out = ["out"] if has_numbers and not op.has_data_dependent_shape else []
     names = op.parameter_names(reserved=out)
     inputs, keywords = names[: len(op.inputs)], names[len(op.inputs) :]
+    inputs[op.required_inputs :] = [f"{name}=None" for name in inputs[op.required_inputs :]]
     shown = [*map(_with_default, keywords, op.keywords), *(f"{name}=None" for name in out)]
     doc = f"{name}({', '.join([*inputs, *(['*', *shown] if shown else [])])})\n--\n\n{docstring(op)}"
     convert = functools.partial(_arrays.convert_inputs, op)

@@ -24,6 +24,7 @@ class Plugin:
     def __init__(self, fields: dict[str, Any]) -> None:
         self.name: str = fields["name"]
         self.path: str | None = fields["path"]
+        self.namespace: str | None = fields["namespace"]
         # None unless it is isolated, and 0 if it may then take for ever.
         self.timeout: float | None = fields["timeout"]
         self.schemes: tuple[str, ...] = tuple(fields["schemes"])
@@ -32,10 +33,10 @@ class Plugin:
 
     def __reduce__(self) -> tuple[Any, ...]:
         # A pickle may end up in a published model, and options hold secrets.
-        return _restore, (self.path, self.timeout, _settings and (_settings[0], {}))
+        return _restore, (self.path, self.timeout, _settings and (_settings[0], {}), self.namespace)
 
     def _reduce_for_worker(self) -> tuple[Any, ...]:
-        return _restore, (self.path, self.timeout, _settings)
+        return _restore, (self.path, self.timeout, _settings, self.namespace)
 
 
 class _Inheritance:
@@ -45,15 +46,16 @@ class _Inheritance:
         return _inherit, (_settings or _inherited,)
 
 
-_plugins: dict[str | None, Plugin] = {}
+_plugins: dict[tuple[str | None, str | None], Plugin] = {}
 
 
-def load(path: PathLike, isolate: bool = False, timeout: float | None = None) -> Plugin:
-    """Loads a shared library, unless it has been loaded before, by whichever path."""
+def load(path: PathLike, isolate: bool = False, timeout: float | None = None, namespace: str | None = None) -> Plugin:
+    """Loads a shared library, unless it has been loaded into that namespace before, by whichever path."""
     if timeout is not None and not isolate:
         raise InvalidArgumentError("a timeout needs isolate=True")
     _start(_inherited)
-    return _remember(_native.load(os.fsdecode(path), _DEFAULT_TIMEOUT if isolate and timeout is None else timeout))
+    timeout = _DEFAULT_TIMEOUT if isolate and timeout is None else timeout
+    return _remember(_native.load(os.fsdecode(path), timeout, namespace))
 
 
 def load_folder(path: PathLike) -> list[Plugin]:
@@ -74,12 +76,15 @@ def standard() -> Plugin:
 
 
 def _remember(fields: dict[str, Any]) -> Plugin:
-    return _plugins.get(fields["path"]) or _plugins.setdefault(fields["path"], Plugin(fields))
+    key = fields["path"], fields["namespace"]
+    return _plugins.get(key) or _plugins.setdefault(key, Plugin(fields))
 
 
-def _restore(path: str | None, timeout: float | None, settings: Settings | None) -> Plugin:
+def _restore(
+    path: str | None, timeout: float | None, settings: Settings | None, namespace: str | None = None
+) -> Plugin:
     _start(_inherited or settings)
-    return standard() if path is None else load(path, timeout is not None, timeout)
+    return standard() if path is None else load(path, timeout is not None, timeout, namespace)
 
 
 def _inherit(settings: Settings) -> _Inheritance:

@@ -1,5 +1,6 @@
 """Ops and their schemas, as every framework sees them. Element types go by NumPy's names, "string" and "resource"."""
 
+import itertools
 import keyword
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Literal, NamedTuple
@@ -12,7 +13,7 @@ Shape = tuple[int | None, ...] | None
 Attrs = Mapping[str, Any]
 
 Values = Sequence[Any]
-"""One value for each input or output of a schema: a tensor, or a list of tensors where the schema has a list."""
+"""One value for each input or output of a schema: a tensor, a list of them, or None for an absent optional one."""
 
 
 class Arg(NamedTuple):
@@ -24,10 +25,20 @@ class Arg(NamedTuple):
     type_attr: str | None
     types_attr: str | None
     number_attr: str | None
+    is_optional: bool
+    is_mut: bool
+    is_strided: bool
+    is_scalar: bool
+    # How many trailing axes are one item, if the op's batch rule names it.
+    item_rank: int | None
 
     @property
     def is_list(self) -> bool:
-        return self.types_attr is not None or self.number_attr is not None
+        return (self.types_attr is not None or self.number_attr is not None) and not self.is_optional
+
+    def tensors(self, value: Any) -> Sequence[Any]:
+        """The tensors in a value for it."""
+        return list(value) if self.is_list else [] if self.is_optional and value is None else [value]
 
 
 class Attr(NamedTuple):
@@ -40,11 +51,11 @@ class Attr(NamedTuple):
     default: Any
 
 
-class Gradient(NamedTuple):
-    """The op that computes a gradient, what each of its inputs is, and the input that each output differentiates."""
+class Rule(NamedTuple):
+    """The op that computes a gradient or a tangent, what each of its inputs is, and what each output belongs to."""
 
     op: str
-    inputs: Sequence[tuple[Literal["input", "output", "gradient"], int]]
+    inputs: Sequence[tuple[Literal["input", "output", "gradient", "tangent"], int]]
     outputs: Sequence[int]
 
 
@@ -62,20 +73,29 @@ class Op:
     def __init__(self, name: str) -> None:
         self.native = _native.Op(name)
         fields = self.native.describe()
-        self.name = name
+        self.name: str = fields["name"]
+        self.namespace: str | None = fields["namespace"]
+        self.bare_name: str = fields["bare_name"]
+        self.tensorflow_name: str = fields["tensorflow_name"]
         self.doc: str = fields["doc"]
         self.plugin: str = fields["plugin"]
         self.inputs = tuple(Arg(*arg) for arg in fields["inputs"])
         self.outputs = tuple(Arg(*arg) for arg in fields["outputs"])
+        # What a call gives: the `mut` inputs, and then the outputs.
+        self.results = tuple(Arg(*arg) for arg in fields["results"])
         self.attrs = tuple(Attr(*attr) for attr in fields["attrs"])
+        self.declared_attrs = self.attrs[: fields["declared_attrs"]]
+        self.has_batch_rule = any(arg.item_rank is not None for arg in self.inputs)
+        # The inputs after these are optional, and may be left out.
+        self.required_inputs = max((at + 1 for at, arg in enumerate(self.inputs) if not arg.is_optional), default=0)
         self.is_stateful: bool = fields["is_stateful"]
         self.has_data_dependent_shape: bool = fields["has_data_dependent_shape"]
         # False if the op says that no gradient flows through it. One that says nothing has True and no `gradient`.
         self.is_differentiable: bool = fields["is_differentiable"]
-        self.gradient = Gradient(*fields["gradient"]) if fields["gradient"] else None
-        inferred = {name for arg in self.inputs for name in (arg.type_attr, arg.types_attr, arg.number_attr)}
+        self.gradient = Rule(*fields["gradient"]) if fields["gradient"] else None
+        self.tangent = Rule(*fields["tangent"]) if fields["tangent"] else None
         # The attrs that a caller gives. The others follow from the inputs.
-        self.keyword_indices = [index for index, attr in enumerate(self.attrs) if attr.name not in inferred]
+        self.keyword_indices: list[int] = fields["keyword_indices"]
         self.keywords = tuple(self.attrs[index] for index in self.keyword_indices)
 
     def __repr__(self) -> str:
@@ -100,27 +120,71 @@ class Op:
         defaults = {attr.name: attr.default for attr in self.keywords if attr.has_default}
         return defaults | self.native.plain_attrs(dict(attrs))
 
+    def lengths(self, inputs: Values) -> list[int]:
+        """How many tensors each input has."""
+        return [len(arg.tensors(value)) for arg, value in zip(self.inputs, inputs, strict=True)]
+
+    def resolve(self, dtypes: Values, attrs: Attrs) -> "Signature":
+        """The call on inputs of these types."""
+        return Signature(self.native.resolve(flatten(self.inputs, dtypes), self.lengths(dtypes), dict(attrs)))
+
+    def resolve_flat(self, dtypes: Sequence[Any], attrs: Attrs) -> "Signature":
+        """The call on input tensors of these types. `attrs` has the lengths of lists, where those are ambiguous."""
+        return Signature(self.native.resolve(dtypes, None, dict(attrs)))
+
     def all_attrs(self, dtypes: Values, attrs: Attrs) -> dict[str, Any]:
         """`plain_attrs`, with those that follow from inputs of these types."""
-        found = {attr.name: attr.default for attr in self.attrs if attr.has_default} | self.plain_attrs(attrs)
-        for arg, value in zip(self.inputs, dtypes, strict=True):
-            own = tuple(value) if arg.is_list else (value,)
-            if arg.type_attr and own:
-                found[arg.type_attr] = own[0]
-            if arg.types_attr:
-                found[arg.types_attr] = own
-            if arg.number_attr:
-                found[arg.number_attr] = len(own)
-        return found
+        return self.resolve(dtypes, attrs).attrs
 
     def infer(self, inputs: Values, attrs: Attrs) -> list[Any]:
-        """Checks a call on inputs with these `Spec`s, and gives those of the outputs. It needs no kernel."""
-        lengths = [len(value) for arg, value in zip(self.inputs, inputs, strict=True) if arg.is_list]
-        specs = [Spec(*spec) for spec in self.native.infer(flatten(self.inputs, inputs), lengths, dict(attrs))]
-        if not any(arg.is_list for arg in self.outputs):
+        """Checks a call on inputs with these `Spec`s, and gives those of the results. It needs no kernel."""
+        inferred = self.native.infer(flatten(self.inputs, inputs), self.lengths(inputs), dict(attrs))
+        specs = [Spec(*spec) for spec in inferred]
+        if not any(arg.is_list or arg.is_optional for arg in self.results):
             return specs
-        found = self.all_attrs(map_values(self.inputs, inputs, lambda spec: spec.dtype), attrs)
-        return group(self.outputs, specs, found)
+        return self.resolve(map_values(self.inputs, inputs, lambda spec: spec.dtype), attrs).group_results(specs)
+
+
+class Signature:
+    """A call of an op with nothing left open, as the host has resolved it. Equal ones are the same call."""
+
+    def __init__(self, native: _native.Signature) -> None:
+        self.native = native
+        self.op = find(native.op())
+        self.attrs = native.attrs()
+        # Those of the attrs that a caller gives.
+        self.keywords = {attr.name: self.attrs[attr.name] for attr in self.op.keywords}
+        inputs, results = native.inputs(), native.results()
+        self.input_types, self.result_types = [*itertools.chain(*inputs)], [*itertools.chain(*results)]
+        self._input_lengths, self._result_lengths = [*map(len, inputs)], [*map(len, results)]
+        self._input_args = [index for index, types in enumerate(inputs) for _ in types]
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Signature) and self.native == other.native
+
+    def __hash__(self) -> int:
+        return hash(self.native)
+
+    def __repr__(self) -> str:
+        return f"{self.op.name}({', '.join(f'{name}={value!r}' for name, value in self.attrs.items())})"
+
+    def input_arg(self, tensor: int) -> int:
+        """The index of the input that a tensor belongs to, given its place among all input tensors."""
+        return self._input_args[tensor]
+
+    def group_inputs(self, tensors: Iterable[Any]) -> list[Any]:
+        """The inverse of `flatten`."""
+        return _group(self.op.inputs, self._input_lengths, tensors)
+
+    def group_results(self, tensors: Iterable[Any]) -> list[Any]:
+        """The inverse of `flatten`."""
+        return _group(self.op.results, self._result_lengths, tensors)
+
+
+def _group(args: Sequence[Arg], lengths: Sequence[int], tensors: Iterable[Any]) -> list[Any]:
+    rest = iter(tensors)
+    groups = ([next(rest) for _ in range(length)] for length in lengths)
+    return [own if arg.is_list else own[0] if own else None for arg, own in zip(args, groups, strict=True)]
 
 
 _ops: dict[str, Op] = {}
@@ -128,14 +192,18 @@ _ops: dict[str, Op] = {}
 
 def find(name: str) -> Op:
     """The op that has this name now."""
-    if name not in _ops or not _ops[name].native.is_current():
-        _ops[name] = Op(name)
-    return _ops[name]
+    if name in _ops and _ops[name].native.is_current():
+        return _ops[name]
+    op = Op(name)
+    if op.name != name:
+        return find(op.name)
+    _ops[name] = op
+    return op
 
 
 def flatten(args: Sequence[Arg], values: Values) -> list[Any]:
     """The tensors of all the values, in a row."""
-    return [item for arg, value in zip(args, values, strict=True) for item in (value if arg.is_list else [value])]
+    return [item for arg, value in zip(args, values, strict=True) for item in arg.tensors(value)]
 
 
 def group(args: Sequence[Arg], tensors: Iterable[Any], all_attrs: Attrs) -> list[Any]:
@@ -151,6 +219,11 @@ def group(args: Sequence[Arg], tensors: Iterable[Any], all_attrs: Attrs) -> list
 
 
 def map_values(args: Sequence[Arg], values: Values, change: Callable[[Any], Any]) -> list[Any]:
-    """Changes each tensor, and keeps the lists."""
-    pairs = zip(args, values, strict=True)
-    return [[change(item) for item in value] if arg.is_list else change(value) for arg, value in pairs]
+    """Changes each tensor, and keeps the lists and what is absent."""
+
+    def one(arg: Arg, value: Any) -> Any:
+        if arg.is_list:
+            return [change(item) for item in value]
+        return None if arg.is_optional and value is None else change(value)
+
+    return [one(arg, value) for arg, value in zip(args, values, strict=True)]

@@ -69,8 +69,7 @@ def _call(op: Op, given: Values, attrs: Attrs) -> Values:
         for arg, value, dtype in zip(op.inputs, given, _wanted_types(op, given), strict=True)
     ]
     dtypes = map_values(op.inputs, inputs, lambda array: array.dtype.name)
-    lengths = [len(value) for arg, value in zip(op.inputs, inputs, strict=True) if arg.is_list]
-    description = _native.xla_description(op.native, flatten(op.inputs, dtypes), lengths, dict(attrs))
+    description = _native.xla_description(op.native, flatten(op.inputs, dtypes), op.lengths(inputs), dict(attrs))
     all_attrs = op.all_attrs(dtypes, attrs)
     outputs, needs_values = _outputs(op, given, inputs, attrs, all_attrs)
     call = _CustomCall(op, description, outputs, all_attrs)

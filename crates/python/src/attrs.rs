@@ -22,9 +22,7 @@ impl Attrs {
     pub(crate) fn of(schema: &OpSchema, given: &Bound<PyDict>) -> PyResult<Attrs> {
         let mut attrs = Attrs::default();
         for (name, value) in given {
-            let name = name.cast::<PyString>()?.to_str()?;
-            let unknown = || PyTypeError::new_err(format!("op {} has no attr '{name}'", schema.name));
-            attrs.push(schema, schema.attrs.iter().position(|attr| attr.name == name).ok_or_else(unknown)?, &value)?;
+            attrs.push(schema, index_of(schema, &name)?, &value)?;
         }
         attrs.0.sort_by_key(|attr| attr.0);
         Ok(attrs)
@@ -32,10 +30,8 @@ impl Attrs {
 
     #[inline]
     pub(crate) fn push(&mut self, schema: &OpSchema, index: usize, given: &Bound<PyAny>) -> PyResult<()> {
-        let attr = &schema.attrs[index];
-        let context = |error| in_context(given.py(), error, &format!("attr '{}' of op {}", attr.name, schema.name));
-        let value = from_python(attr, given).map_err(context)?;
-        if attr.default.as_ref() != Some(&value) {
+        let value = value_of(schema, index, given)?;
+        if schema.attrs[index].default.as_ref() != Some(&value) {
             self.0.push((index, value));
         }
         Ok(())
@@ -49,6 +45,28 @@ impl Attrs {
     pub(crate) fn has_tensor(&self, schema: &OpSchema) -> bool {
         self.0.iter().any(|(index, _)| schema.attrs[*index].kind == AttrKind::TENSOR)
     }
+}
+
+/// Every item of a dict by the attributes' names, in the form that the host takes.
+pub(crate) fn by_name<'s>(schema: &'s OpSchema, given: &Bound<PyDict>) -> PyResult<Vec<(&'s str, AttrValue)>> {
+    let named = |(name, value)| {
+        let index = index_of(schema, &name)?;
+        Ok((schema.attrs[index].name.as_str(), value_of(schema, index, &value)?))
+    };
+    given.iter().map(named).collect()
+}
+
+fn index_of(schema: &OpSchema, name: &Bound<PyAny>) -> PyResult<usize> {
+    let name = name.cast::<PyString>()?.to_str()?;
+    let unknown = || PyTypeError::new_err(format!("op {} has no attr '{name}'", schema.name));
+    schema.attrs.iter().position(|attr| attr.name == name).ok_or_else(unknown)
+}
+
+#[inline]
+fn value_of(schema: &OpSchema, index: usize, given: &Bound<PyAny>) -> PyResult<AttrValue> {
+    let attr = &schema.attrs[index];
+    from_python(attr, given)
+        .map_err(|error| in_context(given.py(), error, &format!("attr '{}' of op {}", attr.name, schema.name)))
 }
 
 #[inline]

@@ -16,7 +16,6 @@ use crate::attrs::{self, Attrs};
 use crate::errors::OrRaise;
 use crate::host::host;
 use crate::op::Op;
-use crate::prepared::with_lengths;
 
 fn schemas(ops: &[PyRef<Op>]) -> Vec<Arc<OpSchema>> {
     ops.iter().map(|op| op.schema.clone()).collect()
@@ -57,7 +56,7 @@ pub(crate) fn xla_description(
     given: &Bound<PyDict>,
 ) -> PyResult<String> {
     let (schema, types) = (&op.schema, types.iter().map(attrs::dtype).collect::<PyResult<Vec<_>>>()?);
-    let named = with_lengths(schema, &types, &lengths, Attrs::of(schema, given)?.named(schema)).or_raise()?;
+    let named = schema.with_lengths(&types, &lengths, Attrs::of(schema, given)?.named(schema)).or_raise()?;
     given.py().detach(|| xla::describe(host(), &schema.name, &types, &named)).or_raise()
 }
 

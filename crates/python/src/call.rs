@@ -7,6 +7,7 @@ use std::ops::Range;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
+use opdock_host::overlap::extent;
 use opdock_host::{Caller, DType, Error, Result, Tensor, TensorView, ThreadPool};
 use opdock_plugin_api::ensure;
 use pyo3::prelude::*;
@@ -59,7 +60,7 @@ struct Call<'a> {
     is_tiny: Cell<bool>,
 }
 
-/// Runs the op.
+/// Runs the op, which changes its `mut` inputs in place.
 ///
 /// # Safety
 /// The memory of each target holds its dims of the output's type, and is valid until this returns.
@@ -80,10 +81,12 @@ pub(crate) unsafe fn run(py: Python, prepared: &Prepared, inputs: &Inputs, optio
 
     let attempt = |holds_gil| {
         let mut results = RefCell::new(Results::new());
-        prepared.op.outputs().for_each(|_| results.get_mut().push(None));
+        (prepared.changed..prepared.op.outputs().len()).for_each(|_| results.get_mut().push(None));
         let call = Call { prepared, inputs: &inputs, options, results, holds_gil, is_tiny: Cell::new(is_tiny) };
         let start = is_tiny.then(Instant::now);
-        let outcome = prepared.op.call_with(call.inputs, &call);
+        // SAFETY: `Inputs` takes only writable arrays for `mut` inputs. Like NumPy, we leave it to the program that no
+        // other thread uses them meanwhile.
+        let outcome = unsafe { prepared.op.call_in_place(call.inputs, &call) };
         if let Some(start) = start.filter(|_| call.is_tiny.get()) {
             prepared.was_quick.store(start.elapsed() < QUICK, Ordering::Relaxed);
         }
@@ -111,10 +114,9 @@ impl Call<'_> {
         ensure!(given == dims, "output '{}' has the shape {dims:?}, but the array given for it has {given:?}", name());
         let Some(Range { start, end }) = target.memory else { return Ok(None) };
         let is_free = |(position, input): (usize, &&TensorView)| {
-            let first = input.as_ptr().cast::<u8>().cast_mut();
+            let own = extent(input);
             let is_offered = position < u64::BITS as usize && reuse >> position & 1 == 1;
-            let is_apart = end <= first || first.wrapping_add(input.len() * input.dtype().size()) <= start;
-            is_apart || (is_offered && first == start)
+            end.addr() <= own.start || own.end <= start.addr() || (is_offered && own.start == start.addr())
         };
         Ok(self.inputs.iter().enumerate().all(is_free).then_some(start))
     }
@@ -123,7 +125,8 @@ impl Call<'_> {
 // SAFETY: an output is a new tensor, or a target of the right size that overlaps only an input that was offered.
 unsafe impl Caller for Call<'_> {
     fn output(&self, index: usize, dtype: DType, dims: &[usize], reuse: u64) -> Result<*mut u8> {
-        if let Some(target) = self.options.targets.get(index) {
+        let output = index - self.prepared.changed;
+        if let Some(target) = self.options.targets.get(output) {
             if let Some(memory) = self.target(index, target, dims, reuse)? {
                 return Ok(memory);
             }
@@ -135,11 +138,11 @@ unsafe impl Caller for Call<'_> {
         }
         // SAFETY: the kernel writes the output, or else fails and the output is dropped unread.
         let tensor = unsafe { Tensor::uninit(dtype, dims) }?;
-        Ok(self.results.borrow_mut()[index].insert(tensor).as_ptr().cast_mut().cast())
+        Ok(self.results.borrow_mut()[output].insert(tensor).as_ptr().cast_mut().cast())
     }
 
     fn receive(&self, index: usize, tensor: Tensor) -> Result<()> {
-        self.results.borrow_mut()[index] = Some(tensor);
+        self.results.borrow_mut()[index - self.prepared.changed] = Some(tensor);
         Ok(())
     }
 

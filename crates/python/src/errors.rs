@@ -1,13 +1,15 @@
 //! Statuses as exceptions. The classes are in `opdock/errors.py`.
 
-use opdock_host::Error;
+use opdock_host::{Cause, Code, Error};
 use pyo3::prelude::*;
 
 /// The exception for a status.
 #[cold]
 pub(crate) fn raise(error: Error) -> PyErr {
     Python::attach(|py| {
-        let arguments = (error.code().to_string(), error.message());
+        // In Python, NOT_FOUND is a `FileNotFoundError`.
+        let code = if error.cause() == Some(Cause::NoKernel) { Code::UNIMPLEMENTED } else { error.code() };
+        let arguments = (code.to_string(), error.message());
         let made = py.import("opdock.errors").and_then(|errors| errors.call_method1("_from_status", arguments));
         made.map_or_else(|failure| failure, PyErr::from_value)
     })

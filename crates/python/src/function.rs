@@ -68,7 +68,11 @@ impl Function {
             }
         }
         let mut inputs = Inputs::default();
-        for (arg, value) in schema.inputs.iter().zip(values.iter().flatten()) {
+        for (arg, value) in schema.inputs.iter().zip(values) {
+            let Some(value) = value else {
+                inputs.lengths.push(0);
+                continue;
+            };
             if !inputs.push(&schema.name, arg, value)? {
                 let converted = self.convert.bind(py).call1((PyTuple::new(py, values)?,))?;
                 inputs = Inputs::of(&schema.name, &schema.inputs, &converted)?;
@@ -76,13 +80,27 @@ impl Function {
             }
         }
         let prepared = op.prepare(py, &inputs, &attrs)?;
-        match rest.get(self.attrs.len()) {
+        let outputs = match rest.get(self.attrs.len()) {
             Some(Some(out)) if !out.is_none() => outputs::call_into(&prepared, &inputs, out).map(|()| (*out).clone()),
             _ => outputs::call(py, &prepared, &inputs),
+        };
+        if !schema.has_mut_inputs() {
+            return outputs;
         }
+        let outputs = outputs?;
+        inputs.write_back()?;
+        let changed = schema.inputs.iter().zip(values).filter(|(arg, _)| arg.is_mut);
+        let mut results: Vec<_> =
+            changed.map(|(_, value)| value.cloned().unwrap_or_else(|| py.None().into_bound(py))).collect();
+        match schema.outputs.len() {
+            0 => {}
+            1 => results.push(outputs),
+            _ => results.extend(outputs.extract::<Vec<_>>()?),
+        }
+        if results.len() == 1 { Ok(results.remove(0)) } else { PyTuple::new(py, results).map(Bound::into_any) }
     }
 
-    /// Fills the slots. After a success, those of the inputs are all full.
+    /// Fills the slots. After a success, those of the inputs are full, but for optional ones at the end.
     #[inline]
     fn bind<'a, 'py>(&self, arguments: &Arguments<'a, 'py>, slots: &mut Slots<'a, 'py>) -> PyResult<()> {
         let (inputs, given) = (self.op.get().schema.inputs.len(), arguments.positional.len());
@@ -101,7 +119,8 @@ impl Function {
                 return Err(self.misuse("got multiple values for the argument", &*name));
             }
         }
-        match slots[..inputs].iter().position(Option::is_none) {
+        let required = || self.op.get().schema.inputs.iter().rposition(|arg| !arg.is_optional);
+        match slots[..inputs].iter().position(Option::is_none).filter(|missing| Some(*missing) <= required()) {
             Some(missing) => Err(self.misuse("is missing the argument", &self.parameters[missing])),
             None => Ok(()),
         }

@@ -4,7 +4,6 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use opdock_host::{Host, HostBuilder, Isolation, PluginInfo, Result};
@@ -15,7 +14,6 @@ use crate::command;
 use crate::errors::OrRaise;
 
 static HOST: OnceLock<Host> = OnceLock::new();
-static LOADS: AtomicU64 = AtomicU64::new(0);
 
 const STANDARD: &str = "opdock_std";
 
@@ -27,13 +25,9 @@ pub(crate) fn host() -> &'static Host {
     HOST.get_or_init(|| start(builder_with(&SchemeOptions::new())))
 }
 
-/// A number that changes whenever a plugin may have added kernels.
-#[inline]
-pub(crate) fn generation() -> u64 {
-    LOADS.load(Ordering::Acquire)
-}
-
 fn start(builder: HostBuilder) -> Host {
+    #[cfg(unix)]
+    let builder = builder.interrupts(crate::interrupt::INTERRUPTS);
     let host = builder.build();
     host.link(STANDARD, opdock_std_kernels::register).expect("the standard ops are valid, and nothing can clash yet");
     host
@@ -75,10 +69,14 @@ pub(crate) fn load_into(host: &Host, path: PathBuf, timeout: Option<f64>) -> Res
 
 /// Loads a plugin into the process's host, and describes it.
 #[pyfunction]
-pub(crate) fn load(py: Python<'_>, path: PathBuf, timeout: Option<f64>) -> PyResult<Bound<'_, PyDict>> {
-    let host = host();
-    let plugin = py.detach(|| load_into(host, path, timeout)).or_raise()?;
-    LOADS.fetch_add(1, Ordering::Release);
+pub(crate) fn load(
+    py: Python<'_>,
+    path: PathBuf,
+    timeout: Option<f64>,
+    namespace: Option<String>,
+) -> PyResult<Bound<'_, PyDict>> {
+    let host = namespace.map_or_else(|| Ok(host().clone()), |namespace| host().in_namespace(&namespace)).or_raise()?;
+    let plugin = py.detach(|| load_into(&host, path, timeout)).or_raise()?;
     describe(py, &plugin)
 }
 
@@ -89,7 +87,6 @@ pub(crate) fn load_folder(py: Python<'_>, path: PathBuf) -> PyResult<Vec<Bound<'
     let (host, known) = (host(), host().plugins().len());
     // SAFETY: whoever names a folder of plugins asks for their code to run.
     py.detach(|| unsafe { host.load_path(path) }).or_raise()?;
-    LOADS.fetch_add(1, Ordering::Release);
     host.plugins()[known..].iter().map(|plugin| describe(py, plugin)).collect()
 }
 
@@ -102,7 +99,11 @@ pub(crate) fn standard_ops(py: Python<'_>) -> PyResult<Bound<'_, PyDict>> {
 }
 
 fn describe<'py>(py: Python<'py>, plugin: &PluginInfo) -> PyResult<Bound<'py, PyDict>> {
+    // The program is about to have kernels to call.
+    #[cfg(unix)]
+    crate::interrupt::listen(py)?;
     let fields = PyDict::new(py);
+    fields.set_item("namespace", &plugin.namespace)?;
     fields.set_item("name", &plugin.name)?;
     fields.set_item("path", plugin.path.as_deref().map(|path| path.as_os_str()))?;
     let seconds = |isolation: Isolation| isolation.timeout().unwrap_or_default().as_secs_f64();

@@ -4,20 +4,23 @@
 
 use std::ops::Deref;
 
-use opdock_host::schema::ArgSchema;
+use opdock_host::schema::{ArgSchema, ArgType};
 use opdock_host::{DType, Lent, Result, Tensor, TensorView};
-use pyo3::exceptions::PyTypeError;
+use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyCapsule, PyList, PyString, PyTuple};
 use smallvec::SmallVec;
 
 use crate::errors::{OrRaise, in_context};
-use crate::numpy::{Array, Dims};
+use crate::numpy::{Array, Dims, Strides};
 use crate::tensor::{PyTensor, take_capsule};
 
 pub(crate) enum Input<'py> {
     /// It is dense.
     Array(Array<'py>, DType, Dims),
+    Strided(Array<'py>, DType, Box<(Dims, Strides)>),
+    /// The bytes of a `scalar`, from the lowest address on.
+    Number(DType, u64),
     Tensor(Tensor),
 }
 
@@ -42,6 +45,9 @@ impl<'py> Input<'py> {
             Some(DType::STRING) => strings(array.object(), &dims).map(Input::Tensor),
             Some(dtype) if array.is_dense() => Ok(Input::Array(array, dtype, dims)),
             Some(dtype) => {
+                if let Some(strides) = array.strides(dtype.size()) {
+                    return Ok(Input::Strided(array, dtype, Box::new((dims, strides))));
+                }
                 let copy = Array::empty(array.object().py(), dtype, &dims)?;
                 copy.assign(&array).map(|()| Input::Array(copy, dtype, dims))
             }
@@ -49,10 +55,30 @@ impl<'py> Input<'py> {
         }
     }
 
+    /// Takes any number that converts without loss.
+    #[inline]
+    fn of_number(dtype: DType, value: &Bound<'py, PyAny>) -> PyResult<Input<'py>> {
+        Ok(Input::Number(
+            dtype,
+            match dtype {
+                DType::I64 => value.extract::<i64>()?.cast_unsigned(),
+                DType::F64 => value.extract::<f64>()?.to_bits(),
+                _ => {
+                    let flag = if Array::any(value)?.is_some() {
+                        value.get_item(())?.extract()
+                    } else {
+                        value.extract::<bool>()
+                    };
+                    u64::from_ne_bytes([flag?.into(); 8])
+                }
+            },
+        ))
+    }
+
     #[inline]
     pub(crate) fn dtype(&self) -> DType {
         match self {
-            Input::Array(_, dtype, _) => *dtype,
+            Input::Array(_, dtype, _) | Input::Strided(_, dtype, _) | Input::Number(dtype, _) => *dtype,
             Input::Tensor(tensor) => tensor.dtype(),
         }
     }
@@ -63,6 +89,14 @@ impl<'py> Input<'py> {
             // SAFETY: the array is dense, and we hold it. Like NumPy, we leave it to the program that no other thread
             // changes it meanwhile.
             Input::Array(array, dtype, dims) => unsafe { Lent::new(*dtype, dims, array.data()) }.map(View::Lent),
+            Input::Strided(array, dtype, layout) => {
+                // SAFETY: these are the array's own dims and strides, and we hold it.
+                unsafe { Lent::strided(*dtype, &layout.0, &layout.1, array.data()) }.map(View::Lent)
+            }
+            // SAFETY: the bytes are one aligned element, and are borrowed for as long as the view.
+            Input::Number(dtype, bytes) => {
+                unsafe { Lent::new(*dtype, &[], std::ptr::from_ref(bytes).cast()) }.map(View::Lent)
+            }
             Input::Tensor(tensor) => Ok(View::Tensor(tensor)),
         }
     }
@@ -73,9 +107,7 @@ impl<'py> Input<'py> {
         if let (Input::Tensor(tensor), false) = (self, view.dtype().is_plain()) {
             return Ok(tensor.clone());
         }
-        let mut copy = Tensor::zeros(view.dtype(), view.dims())?;
-        copy.as_mut_bytes()?.copy_from_slice(view.as_bytes()?);
-        Ok(copy)
+        Tensor::copy_of(&view)
     }
 }
 
@@ -121,35 +153,70 @@ fn strings(array: &Bound<PyAny>, dims: &[usize]) -> PyResult<Tensor> {
 #[derive(Default)]
 pub(crate) struct Inputs<'py> {
     pub(crate) tensors: SmallVec<[Input<'py>; 3]>,
-    /// The length of each input that is a list.
-    pub(crate) lengths: SmallVec<[usize; 2]>,
+    /// How many tensors each input has.
+    pub(crate) lengths: SmallVec<[usize; 4]>,
+    /// Each `mut` array that a kernel cannot reach where it lies, and the index of its copy.
+    copied: Vec<(Array<'py>, usize)>,
 }
 
 impl<'py> Inputs<'py> {
     /// Adds the value of one input of an op. Gives false if that is nothing that [`Input::take`] knows.
     #[inline]
     pub(crate) fn push(&mut self, op: &str, arg: &ArgSchema, value: &Bound<'py, PyAny>) -> PyResult<bool> {
-        let pushed = if arg.is_list() { self.push_list(value) } else { self.push_one(value) };
+        let start = self.tensors.len();
+        let pushed = if arg.is_list() {
+            self.push_list(arg, value)
+        } else if arg.is_optional && value.is_none() {
+            Ok(true)
+        } else {
+            self.push_one(arg, value)
+        };
+        self.lengths.push(self.tensors.len() - start);
         pushed.map_err(|error| in_context(value.py(), error, &format!("input '{}' of op {op}", arg.name)))
     }
 
     #[inline]
-    fn push_one(&mut self, value: &Bound<'py, PyAny>) -> PyResult<bool> {
-        Ok(Input::take(value)?.map(|input| self.tensors.push(input)).is_some())
+    fn push_one(&mut self, arg: &ArgSchema, value: &Bound<'py, PyAny>) -> PyResult<bool> {
+        let input = match arg.dtype {
+            ArgType::Fixed(dtype) if arg.is_scalar => Some(Input::of_number(dtype, value)?),
+            _ if arg.is_mut => self.take_mut(value)?,
+            _ => Input::take(value)?,
+        };
+        Ok(input.map(|input| self.tensors.push(input)).is_some())
     }
 
-    fn push_list(&mut self, values: &Bound<'py, PyAny>) -> PyResult<bool> {
+    fn take_mut(&mut self, value: &Bound<'py, PyAny>) -> PyResult<Option<Input<'py>>> {
+        let Some(array) = Array::exact(value)? else { return Ok(None) };
+        if !array.is_writable() {
+            return Err(PyValueError::new_err("it is changed in place, but the array is read-only"));
+        }
+        let input = Input::take(value)?;
+        if matches!(&input, Some(Input::Array(copy, ..)) if !copy.object().is(value)) {
+            self.copied.push((array, self.tensors.len()));
+        }
+        Ok(input)
+    }
+
+    fn push_list(&mut self, arg: &ArgSchema, values: &Bound<'py, PyAny>) -> PyResult<bool> {
         if !values.is_instance_of::<PyList>() && !values.is_instance_of::<PyTuple>() {
             return Ok(false);
         }
-        let start = self.tensors.len();
         for value in values.try_iter()? {
-            if !self.push_one(&value?)? {
+            if !self.push_one(arg, &value?)? {
                 return Ok(false);
             }
         }
-        self.lengths.push(self.tensors.len() - start);
         Ok(true)
+    }
+
+    /// Gives the `mut` arrays of which the kernel has changed copies their new elements.
+    pub(crate) fn write_back(&self) -> PyResult<()> {
+        for (array, index) in &self.copied {
+            if let Input::Array(copy, ..) = &self.tensors[*index] {
+                array.assign(copy)?;
+            }
+        }
+        Ok(())
     }
 
     /// Takes a sequence with a value for each input of an op.

@@ -10,6 +10,8 @@ mod files;
 mod function;
 mod host;
 mod inputs;
+#[cfg(unix)]
+mod interrupt;
 #[cfg(target_os = "linux")]
 mod listening;
 mod numpy;
@@ -17,6 +19,7 @@ mod op;
 mod outputs;
 mod prepared;
 mod schema;
+mod signature;
 mod tensor;
 mod torch;
 
@@ -39,6 +42,8 @@ mod _native {
     use crate::listening::confine_listeners;
     #[pymodule_export]
     use crate::op::Op;
+    #[pymodule_export]
+    use crate::signature::{Signature, Wiring};
     #[pymodule_export]
     use crate::tensor::PyTensor;
     #[pymodule_export]

@@ -7,7 +7,7 @@ use std::ptr;
 
 use opdock_host::DType;
 use opdock_plugin_api::boundary::array;
-use pyo3::exceptions::PyImportError;
+use pyo3::exceptions::{PyImportError, PyTypeError};
 use pyo3::ffi::{self, PyObject, PyTypeObject};
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
@@ -114,14 +114,19 @@ fn api(py: Python) -> PyResult<&'static Api> {
     })
 }
 
-/// The `numpy.dtype` of ml_dtypes' bfloat16.
-fn bfloat16(py: Python<'_>) -> PyResult<&Bound<'_, PyAny>> {
-    static DESCR: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
-    let missing = |_| PyImportError::new_err("NumPy has bfloat16 only with ml_dtypes: pip install ml_dtypes");
-    let scalar = || py.import("ml_dtypes").map_err(missing)?.getattr("bfloat16");
-    let descr =
-        DESCR.get_or_try_init(py, || py.import("numpy")?.call_method1("dtype", (scalar()?,)).map(Bound::unbind));
-    Ok(descr?.bind(py))
+/// The types that NumPy has only with ml_dtypes, which has them under opdock's names.
+const EXTRA_TYPES: [DType; 3] = [DType::BF16, DType::F8E4M3FN, DType::F8E5M2];
+
+/// The `numpy.dtype` of one of those.
+fn extra_descr(py: Python<'_>, dtype: DType) -> PyResult<&Bound<'_, PyAny>> {
+    static DESCRS: [PyOnceLock<Py<PyAny>>; EXTRA_TYPES.len()] = [const { PyOnceLock::new() }; EXTRA_TYPES.len()];
+    let index = EXTRA_TYPES.iter().position(|extra| *extra == dtype);
+    let descr = &DESCRS[index.ok_or_else(|| PyTypeError::new_err(format!("NumPy has no type for {dtype}")))?];
+    let missing = |_| PyImportError::new_err(format!("NumPy has {dtype} only with ml_dtypes: pip install ml_dtypes"));
+    let scalar = || py.import("ml_dtypes").map_err(missing)?.getattr(dtype.to_string());
+    Ok(descr
+        .get_or_try_init(py, || py.import("numpy")?.call_method1("dtype", (scalar()?,)).map(Bound::unbind))?
+        .bind(py))
 }
 
 /// An instance of `numpy.ndarray`.
@@ -174,7 +179,7 @@ impl<'py> Array<'py> {
         unsafe {
             let descr = match TYPES.iter().find(|row| row.1 == dtype) {
                 Some((number, _)) => (api.descr_from_type)(*number),
-                None => bfloat16(py)?.clone().into_ptr(),
+                None => extra_descr(py, dtype)?.clone().into_ptr(),
             };
             let (class, rank, none) = (api.array_type, dims.len() as c_int, ptr::null_mut());
             let made = (api.new_from_descr)(class, descr, rank, dims.as_ptr(), ptr::null(), data.cast(), flags, none);
@@ -194,18 +199,32 @@ impl<'py> Array<'py> {
         let number = unsafe { (*(*self.raw()).descr).number };
         TYPES.iter().find(|row| row.0 == number).map(|row| row.1).or_else(|| {
             // SAFETY: a `numpy.dtype` is a descriptor.
-            let own = unsafe { (*bfloat16(self.0.py()).ok()?.as_ptr().cast::<RawDescr>()).number };
-            (number == own).then_some(DType::BF16)
+            let is_own = |descr: &Bound<PyAny>| unsafe { (*descr.as_ptr().cast::<RawDescr>()).number } == number;
+            EXTRA_TYPES.into_iter().find(|dtype| extra_descr(self.0.py(), *dtype).is_ok_and(is_own))
         })
     }
 
     /// Whether the elements are row-major, aligned and in the machine's byte order.
     #[inline]
     pub(crate) fn is_dense(&self) -> bool {
+        self.has(C_CONTIGUOUS) && self.is_native()
+    }
+
+    /// The strides in elements of `size` bytes, if a kernel can reach the elements through such.
+    pub(crate) fn strides(&self, size: usize) -> Option<Strides> {
+        // SAFETY: an array has `rank` strides.
+        let strides = unsafe { array((*self.raw()).strides, (*self.raw()).rank as usize) };
+        let in_elements = |stride: &isize| (stride % size as isize == 0).then(|| stride / size as isize);
+        self.is_native().then(|| strides.iter().map(in_elements).collect())?
+    }
+
+    /// Whether the elements are aligned and in the machine's byte order.
+    #[inline]
+    fn is_native(&self) -> bool {
         let foreign_order = if cfg!(target_endian = "little") { b'>' } else { b'<' };
         // SAFETY: an array has a descriptor.
         let byte_order = unsafe { (*(*self.raw()).descr).byte_order };
-        self.has(C_CONTIGUOUS | ALIGNED) && byte_order != foreign_order
+        self.has(ALIGNED) && byte_order != foreign_order
     }
 
     pub(crate) fn is_writable(&self) -> bool {
@@ -247,3 +266,4 @@ impl<'py> Array<'py> {
 }
 
 pub(crate) type Dims = smallvec::SmallVec<[usize; 4]>;
+pub(crate) type Strides = smallvec::SmallVec<[isize; 4]>;

@@ -10,8 +10,9 @@ use crate::attrs::{self, Attrs};
 use crate::errors::OrRaise;
 use crate::host::host;
 use crate::inputs::Inputs;
-use crate::prepared::{Cache, Prepared, check_current, with_lengths};
+use crate::prepared::{Cache, Prepared, check_current};
 use crate::schema::{describe, type_name};
+use crate::signature::Signature;
 
 /// The op of the host that has a name now.
 #[pyclass(frozen, module = "opdock._native")]
@@ -26,13 +27,10 @@ type Spec<'py> = (Bound<'py, PyAny>, Bound<'py, PyAny>, Option<Bound<'py, PyAny>
 impl Op {
     #[inline]
     pub(crate) fn prepare(&self, py: Python, inputs: &Inputs, attrs: &Attrs) -> PyResult<Arc<Prepared>> {
-        let find = || self.cache.find(&self.schema, inputs, attrs);
-        if let Some(prepared) = find() {
-            return Ok(prepared);
+        match self.cache.find(inputs, attrs) {
+            Some(prepared) => Ok(prepared),
+            None => Ok(self.cache.insert(&self.schema, Prepared::new(py, &self.schema, inputs, attrs).or_raise()?)),
         }
-        let prepared = Prepared::new(py, &self.schema, inputs, attrs).or_raise()?;
-        // Another thread may have been first, and a stateful op has one state.
-        Ok(find().unwrap_or_else(|| self.cache.insert(&self.schema, prepared)))
     }
 }
 
@@ -70,7 +68,22 @@ impl Op {
         Ok(plain)
     }
 
-    /// The type and shape of each output tensor. The inputs are flattened, and `lengths` are those of their lists.
+    /// Resolves a call on input tensors of these types. `lengths` say how many of them each input has.
+    fn resolve(
+        &self,
+        types: Vec<Bound<PyAny>>,
+        lengths: Option<Vec<usize>>,
+        given: &Bound<PyDict>,
+    ) -> PyResult<Signature> {
+        let (schema, types) = (&self.schema, types.iter().map(attrs::dtype).collect::<PyResult<Vec<_>>>()?);
+        let mut named = attrs::by_name(schema, given)?;
+        if let Some(lengths) = lengths {
+            named = schema.with_lengths(&types, &lengths, named).or_raise()?;
+        }
+        Ok(Signature { resolved: schema.resolve(&types, &named).or_raise()?, schema: schema.clone() })
+    }
+
+    /// The type and shape of each result tensor. The inputs are flattened, and `lengths` say how many each input has.
     fn infer<'py>(
         &self,
         inputs: Vec<Spec<'py>>,
@@ -85,7 +98,7 @@ impl Op {
         };
         let inputs = inputs.iter().map(spec).collect::<PyResult<Vec<_>>>()?;
         let types: Vec<_> = inputs.iter().map(|input| input.dtype).collect();
-        let named = with_lengths(schema, &types, &lengths, Attrs::of(schema, given)?.named(schema)).or_raise()?;
+        let named = schema.with_lengths(&types, &lengths, Attrs::of(schema, given)?.named(schema)).or_raise()?;
         let infer = || host().infer_shapes(&schema.name, &inputs, &named);
         let outputs = check_current(schema).and_then(|()| py.detach(infer));
         let plain = |output: &TensorSpec| Ok((type_name(output.dtype), attrs::shape_to_python(py, &output.shape)?));

@@ -66,8 +66,8 @@ pub(crate) fn arrange<'py>(
         return convert(tensor);
     }
     let (mut tensors, mut values) = (results.into_iter().flatten().map(convert), Vec::new());
-    for (arg, length) in args.iter().zip(&prepared.output_lengths) {
-        let own = tensors.by_ref().take(*length).collect::<PyResult<Vec<_>>>()?;
+    for (arg, length) in args.iter().zip(prepared.output_lengths()) {
+        let own = tensors.by_ref().take(length).collect::<PyResult<Vec<_>>>()?;
         if arg.is_list() { values.push(PyList::new(py, own)?.into_any()) } else { values.extend(own) }
     }
     match values.len() {
@@ -89,7 +89,7 @@ pub(crate) fn call<'py>(py: Python<'py>, prepared: &Prepared, inputs: &Inputs) -
 pub(crate) fn call_into(prepared: &Prepared, inputs: &Inputs, out: &Bound<PyAny>) -> PyResult<()> {
     let arrays = flatten(prepared, out)?;
     let mut targets = Vec::<Target>::with_capacity(arrays.len());
-    for (array, (name, dtype)) in arrays.iter().zip(prepared.op.outputs()) {
+    for (array, (name, dtype)) in arrays.iter().zip(prepared.op.outputs().skip(prepared.changed)) {
         let what = || format!("output '{name}' of op {}", prepared.op.schema().name);
         if array.dtype() != Some(dtype) || !dtype.is_plain() {
             let (own, given) = (type_name(dtype), array.object().getattr("dtype")?);
@@ -123,8 +123,8 @@ fn flatten<'py>(prepared: &Prepared, out: &Bound<'py, PyAny>) -> PyResult<Vec<Ar
     };
     let values = if schema.outputs.len() == 1 { vec![out.clone()] } else { items(out, schema.outputs.len())? };
     let mut arrays = Vec::new();
-    for ((arg, length), value) in schema.outputs.iter().zip(&prepared.output_lengths).zip(values) {
-        for value in if arg.is_list() { items(&value, *length)? } else { vec![value] } {
+    for ((arg, length), value) in schema.outputs.iter().zip(prepared.output_lengths()).zip(values) {
+        for value in if arg.is_list() { items(&value, length)? } else { vec![value] } {
             arrays.push(Array::any(&value)?.ok_or_else(|| wrong("a NumPy array", &value))?);
         }
     }

@@ -1,6 +1,6 @@
 //! An op's schema as the plain values from which `opdock/_schema.py` makes its records.
 
-use opdock_host::schema::{ArgSchema, ArgType, AttrSchema, Gradient, GradientInput};
+use opdock_host::schema::{ArgSchema, ArgType, AttrSchema, Gradient, GradientInput, Rule, RuleKind};
 use opdock_host::{DType, OpSchema};
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
@@ -21,27 +21,48 @@ pub(crate) fn describe<'py>(py: Python<'py>, schema: &OpSchema) -> PyResult<Boun
     fields.set_item("name", &schema.name)?;
     fields.set_item("doc", &schema.doc)?;
     fields.set_item("plugin", &schema.plugin)?;
-    fields.set_item("inputs", schema.inputs.iter().map(arg).collect::<Vec<_>>())?;
-    fields.set_item("outputs", schema.outputs.iter().map(arg).collect::<Vec<_>>())?;
+    fields.set_item("namespace", schema.namespace())?;
+    fields.set_item("bare_name", schema.bare_name())?;
+    fields.set_item("tensorflow_name", schema.tensorflow_name())?;
+    for (name, args) in [("inputs", &schema.inputs), ("outputs", &schema.outputs), ("results", &schema.results)] {
+        fields.set_item(name, args.iter().map(|own| arg(py, own)).collect::<PyResult<Vec<_>>>()?)?;
+    }
+    let keywords = (0..schema.attrs.len()).filter(|index| !schema.is_inferred(&schema.attrs[*index].name));
+    fields.set_item("keyword_indices", keywords.collect::<Vec<_>>())?;
+    fields.set_item("declared_attrs", schema.declared_attrs().len())?;
     fields.set_item("attrs", schema.attrs.iter().map(|own| attr(py, own)).collect::<PyResult<Vec<_>>>()?)?;
     fields.set_item("is_stateful", schema.is_stateful)?;
     fields.set_item("has_data_dependent_shape", schema.has_data_dependent_shape)?;
     fields.set_item("is_differentiable", schema.gradient != Gradient::NotDifferentiable)?;
-    fields.set_item("gradient", gradient(&schema.gradient))?;
+    for kind in [RuleKind::Gradient, RuleKind::Tangent] {
+        fields.set_item(kind.to_string(), schema.rule(kind).and_then(rule))?;
+    }
     Ok(fields)
 }
 
-/// Its name, its spec, its fixed type, and the attributes that give its type, its types and its length.
-type Arg<'a> = (&'a str, String, Option<String>, Option<&'a str>, Option<&'a str>, Option<&'a str>);
-
-fn arg(arg: &ArgSchema) -> Arg<'_> {
+/// The fields of `_schema.Arg`.
+fn arg<'py>(py: Python<'py>, arg: &ArgSchema) -> PyResult<Bound<'py, PyAny>> {
     let (dtype, type_attr, types_attr) = match &arg.dtype {
         ArgType::Fixed(dtype) => (Some(type_name(*dtype)), None, None),
         ArgType::Attr(name) => (None, Some(name.as_str()), None),
         ArgType::ListAttr(name) => (None, None, Some(name.as_str())),
         _ => (None, None, None),
     };
-    (&arg.name, arg.to_string(), dtype, type_attr, types_attr, arg.number_attr.as_deref())
+    let ArgSchema { name, number_attr, is_optional, is_mut, is_strided, is_scalar, item_rank, .. } = arg;
+    (
+        name,
+        arg.to_string(),
+        dtype,
+        type_attr,
+        types_attr,
+        number_attr,
+        is_optional,
+        is_mut,
+        is_strided,
+        is_scalar,
+        item_rank,
+    )
+        .into_bound_py_any(py)
 }
 
 fn attr<'py>(py: Python<'py>, attr: &AttrSchema) -> PyResult<Bound<'py, PyAny>> {
@@ -53,12 +74,12 @@ fn attr<'py>(py: Python<'py>, attr: &AttrSchema) -> PyResult<Bound<'py, PyAny>> 
 
 type Source = (&'static str, usize);
 
-fn gradient(gradient: &Gradient) -> Option<(&str, Vec<Source>, &[usize])> {
-    let Gradient::Op { name, inputs, outputs } = gradient else { return None };
+fn rule(Rule { name, inputs, outputs, .. }: Rule) -> Option<(String, Vec<Source>, Vec<usize>)> {
     let source = |input: &GradientInput| match *input {
         GradientInput::Input(index) => Some(("input", index)),
         GradientInput::Output(index) => Some(("output", index)),
         GradientInput::OutputGradient(index) => Some(("gradient", index)),
+        GradientInput::InputTangent(index) => Some(("tangent", index)),
         _ => None,
     };
     Some((name, inputs.iter().map(source).collect::<Option<_>>()?, outputs))

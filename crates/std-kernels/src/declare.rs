@@ -37,7 +37,7 @@ pub(crate) fn scalars(context: &ShapeContext) -> Result<Vec<Shape>> {
 
 /// A kernel for every type.
 pub(crate) fn cpu(op: &str) -> KernelBuilder {
-    KernelBuilder::new(op, Device::CPU)
+    KernelBuilder::new(op, Device::CPU).checks_shapes()
 }
 
 /// A kernel for some values of `T`.

@@ -14,7 +14,7 @@ pub(crate) fn register(plugin: &mut Plugin) -> Result<()> {
         .shape(Shape::like("x"))
         .gradient("AffineGrad", &["grad(y)"], &["x"]);
     for_types!(T in [f32, f64] {
-        let kernel = KernelBuilder::new("Affine", Device::CPU).for_type::<T>("T");
+        let kernel = KernelBuilder::new("Affine", Device::CPU).for_type::<T>("T").checks_shapes();
         plugin.kernel(kernel.create(|attrs| Ok((attrs.get("scale")?, attrs.get("shift")?))).compute(affine::<T>))?
     });
     Ok(())

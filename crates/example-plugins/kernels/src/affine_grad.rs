@@ -13,7 +13,7 @@ pub(crate) fn register(plugin: &mut Plugin) -> Result<()> {
         .shape(Shape::like("dy"))
         .gradient("AffineGrad", &["grad(dx)"], &["dy"]);
     for_types!(T in [f32, f64] {
-        let kernel = KernelBuilder::new("AffineGrad", Device::CPU).for_type::<T>("T");
+        let kernel = KernelBuilder::new("AffineGrad", Device::CPU).for_type::<T>("T").checks_shapes();
         plugin.kernel(kernel.create(|attrs| attrs.get("scale")).compute(affine_grad::<T>))?
     });
     Ok(())

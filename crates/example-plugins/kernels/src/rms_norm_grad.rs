@@ -25,7 +25,7 @@ pub(crate) fn register(plugin: &mut Plugin) -> Result<()> {
             Ok(vec![dx, dweight])
         });
     for_types!(T in [f16, bf16, f32, f64] {
-        let kernel = KernelBuilder::new("RmsNormGrad", Device::CPU).for_type::<T>("T");
+        let kernel = KernelBuilder::new("RmsNormGrad", Device::CPU).for_type::<T>("T").checks_shapes();
         plugin.kernel(kernel.create(read_epsilon::<T>).compute(rms_norm_grad::<T>))?
     });
     Ok(())

@@ -1,18 +1,26 @@
 //! Calls by name. Each is prepared once and then found again by a hash of its name, types and attributes, so its cost
 //! does not depend on how many ops there are.
+//!
+//! An entry may be dropped at any time. So the prepared form of a stateful op is also kept in a table that drops nothing
+//! unless it is asked to, and every front end that calls by name gets its state from there.
 
 use std::hash::{BuildHasher, Hash, Hasher};
-use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, OnceLock};
+use std::sync::atomic::Ordering;
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use arc_swap::ArcSwapOption;
+use foldhash::HashMap;
 use foldhash::fast::FixedState;
 
-use super::{Context, Outputs, PreparedOp};
-use crate::{AttrValue, DType, Host, Result, TensorView};
+use super::prepared::choose_kernel;
+use super::{Argument, Context, Outputs, PreparedOp};
+use crate::schema::Signature;
+use crate::{AttrValue, DType, Device, Error, Host, LogLevel, Result, TensorView};
 
 const SETS: usize = 256;
 const WAYS: usize = 4;
+/// The most states of stateful ops that calls by name keep.
+const MAX_STATES: usize = 1 << 16;
 
 type Attrs<'a> = &'a [(&'a str, AttrValue)];
 
@@ -23,23 +31,28 @@ impl<T: ExactSizeIterator<Item = DType> + Clone> Types for T {}
 
 #[derive(Default)]
 pub(crate) struct CallCache {
-    /// Counts the loads. An entry from before one may have the wrong kernel.
-    generation: AtomicU64,
     sets: OnceLock<Box<[[ArcSwapOption<Entry>; WAYS]]>>,
+    states: Mutex<States>,
 }
+
+/// By the resolved call, so that it does not matter how an attribute is spelled, or whether a default is.
+type States = HashMap<(String, Device, Signature), PreparedOp>;
 
 struct Entry {
     generation: u64,
+    /// The name as the call has it, which need not be the full one.
+    name: Box<str>,
     attrs: Vec<(String, AttrValue)>,
     op: PreparedOp,
 }
 
 impl Entry {
     #[inline]
-    fn matches(&self, generation: u64, op: &str, inputs: impl Types, attrs: Attrs) -> bool {
+    fn matches(&self, generation: u64, device: Device, op: &str, inputs: impl Types, attrs: Attrs) -> bool {
         let prepared = &*self.op.0;
         self.generation == generation
-            && prepared.schema.name == op
+            && prepared.device == device
+            && *self.name == *op
             && prepared.inputs.len() == inputs.len()
             && prepared.inputs.iter().zip(inputs).all(|(port, input)| port.dtype == input)
             && self.attrs.len() == attrs.len()
@@ -48,8 +61,8 @@ impl Entry {
 }
 
 impl CallCache {
-    pub(crate) fn invalidate(&self) {
-        self.generation.fetch_add(1, Ordering::Release);
+    fn states(&self) -> MutexGuard<'_, States> {
+        self.states.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     #[inline]
@@ -65,8 +78,8 @@ impl CallCache {
 impl Host {
     /// Runs an op on the CPU. The inputs come in the order of the schema, with lists flattened.
     ///
-    /// Calls with the same types and attributes may share one kernel state, which may be dropped between them. A
-    /// [`PreparedOp`] has a state of its own, and is faster.
+    /// Calls of a stateful op with the same types and attributes share one kernel state, which lasts until
+    /// [`clear_cache`](Self::clear_cache). A [`PreparedOp`] has a state of its own, and is faster.
     pub fn call(&self, op: &str, inputs: &[&TensorView], attrs: &[(&str, AttrValue)]) -> Result<Outputs> {
         self.with_cached(op, inputs.iter().map(|input| input.dtype()), attrs, |op| op.call(inputs))
     }
@@ -82,33 +95,78 @@ impl Host {
         self.with_cached(op, inputs.iter().map(|input| input.dtype()), attrs, |op| op.call_in(context, inputs))
     }
 
+    /// [`call`](Self::call) for an op that changes its `mut` inputs in place.
+    pub fn call_mut(&self, op: &str, inputs: &mut [Argument], attrs: &[(&str, AttrValue)]) -> Result<Outputs> {
+        let types: smallvec::SmallVec<[_; 8]> = inputs.iter().map(|input| input.view().dtype()).collect();
+        self.with_cached(op, types.iter().copied(), attrs, |op| op.call_mut(inputs))
+    }
+
     /// The prepared op that [`call`](Self::call) would use for inputs of these types.
     pub fn prepare_cached(&self, op: &str, input_types: &[DType], attrs: &[(&str, AttrValue)]) -> Result<PreparedOp> {
         self.with_cached(op, input_types.iter().copied(), attrs, |op| Ok(op.clone()))
     }
 
+    /// [`prepare_cached`](Self::prepare_cached) for any type of device.
+    pub fn prepare_cached_on(
+        &self,
+        device: Device,
+        op: &str,
+        input_types: &[DType],
+        attrs: &[(&str, AttrValue)],
+    ) -> Result<PreparedOp> {
+        self.with_cached_on(device, op, input_types.iter().copied(), attrs, |op| Ok(op.clone()))
+    }
+
+    /// Counts the loads. What [`prepare_cached`](Self::prepare_cached) has given stays right until this changes.
+    #[inline]
+    pub fn generation(&self) -> u64 {
+        self.shared.generation.load(Ordering::Acquire)
+    }
+
+    /// The same host with a cache of its own, so that its calls by name share no state with the others'.
+    #[must_use]
+    pub fn with_own_cache(&self) -> Host {
+        Host { cache: Arc::default(), ..self.clone() }
+    }
+
     /// Drops the prepared ops that calls by name have left, and with them the states of their kernels.
     pub fn clear_cache(&self) {
+        // The kernels are destroyed after the lock is released.
+        let states = std::mem::take(&mut *self.cache.states());
         self.cache.sets.get().into_iter().flatten().flatten().for_each(|way| way.store(None));
+        drop(states);
+    }
+
+    /// Lends `then` what [`prepare_cached`](Self::prepare_cached) would give.
+    #[doc(hidden)]
+    #[inline(always)]
+    pub fn with_cached<R>(
+        &self,
+        op: &str,
+        inputs: impl ExactSizeIterator<Item = DType> + Clone,
+        attrs: &[(&str, AttrValue)],
+        then: impl FnOnce(&PreparedOp) -> Result<R>,
+    ) -> Result<R> {
+        self.with_cached_on(Device::CPU, op, inputs, attrs, then)
     }
 
     #[inline(always)]
-    fn with_cached<R>(
+    fn with_cached_on<R>(
         &self,
+        device: Device,
         op: &str,
         inputs: impl Types,
         attrs: Attrs,
         then: impl FnOnce(&PreparedOp) -> Result<R>,
     ) -> Result<R> {
-        let generation = self.cache.generation.load(Ordering::Acquire);
-        let set = self.cache.set(op, inputs.clone(), attrs);
+        let (generation, set) = (self.generation(), self.cache.set(op, inputs.clone(), attrs));
         for way in set {
-            let matches = |entry: &&Entry| entry.matches(generation, op, inputs.clone(), attrs);
+            let matches = |entry: &&Entry| entry.matches(generation, device, op, inputs.clone(), attrs);
             if let Some(entry) = way.load().as_deref().filter(matches) {
                 return then(&entry.op);
             }
         }
-        then(&self.prepare_into(set, generation, op, &inputs.collect::<Vec<_>>(), attrs)?)
+        then(&self.prepare_into(set, generation, device, op, &inputs.collect::<Vec<_>>(), attrs)?)
     }
 
     #[cold]
@@ -116,18 +174,58 @@ impl Host {
         &self,
         set: &[ArcSwapOption<Entry>; WAYS],
         generation: u64,
-        op: &str,
+        device: Device,
+        name: &str,
         inputs: &[DType],
         attrs: Attrs,
     ) -> Result<PreparedOp> {
-        let op = self.prepare(op, inputs, attrs)?;
+        let is_stateful = self.op(name)?.is_stateful;
+        let op = if is_stateful {
+            self.state(device, name, inputs, attrs)
+        } else {
+            self.prepare_on(device, name, inputs, attrs)
+        }?;
         // An entry would keep a tensor alive, and might outlast a change to it.
         if !attrs.iter().flat_map(|(_, value)| value.items()).any(|item| matches!(item, AttrValue::Tensor(_))) {
             let attrs = attrs.iter().map(|(name, value)| (name.to_string(), value.clone())).collect();
             // The newest entry goes first, and the oldest falls off the end.
-            let entry = Arc::new(Entry { generation, attrs, op: op.clone() });
+            let entry = Arc::new(Entry { generation, name: name.into(), attrs, op: op.clone() });
             set.iter().try_fold(entry, |entry, way| way.swap(Some(entry)));
         }
         Ok(op)
+    }
+
+    /// The one prepared form of a stateful op for this call.
+    fn state(&self, device: Device, name: &str, inputs: &[DType], attrs: Attrs) -> Result<PreparedOp> {
+        let registry = self.shared.registry.load_full();
+        let op = registry.op(name)?;
+        let (name, mut signature) = (&op.schema.name, op.schema.resolve(inputs, attrs)?);
+        signature.attrs.iter_mut().try_for_each(AttrValue::snapshot)?;
+        let kernel = choose_kernel(&registry, &op.schema, &signature, device)?;
+        let key = (name.clone(), device, signature);
+        let kept = |states: &States| states.get(&key).filter(|kept| Arc::ptr_eq(&kept.0.kernel, kernel)).cloned();
+        if let Some(kept) = kept(&self.cache.states()) {
+            return Ok(kept);
+        }
+        let prepared = self.prepare_kernel(kernel.clone(), op.schema.clone(), key.2.clone(), Some(op))?;
+        let mut states = self.cache.states();
+        // Another thread may have been first.
+        if let Some(kept) = kept(&states) {
+            return Ok(kept);
+        }
+        if states.len() >= MAX_STATES && !states.contains_key(&key) {
+            return Err(Error::resource_exhausted(format!(
+                "op {name} is stateful, so each set of its attrs keeps a state, and there are {MAX_STATES} states already; \
+                 pass a value that changes from call to call as a scalar input"
+            )));
+        }
+        let replaced = states.insert(key, prepared.clone());
+        drop(states);
+        if replaced.is_some() {
+            let warning =
+                format!("op {name} now runs the kernel of {}, which starts with a new state", kernel.plugin.info);
+            self.shared.logger.log(LogLevel::WARNING, "opdock", &warning);
+        }
+        Ok(prepared)
     }
 }

@@ -11,11 +11,14 @@ use std::ptr;
 use opdock_plugin_api::abi::{self, ErrorSink};
 use opdock_plugin_api::boundary::{Collector, array, guard, guard_into};
 use opdock_plugin_api::ensure;
+use opdock_plugin_api::strides::{Direction, copy_view};
 use tracing::level_filters::LevelFilter;
 
-use super::prepared::{Port, Prepared, overlap};
-use super::{Caller, Context};
-use crate::tensor::check_len;
+use super::caller::{Supply, may_offer};
+use super::prepared::{Port, Prepared};
+use super::{Caller, Context, checked};
+use crate::overlap::extents_meet;
+use crate::tensor::{Header, check_len};
 use crate::threads::Threads;
 use crate::{Code, DType, Device, Error, Result, Tensor, TensorView};
 
@@ -31,21 +34,31 @@ pub(super) enum Mode<'a> {
     /// The same for an op with one output, with fewer pointers to follow.
     IntoOne(&'a TensorView),
     /// Their numbers lie in memory that the caller gives when it is asked.
-    With(&'a dyn Caller, &'a Threads<'a>),
+    With { supply: &'a Supply<'a>, may_reuse: bool },
 }
 
 impl<'a> Mode<'a> {
+    /// The same, but no output takes over an input.
+    pub(super) fn without_reuse(self) -> Mode<'a> {
+        match self {
+            Mode::Donated => Mode::Borrowed,
+            Mode::With { supply, .. } => Mode::With { supply, may_reuse: false },
+            other => other,
+        }
+    }
+
     /// The caller's tensor for an output of the op.
     fn target(self, index: usize) -> Option<&'a TensorView> {
         match self {
-            Mode::Borrowed | Mode::Donated | Mode::With(..) => None,
+            Mode::Borrowed | Mode::Donated | Mode::With { .. } => None,
             Mode::Into(targets) => Some(targets[index]),
             Mode::IntoOne(target) => Some(target),
         }
     }
 }
 
-/// A kernel sees the first field. Other threads of the kernel reach only `op`, `context` and the threads in `mode`.
+/// A kernel sees the first field. Other threads of the kernel reach only `op`, `context`, and the threads and the
+/// mark in `mode`.
 #[repr(C)]
 pub(super) struct Frame<'a> {
     call: abi::Call,
@@ -66,10 +79,10 @@ pub(super) struct Extras {
     string_outputs: Vec<usize>,
 }
 
-/// Runs the kernel. If it succeeds, every slot is full, and if it fails, none holds a count.
+/// Runs a call that lends its inputs read-only. If it succeeds, every slot is full, and if it fails, none holds a count.
 ///
 /// # Safety
-/// There is one null slot for each output, and the mode is true.
+/// There is one null slot for each output, and `mode` is as its variant describes.
 #[inline(always)]
 pub(super) unsafe fn run(
     op: &Prepared,
@@ -78,9 +91,29 @@ pub(super) unsafe fn run(
     slots: &mut [*const abi::Tensor],
     mode: Mode,
 ) -> Result<()> {
-    if !op.admits(context, inputs) {
-        return Err(op.refusal(context, inputs));
+    // SAFETY: the caller vouches for the slots and the mode, and a plain call needs no more checks.
+    unsafe {
+        if op.is_plain_call(context, inputs) {
+            enter(op, context, inputs, slots, mode)
+        } else {
+            checked::run(op, context, inputs, slots, mode)
+        }
     }
+}
+
+/// Runs the kernel.
+///
+/// # Safety
+/// The inputs are all that the op's schema promises a kernel. There is one null slot for each output, and `mode` is as
+/// its variant describes.
+#[inline(always)]
+pub(super) unsafe fn enter(
+    op: &Prepared,
+    context: &Context,
+    inputs: &[&TensorView],
+    slots: &mut [*const abi::Tensor],
+    mode: Mode,
+) -> Result<()> {
     let mut errors = Collector::default();
     let call = abi::Call {
         struct_size: size_of::<abi::Call>(),
@@ -93,7 +126,7 @@ pub(super) unsafe fn run(
         device: op.device,
         reserved: 0,
         device_index: context.device_index,
-        threads: if let Mode::With(_, threads) = mode { threads.most } else { op.threads },
+        threads: if let Mode::With { supply, .. } = mode { supply.threads.most } else { op.threads },
     };
     let slots = Cell::from_mut(slots).as_slice_of_cells();
     let frame = Frame { call, op, context, slots, mode, extras: ManuallyDrop::default() };
@@ -198,10 +231,10 @@ impl Frame<'_> {
         let tensor = if let Some(target) = self.mode.target(index) {
             self.op.check_target_dims(index, target, dims)?;
             ptr::from_ref(target).cast()
+        } else if let (Mode::With { supply, may_reuse }, true) = (self.mode, port.dtype.is_plain()) {
+            self.callers_output(supply.caller, index, dims, if may_reuse { reuse } else { abi::NO_REUSE })?.into_raw()
         } else if !port.dtype.is_plain() || port.device != self.call.device {
             self.host_output(index, port, dims)?.into_raw()
-        } else if let Mode::With(caller, _) = self.mode {
-            self.callers_output(caller, index, dims, reuse)?.into_raw()
         } else if let Some(input) = self.reusable(port, dims, reuse) {
             input.into_raw()
         } else {
@@ -226,22 +259,26 @@ impl Frame<'_> {
     }
 
     fn callers_output(&self, caller: &dyn Caller, index: usize, dims: &[usize], offers: u64) -> Result<Tensor> {
-        let dtype = self.op.outputs[index].dtype;
+        let port @ Port { dtype, device, .. } = self.op.outputs[index];
         // SAFETY: the inputs are views that outlive the call.
         let inputs = unsafe { array(self.call.inputs.cast::<&TensorView>(), self.call.input_count) };
         let is_alone = |input: &TensorView| {
+            let full = self.slots.iter().map(Cell::get).filter(|slot| !slot.is_null());
             // SAFETY: a full slot is a live tensor.
-            let outputs = self.slots.iter().filter_map(|slot| unsafe { view_of(slot.get().as_ref()?).ok() });
-            inputs.iter().copied().chain(outputs).filter(|other| overlap(input, other)).count() == 1
+            let outputs = full.map(|slot| unsafe { TensorView::from_raw(slot) });
+            inputs.iter().copied().chain(outputs).filter(|other| extents_meet(input, other)).count() == 1
         };
         let offered = (0..u64::BITS).zip(inputs).filter(|(bit, _)| offers >> bit & 1 == 1);
-        let reusable = offered.filter(|(_, input)| input.dtype() == dtype && input.dims() == dims && is_alone(input));
-        // A kernel that has retained lent memory has a copy. Any other tensor it may share.
-        let is_free = |own: &Tensor| own.is_exclusive() || own.access() == crate::tensor::Access::Lent;
-        let reusable = reusable.filter(|(_, input)| Tensor::recognize(input).is_none_or(|own| is_free(&own)));
+        let fitting = offered.filter(|(_, input)| port.fits(input, self.context) && input.dims() == dims);
+        let reusable = fitting.filter(|(_, input)| may_offer(input) && is_alone(input));
         let reuse = reusable.fold(0, |mask, (bit, _)| mask | 1 << bit);
-        // SAFETY: the caller vouches for the memory until the call ends, and `call_with` drops the tensor then.
-        unsafe { Tensor::in_callers_memory(dtype, dims, || caller.output(index, dtype, dims, reuse)) }
+        let device_index = if device == Device::CPU { 0 } else { self.context.device_index };
+        let header = Header { dtype, dims, data: ptr::null_mut(), device, device_index };
+        // SAFETY: the caller vouches for the memory until the call ends, when the tensor is dropped. A kernel may not
+        // retain an output.
+        unsafe {
+            Tensor::in_callers_memory(header, || caller.output(self.op.changed.len() + index, dtype, dims, reuse))
+        }
     }
 
     /// A second handle to an offered input that nobody else holds. That handle keeps it from being taken twice.
@@ -265,23 +302,21 @@ impl Frame<'_> {
         }
         check_len(dims, tensor.len())?;
         let copy_into = |target: &TensorView| {
-            if !tensor.is_empty() {
-                let (target, size) = (target.as_ptr().cast_mut().cast::<u8>(), tensor.len() * port.dtype.size());
-                // SAFETY: both are host memory of the same size, and the target is ours to write.
-                unsafe { target.copy_from(tensor.as_ptr().cast(), size) };
-            }
+            let (name, device) = (self.name(port), port.device);
+            ensure!(device == Device::CPU, "output '{name}' cannot be copied into a tensor on {device}");
+            // SAFETY: both are host memory for as many numbers, and the target is ours to write and overlaps no input.
+            unsafe { copy_view(Direction::Gather, tensor, target.as_ptr().cast_mut().cast()) };
+            Ok(())
         };
         self.slots[index].set(match (self.mode, self.mode.target(index)) {
-            (Mode::With(caller, _), _) if port.dtype.is_plain() => {
-                let target = self.callers_output(caller, index, dims, abi::NO_REUSE)?;
-                copy_into(&target);
+            (Mode::With { supply, .. }, _) if port.dtype.is_plain() => {
+                let target = self.callers_output(supply.caller, index, dims, abi::NO_REUSE)?;
+                copy_into(&target)?;
                 target.into_raw()
             }
             (_, Some(target)) => {
                 self.op.check_target_dims(index, target, dims)?;
-                let (name, device) = (self.name(port), port.device);
-                ensure!(device == Device::CPU, "output '{name}' cannot be copied into a tensor on {device}");
-                copy_into(target);
+                copy_into(target)?;
                 ptr::from_ref(target).cast()
             }
             (_, None) => Tensor::sharing(tensor)?.reshape(dims)?.into_raw(),
@@ -386,6 +421,9 @@ pub(crate) unsafe extern "C" fn scratch(
     unsafe {
         guard_into(out, error, || {
             let frame = Frame::of(call);
+            if let (Mode::With { supply, .. }, false) = (frame.mode, frame.call.device == Device::CPU) {
+                return supply.caller.scratch(size).map(<*mut u8>::cast);
+            }
             let memory = frame.context.allocate(frame.call.device, DType::U8, &[size])?;
             let address = memory.data().cast();
             frame.extras(|extras| extras.kept.push(Box::new(memory)));
@@ -406,7 +444,7 @@ pub(crate) unsafe extern "C" fn parallel_for(
         unsafe {
             let frame = Frame::of(call);
             let own = Threads { most: frame.op.threads, pool: None };
-            let threads = if let Mode::With(_, threads) = frame.mode { threads } else { &own };
+            let threads = if let Mode::With { supply, .. } = frame.mode { &supply.threads } else { &own };
             frame.op.host.pool.parallel_for(threads, count, grain, task, data);
         }
     }
@@ -414,5 +452,10 @@ pub(crate) unsafe extern "C" fn parallel_for(
 
 pub(crate) unsafe extern "C" fn is_cancelled(call: *mut abi::Call) -> u32 {
     // SAFETY: the kernel keeps the slot's contract.
-    unsafe { Frame::of(call) }.context.is_cancelled().into()
+    let frame = unsafe { Frame::of(call) };
+    let is_interrupted = match (frame.mode, frame.op.host.interrupts) {
+        (Mode::With { supply, .. }, Some(interrupts)) => (interrupts.have_come_since)(supply.interrupt_mark),
+        _ => false,
+    };
+    (is_interrupted || frame.context.is_cancelled()).into()
 }

@@ -3,16 +3,20 @@
 mod attrs;
 mod cache;
 mod caller;
+mod changing;
+mod checked;
 mod context;
 pub(crate) mod frame;
 mod outputs;
 mod prepared;
 mod resource;
 pub(crate) mod resource_calls;
+mod shape_guard;
 mod shapes;
 
 pub(crate) use self::cache::CallCache;
-pub use self::caller::Caller;
+pub use self::caller::{Caller, Interrupts};
+pub use self::changing::Argument;
 pub use self::context::{Allocator, Cancellation, Context};
 pub use self::outputs::Outputs;
 pub use self::prepared::PreparedOp;

@@ -12,12 +12,14 @@ use opdock_plugin_api::{abi, ensure};
 use super::attrs::Arena;
 use super::frame::{self, Mode};
 use super::outputs::Tensors;
+use super::shape_guard::ShapeGuard;
 use super::{Context, Outputs};
 use crate::host::Shared;
-use crate::registry::{Kernel, KernelInfo, Registry};
+use crate::overlap::extents_meet;
+use crate::registry::{Kernel, KernelInfo, Op, Registry};
 use crate::schema::{ArgSchema, AttrKind, Signature};
 use crate::suggest::list;
-use crate::{AttrValue, Code, DType, Device, Error, Host, OpSchema, Result, Tensor, TensorView};
+use crate::{AttrValue, Cause, Code, DType, Device, Error, Host, OpSchema, Result, Tensor, TensorView};
 
 /// An op that is ready to run, from many threads at once. It keeps its kernel, whatever is loaded later.
 #[derive(Clone)]
@@ -31,15 +33,22 @@ pub(super) struct Prepared {
     pub(super) device: Device,
     pub(super) threads: usize,
     pub(super) kernel: Arc<Kernel>,
+    /// The number of inputs if the kernel is on the CPU and a call needs no check but of their types and layouts.
+    /// Otherwise a number that no call has.
+    plain_input_count: usize,
     pub(super) inputs: Box<[Port]>,
     pub(super) outputs: Box<[Port]>,
+    /// The indices of the input tensors that are `mut`.
+    pub(super) changed: Box<[usize]>,
+    pub(super) shape_guard: Option<Box<ShapeGuard>>,
+    pub(super) signature: Signature,
     pub(super) schema: Arc<OpSchema>,
     pub(super) host: Arc<Shared>,
 }
 
 // SAFETY: the ABI lets many threads compute on one state, and any thread destroy it.
 unsafe impl Send for Prepared {}
-// SAFETY: as above.
+// SAFETY: a shared reference only computes, which many threads may do at once.
 unsafe impl Sync for Prepared {}
 
 /// One input or output tensor.
@@ -51,6 +60,9 @@ pub(super) struct Port {
     pub(super) arg: usize,
     /// The size of an element if it is a number in the memory of a kernel on the CPU, and else 0.
     pub(super) plain_size: usize,
+    pub(super) is_mut: bool,
+    pub(super) is_strided: bool,
+    pub(super) is_scalar: bool,
 }
 
 impl Port {
@@ -89,23 +101,29 @@ impl Host {
         attrs: &[(&str, AttrValue)],
     ) -> Result<PreparedOp> {
         let registry = self.shared.registry.load_full();
-        let schema = registry.op(op)?.schema.clone();
-        let signature = schema.resolve(input_types, attrs)?;
-        let kernel = choose_kernel(&registry, &schema, &signature, device)?.clone();
-        self.prepare_kernel(kernel, schema, &signature)
+        let op = registry.op(op)?;
+        let signature = op.schema.resolve(input_types, attrs)?;
+        let kernel = choose_kernel(&registry, &op.schema, &signature, device)?.clone();
+        self.prepare_kernel(kernel, op.schema.clone(), signature, Some(op))
     }
 
+    /// Calls are checked against the shape function of `op`, if that is given.
     pub(crate) fn prepare_kernel(
         &self,
         kernel: Arc<Kernel>,
         schema: Arc<OpSchema>,
-        signature: &Signature,
+        signature: Signature,
+        op: Option<&Arc<Op>>,
     ) -> Result<PreparedOp> {
         let _span = tracing::debug_span!("prepare", op = schema.name, plugin = kernel.info.plugin).entered();
         let state =
-            create_state(&kernel, &schema, signature).map_err(|error| kernel.plugin.blame(&schema.name, error))?;
+            create_state(&kernel, &schema, &signature).map_err(|error| kernel.plugin.blame(&schema.name, error))?;
         let inputs = ports(&kernel.info, &schema.inputs, &signature.inputs);
-        let outputs = ports(&kernel.info, &schema.outputs, &signature.outputs);
+        let outputs = ports(&kernel.info, &schema.outputs, signature.outputs(&schema));
+        let guarded = op.filter(|op| op.shape.is_some() && !kernel.info.checks_shapes);
+        let is_plain = kernel.info.device == Device::CPU
+            && guarded.is_none()
+            && inputs.iter().all(|port| !port.is_mut && !port.is_scalar);
         Ok(PreparedOp(Arc::new(Prepared {
             state,
             compute: kernel.callbacks.compute,
@@ -113,33 +131,43 @@ impl Host {
             device: kernel.info.device,
             threads: self.shared.pool.threads(),
             kernel,
+            plain_input_count: if is_plain { inputs.len() } else { usize::MAX },
+            changed: (0..inputs.len()).filter(|index| inputs[*index].is_mut).collect(),
+            shape_guard: guarded.map(|op| Box::new(ShapeGuard::new(op.clone()))),
             inputs,
             outputs,
+            signature,
             schema,
             host: self.shared.clone(),
         })))
     }
 }
 
-fn choose_kernel<'r>(
+pub(super) fn choose_kernel<'r>(
     registry: &'r Registry,
     schema: &'r OpSchema,
     signature: &Signature,
     device: Device,
 ) -> Result<&'r Arc<Kernel>> {
     let kernels = || registry.kernels(&schema.name);
-    kernels().find(|kernel| kernel.info.device == device && kernel.info.accepts(schema, &signature.attrs)).ok_or_else(
-        || {
-            let types = schema.attrs.iter().zip(&signature.attrs).filter(|(attr, _)| attr.kind == AttrKind::TYPE);
-            Error::not_found(format!(
-                "op {} has no kernel for ({device}{}); its kernels are: {}{}",
-                schema.name,
-                types.map(|(attr, value)| format!(", {}={value}", attr.name)).collect::<String>(),
-                list(kernels().map(|kernel| format!("({})", kernel.info))),
-                registry.mention_failures(),
-            ))
-        },
-    )
+    let matching =
+        || kernels().filter(|kernel| kernel.info.device == device && kernel.info.accepts(schema, &signature.attrs));
+    matching().find(|kernel| kernel.plugin.understands(signature)).ok_or_else(|| {
+        let types = schema.attrs.iter().zip(&signature.attrs).filter(|(attr, _)| attr.kind == AttrKind::TYPE);
+        Error::not_found(format!(
+            "op {} has no kernel for ({device}{}); its kernels are: {}{}{}",
+            schema.name,
+            types.map(|(attr, value)| format!(", {}={value}", attr.name)).collect::<String>(),
+            list(kernels().map(|kernel| format!("({})", kernel.info))),
+            if matching().next().is_some() {
+                "; a plugin for ABI 1.0 is given no float8 type, so rebuild it"
+            } else {
+                ""
+            },
+            registry.mention_failures(),
+        ))
+        .with_cause(Cause::NoKernel)
+    })
 }
 
 fn create_state(kernel: &Kernel, schema: &OpSchema, signature: &Signature) -> Result<*mut c_void> {
@@ -151,7 +179,9 @@ fn create_state(kernel: &Kernel, schema: &OpSchema, signature: &Signature) -> Re
         };
         args.iter().zip(types).map(arg).collect::<Result<Vec<_>>>()
     };
-    let (inputs, outputs) = (lower(&schema.inputs, &signature.inputs)?, lower(&schema.outputs, &signature.outputs)?);
+    let (inputs, outputs) =
+        (lower(&schema.inputs, &signature.inputs)?, lower(&schema.outputs, signature.outputs(schema))?);
+    let flags: Vec<_> = schema.inputs.iter().map(ArgSchema::flags).collect();
     let attrs = arena.attrs(schema, &signature.attrs)?;
     let mut state = ptr::null_mut();
     invoke(|error| {
@@ -163,6 +193,7 @@ fn create_state(kernel: &Kernel, schema: &OpSchema, signature: &Signature) -> Re
             outputs: outputs.as_ptr(),
             output_count: outputs.len(),
             error,
+            input_flags: flags.as_ptr(),
         };
         // SAFETY: the kernel keeps its plugin alive, and all that the setup leads to outlives the call.
         unsafe { create(kernel.callbacks.data, &setup, &mut state) }
@@ -172,15 +203,27 @@ fn create_state(kernel: &Kernel, schema: &OpSchema, signature: &Signature) -> Re
 
 fn ports(kernel: &KernelInfo, args: &[ArgSchema], types: &[Vec<DType>]) -> Box<[Port]> {
     let port = |arg: usize, dtype: DType| {
-        let on_host = !dtype.is_plain() || kernel.host_memory.contains(&args[arg].name);
+        let ArgSchema { is_mut, is_strided, is_scalar, ref name, .. } = args[arg];
+        let on_host = !dtype.is_plain() || is_scalar || kernel.host_memory.contains(name);
         let plain_size = if dtype.is_plain() && kernel.device == Device::CPU { dtype.size() } else { 0 };
-        Port { dtype, device: if on_host { Device::CPU } else { kernel.device }, arg, plain_size }
+        Port {
+            dtype,
+            device: if on_host { Device::CPU } else { kernel.device },
+            arg,
+            plain_size,
+            is_mut,
+            is_strided,
+            is_scalar,
+        }
     };
     types.iter().enumerate().flat_map(|(arg, types)| types.iter().map(move |dtype| port(arg, *dtype))).collect()
 }
 
 impl PreparedOp {
-    /// Runs the op. The inputs have the types that it was prepared for, and any shapes.
+    /// Runs the op. The inputs have the types that it was prepared for, and any shapes and layouts.
+    ///
+    /// They are lent read-only, so an op with a `mut` input needs [`call_mut`](Self::call_mut) or
+    /// [`call_owned`](Self::call_owned).
     #[inline]
     pub fn call(&self, inputs: &[&TensorView]) -> Result<Outputs> {
         self.call_in(&self.0.host.context, inputs)
@@ -193,6 +236,8 @@ impl PreparedOp {
     }
 
     /// Runs the op and gives up the inputs, so that an output can take over the memory of one that nobody else holds.
+    ///
+    /// The results start with the changed `mut` inputs, each in its own memory if nobody else holds it.
     #[inline]
     pub fn call_owned(&self, inputs: impl IntoIterator<Item = Tensor>) -> Result<Outputs> {
         self.call_owned_in(&self.0.host.context, inputs)
@@ -201,7 +246,10 @@ impl PreparedOp {
     /// [`call_owned`](Self::call_owned) in a context of the caller's choice.
     #[inline]
     pub fn call_owned_in(&self, context: &Context, inputs: impl IntoIterator<Item = Tensor>) -> Result<Outputs> {
-        let inputs: smallvec::SmallVec<[Tensor; 4]> = inputs.into_iter().collect();
+        let mut inputs: smallvec::SmallVec<[Tensor; 4]> = inputs.into_iter().collect();
+        if !self.0.changed.is_empty() {
+            return self.call_on_values(context, &mut inputs);
+        }
         // SAFETY: a tensor is a pointer to its view.
         let views = unsafe { slice::from_raw_parts(inputs.as_ptr().cast::<&TensorView>(), inputs.len()) };
         self.run(context, views, Mode::Donated)
@@ -279,9 +327,35 @@ impl PreparedOp {
         &self.0.kernel.info
     }
 
-    /// For each output tensor, the name of its argument and its type.
+    /// The call that it was prepared for.
+    pub fn signature(&self) -> &Signature {
+        &self.0.signature
+    }
+
+    /// For each result, the name of its argument and its type: the `mut` input tensors, and then the output tensors.
     pub fn outputs(&self) -> impl ExactSizeIterator<Item = (&str, DType)> {
-        self.0.outputs.iter().map(|port| (self.0.schema.outputs[port.arg].name.as_str(), port.dtype))
+        (0..self.0.changed.len() + self.0.outputs.len()).map(|index| {
+            let (port, args) = self.0.result(index);
+            (args[port.arg].name.as_str(), port.dtype)
+        })
+    }
+
+    /// The type of device on which an input tensor has to be.
+    ///
+    /// # Panics
+    /// If there is no such input.
+    #[inline]
+    pub fn input_device(&self, index: usize) -> Device {
+        self.0.inputs[index].device
+    }
+
+    /// The type of device on which a result is.
+    ///
+    /// # Panics
+    /// If there is no such result.
+    #[inline]
+    pub fn result_device(&self, index: usize) -> Device {
+        self.0.result(index).0.device
     }
 }
 
@@ -291,30 +365,33 @@ impl Prepared {
         error.context(format_args!("op {}", self.schema.name))
     }
 
+    /// Whether a call can go straight to the kernel.
     #[inline(always)]
-    pub(super) fn admits(&self, context: &Context, inputs: &[&TensorView]) -> bool {
-        if self.inputs.len() != inputs.len() {
+    pub(super) fn is_plain_call(&self, context: &Context, inputs: &[&TensorView]) -> bool {
+        if self.plain_input_count != inputs.len() {
             return false;
         }
         for (index, input) in inputs.iter().enumerate() {
-            if !self.inputs[index].fits(input, context) {
+            // SAFETY: there are as many ports as inputs.
+            let port = unsafe { self.inputs.get_unchecked(index) };
+            if input.dtype() != port.dtype || input.device() != Device::CPU || !input.is_contiguous() {
                 return false;
             }
         }
         !context.is_cancelled()
     }
 
-    /// Why a call is not admitted.
-    #[cold]
-    pub(super) fn refusal(&self, context: &Context, inputs: &[&TensorView]) -> Error {
-        let (wanted, given) = (self.inputs.len(), inputs.len());
-        self.misuse(match self.inputs.iter().zip(inputs).find(|(port, input)| !port.fits(input, context)) {
-            _ if wanted != given => {
-                Error::invalid_argument(format!("it was prepared for {wanted} inputs, but got {given}"))
-            }
-            Some((port, input)) => port.misfit(&self.schema.inputs, input, context),
-            None => Error::new(Code::CANCELLED, "the call was cancelled"),
-        })
+    pub(super) fn input_name(&self, index: usize) -> &str {
+        &self.schema.inputs[self.inputs[index].arg].name
+    }
+
+    /// The port of a result, and the arguments among which it has its own.
+    #[inline]
+    fn result(&self, index: usize) -> (&Port, &[ArgSchema]) {
+        match self.changed.get(index) {
+            Some(input) => (&self.inputs[*input], &self.schema.inputs),
+            None => (&self.outputs[index - self.changed.len()], &self.schema.outputs),
+        }
     }
 
     /// Checks the caller's outputs, and says whether one overlaps an input.
@@ -330,11 +407,11 @@ impl Prepared {
             ensure!(port.dtype.is_plain(), "'{}' is {}, which cannot go into a given tensor", name(), port.dtype);
             target.check_writable().map_err(|error| error.context(format_args!("output '{}'", name())))?;
             ensure!(
-                !targets[..index].iter().any(|other| overlap(other, target)),
+                !targets[..index].iter().any(|other| extents_meet(other, target)),
                 "'{}' overlaps another output",
                 name()
             );
-            overlaps_input |= inputs.iter().any(|input| overlap(input, target));
+            overlaps_input |= inputs.iter().any(|input| extents_meet(input, target));
         }
         Ok(overlaps_input)
     }
@@ -350,13 +427,6 @@ impl Prepared {
         );
         Ok(())
     }
-}
-
-#[inline]
-pub(super) fn overlap(a: &TensorView, b: &TensorView) -> bool {
-    let start = |tensor: &TensorView| tensor.as_ptr().addr();
-    let end = |tensor: &TensorView| start(tensor) + tensor.len() * tensor.dtype().size();
-    start(a) < end(b) && start(b) < end(a)
 }
 
 impl Drop for Prepared {

@@ -15,7 +15,7 @@ use crate::schema::Signature;
 use crate::{AttrValue, Code, DType, Device, Error, Host, OpSchema, Result, Shape, Tensor};
 
 /// A shape function sees the value of an input only if it has at most this many elements.
-const MAX_VALUE: usize = 1024;
+pub(super) const MAX_VALUE: usize = 1024;
 
 /// What is known of a tensor before it exists.
 #[derive(Clone, Debug, PartialEq)]
@@ -55,7 +55,7 @@ impl From<&Tensor> for TensorSpec {
 }
 
 impl Host {
-    /// The type and shape of each output tensor of an op, as far as its shape function can tell. It needs no kernel.
+    /// The type and shape of each result of an op, as far as its shape function can tell. It needs no kernel.
     pub fn infer_shapes(
         &self,
         op: &str,
@@ -71,13 +71,31 @@ impl Op {
         let name = &self.schema.name;
         let signature = self.schema.resolve(&inputs.iter().map(|input| input.dtype).collect::<Vec<_>>(), attrs)?;
         inputs.iter().try_for_each(TensorSpec::check).map_err(|error| error.context(format_args!("op {name}")))?;
-        let types = signature.outputs.concat();
-        let mut shapes = vec![Shape::unknown(); types.len()];
-        if let Some(callback) = self.shape {
-            run(callback, &self.schema, &signature, inputs, &mut shapes)
-                .map_err(|error| self.plugin.blame(name, error))?;
+        let mut shapes = Vec::new();
+        for (index, arg) in self.schema.inputs.iter().enumerate() {
+            for TensorSpec { shape, .. } in &inputs[signature.input_span(index)] {
+                let is_scalar = shape.rank().is_none_or(|rank| rank == 0);
+                ensure!(
+                    is_scalar || !arg.is_scalar,
+                    "op {name}: '{}' is a scalar, but has the shape {shape}",
+                    arg.name
+                );
+                shapes.extend(arg.is_mut.then(|| shape.clone()));
+            }
         }
+        shapes.extend(self.output_shapes(&signature, inputs)?);
+        let types = signature.results.concat();
         Ok(types.into_iter().zip(shapes).map(|(dtype, shape)| TensorSpec::new(dtype, shape)).collect())
+    }
+
+    /// What the shape function says of each output tensor.
+    pub(crate) fn output_shapes(&self, signature: &Signature, inputs: &[TensorSpec]) -> Result<Vec<Shape>> {
+        let mut shapes = vec![Shape::unknown(); signature.outputs(&self.schema).iter().map(Vec::len).sum()];
+        if let Some(callback) = self.shape.filter(|_| self.plugin.understands(signature)) {
+            run(callback, &self.schema, signature, inputs, &mut shapes)
+                .map_err(|error| self.plugin.blame(&self.schema.name, error))?;
+        }
+        Ok(shapes)
     }
 }
 

@@ -10,12 +10,15 @@ use opdock_plugin_api::abi;
 use super::LibraryFile;
 use super::services::HostTable;
 use crate::registry::PluginInfo;
+use crate::schema::Signature;
 use crate::{Code, Error};
 
 /// Whatever may call into a plugin holds its instance, so the instance is destroyed last.
 pub(crate) struct Instance {
     pub(crate) info: Arc<PluginInfo>,
     pub(crate) library: Option<LibraryFile>,
+    /// The namespace that it declares, whichever it has been given.
+    pub(crate) own_namespace: Option<String>,
     pub(crate) table: Box<HostTable>,
     pub(super) state: *mut c_void,
     pub(super) destroy: Option<unsafe extern "C" fn(*mut c_void)>,
@@ -24,6 +27,17 @@ pub(crate) struct Instance {
 impl Instance {
     pub(crate) fn is_built_in(&self) -> bool {
         self.library.is_none()
+    }
+
+    /// Whether `earlier` is another instance from the same file, or from an older build of it.
+    pub(crate) fn is_reload_of(&self, earlier: &Instance) -> bool {
+        let files = self.library.as_ref().zip(earlier.library.as_ref());
+        !std::ptr::eq(self, earlier) && files.is_some_and(|(own, other)| own.is_version_of(other))
+    }
+
+    /// Whether its version of the ABI has every type in a call.
+    pub(crate) fn understands(&self, signature: &Signature) -> bool {
+        self.info.abi_version >= (1, 1) || !signature.has_float8()
     }
 
     /// Says which op, and which plugin, an error came from.
@@ -70,7 +84,7 @@ macro_rules! thread_safe {
     ($($type:ty),*) => {$(
         // SAFETY: the ABI lets any thread call these functions with their data, and many at once but for `destroy`.
         unsafe impl Send for $type {}
-        // SAFETY: as above.
+        // SAFETY: a shared reference cannot call `destroy`, and many threads may call the others at once.
         unsafe impl Sync for $type {}
     )*};
 }

@@ -26,7 +26,7 @@ const MIN_DESCRIPTOR: usize = std::mem::offset_of!(abi::PluginDef, destroy) + si
 struct LibraryId(#[cfg(unix)] (u64, u64), #[cfg(not(unix))] PathBuf);
 
 /// One build of a library.
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub(crate) struct LibraryFile {
     pub(crate) real_path: PathBuf,
     id: LibraryId,
@@ -34,8 +34,7 @@ pub(crate) struct LibraryFile {
     stamp: (u64, Option<SystemTime>),
 }
 
-/// Every library that this process has opened. The system's loader would answer a second request for one of these paths
-/// with the old code.
+/// Every build of a library that this process has opened.
 static OPENED: Mutex<Vec<LibraryFile>> = Mutex::new(Vec::new());
 
 /// Which API a library is written for.
@@ -56,10 +55,10 @@ pub(super) unsafe fn open(file: &LibraryFile) -> Result<abi::PluginDef> {
 /// # Safety
 /// The library's constructors are sound. The result is never closed, because its threads and destructors may still run.
 pub(super) unsafe fn open_for_good(file: &LibraryFile) -> Result<Library> {
-    // SAFETY: the same contract.
-    let library = unsafe { open_now(&file.real_path) }.map_err(explain)?;
+    // SAFETY: the caller trusts the library's constructors.
+    let library = unsafe { open_now(&file.spelling()) }.map_err(explain)?;
     let mut opened = OPENED.lock().unwrap_or_else(PoisonError::into_inner);
-    if opened.iter().all(|other| other.real_path != file.real_path) {
+    if !opened.contains(file) {
         opened.push(file.clone());
     }
     Ok(library)
@@ -88,8 +87,23 @@ impl LibraryFile {
     /// Checks, without running it, that the file is a plugin which this process can open.
     pub(super) fn api(&self) -> Result<Api> {
         let opened = OPENED.lock().unwrap_or_else(PoisonError::into_inner).clone();
-        opened.iter().filter(|other| self.is_version_of(other)).try_for_each(|other| self.check_same_as(other))?;
+        if opened.iter().any(|other| other.id == self.id && other.stamp != self.stamp) {
+            return Err(Error::failed_precondition(
+                "the file has changed in place since this process loaded it, which damages the loaded code; restart the \
+                 process, and from then on replace the file with a new one, as a linker and `install` do",
+            ));
+        }
         inspect(&File::open(&self.real_path)?, self.stamp.0)
+    }
+
+    /// A way to write the path that no other build has. The system's loader would answer a second request for the same
+    /// text with the old code. The folder stays the same, so the library still finds what lies beside it.
+    fn spelling(&self) -> PathBuf {
+        let opened = OPENED.lock().unwrap_or_else(PoisonError::into_inner);
+        let builds = opened.iter().filter(|other| other.real_path == self.real_path);
+        let mut path = self.real_path.parent().map(PathBuf::from).unwrap_or_default();
+        builds.take_while(|other| other.id != self.id).for_each(|_| path.push("."));
+        path.join(self.real_path.file_name().unwrap_or_default())
     }
 
     /// Whether both are the same file or have the same path.
@@ -102,7 +116,7 @@ impl LibraryFile {
             return Ok(());
         }
         Err(Error::failed_precondition(
-            "the file has changed since this process loaded it, and a library cannot be reloaded; restart the process",
+            "the file has changed since this process loaded it; load it under a new namespace, or restart the process",
         ))
     }
 }

@@ -31,6 +31,13 @@ use crate::registry::{PluginInfo, Registry};
 use crate::{Code, Error, Host, Result};
 
 impl Host {
+    /// The same host, but each plugin that is loaded through the result has its ops in this namespace, in place of its
+    /// own. A library that is loaded already, or has been rebuilt since, is loaded again under a new namespace.
+    pub fn in_namespace(&self, namespace: &str) -> Result<Host> {
+        crate::schema::check_namespace(namespace)?;
+        Ok(Host { namespace: Some(namespace.into()), ..self.clone() })
+    }
+
     /// Loads the plugin in a shared library. If that fails, nothing is registered.
     ///
     /// Loading the same file again, by any path, does nothing. A library is never unloaded. It may also be one that was
@@ -81,7 +88,8 @@ impl Host {
     unsafe fn load_library(&self, path: &Path) -> Result<Arc<PluginInfo>> {
         let _span = tracing::info_span!("load", path = %path.display(), isolated = self.isolation.is_some()).entered();
         let (_loading, file) = (self.lock_loading()?, LibraryFile::identify(path)?);
-        let loaded = self.shared.registry.load().loaded(&file)?.map(|plugin| plugin.info.clone());
+        let loaded =
+            self.shared.registry.load().loaded(&file, self.namespace.as_deref())?.map(|plugin| plugin.info.clone());
         match (loaded, self.isolation) {
             (Some(info), Some(_)) if info.isolation.is_none() => {
                 Err(Error::failed_precondition("it is already loaded without isolation; load it with isolation first"))
@@ -112,10 +120,11 @@ impl Host {
         let (mut registry, table) =
             (Registry::clone(&self.shared.registry.load()), HostTable::new(&self.shared, &candidate.name));
         // SAFETY: the same contract.
-        let info = unsafe { candidate.initialize(table, init) }?.add_to(&mut registry, &self.shared)?;
+        let info = unsafe { candidate.initialize(table, self.namespace.as_deref(), init) }?
+            .add_to(&mut registry, &self.shared)?;
         registry.failures.retain(|failure| Some(&failure.path) != info.path.as_ref());
         self.shared.registry.store(Arc::new(registry));
-        self.cache.invalidate();
+        self.shared.generation.fetch_add(1, std::sync::atomic::Ordering::Release);
         Ok(info)
     }
 

@@ -2,7 +2,7 @@
 
 #![allow(unsafe_code)]
 
-use std::ffi::c_void;
+use std::ffi::{c_char, c_void};
 use std::path::{Path, PathBuf};
 use std::ptr;
 use std::sync::Arc;
@@ -16,7 +16,7 @@ use super::{Instance, KernelCallbacks, LibraryFile, SchemeCallback, ShapeCallbac
 use crate::files::Scheme;
 use crate::host::Shared;
 use crate::registry::{Kernel, KernelInfo, Op, PluginInfo, Registry};
-use crate::schema::{Declaration, check_op_name};
+use crate::schema::{Declaration, Gradient, RuleDeclaration, check_namespace, check_op_name};
 use crate::{Code, Error, Isolation, OpSchema, Result};
 
 /// A plugin that has not been initialised yet.
@@ -47,6 +47,7 @@ struct Registrar {
     ops: Vec<(Declaration, OpSchema, Option<ShapeCallback>)>,
     kernels: Vec<(KernelInfo, KernelCallbacks)>,
     schemes: Vec<(String, SchemeCallback)>,
+    namespace: Option<String>,
     /// The first definition that was refused.
     refusal: Option<Error>,
 }
@@ -79,11 +80,14 @@ impl Candidate {
         Ok((candidate, Box::new(move |registrar, instance| unsafe { init(registrar, instance) })))
     }
 
+    /// A `namespace` takes the place of the plugin's own.
+    ///
     /// # Safety
     /// `init` keeps the ABI's promises, and `destroy` belongs with it.
     pub(crate) unsafe fn initialize(
         self,
         host_table: Box<HostTable>,
+        namespace: Option<&str>,
         init: impl FnOnce(*mut abi::Registrar, *mut *mut c_void) -> Code,
     ) -> Result<Offer> {
         let (mut errors, mut state) = (Collector::default(), ptr::null_mut());
@@ -94,11 +98,14 @@ impl Candidate {
             add_op: Some(add_op),
             add_kernel: Some(add_kernel),
             add_scheme: Some(add_scheme),
+            set_namespace: Some(set_namespace),
         };
         let (ops, kernels, schemes) = Default::default();
-        let mut registrar = Registrar { table, candidate: self, ops, kernels, schemes, refusal: None };
+        let mut registrar = Registrar { table, candidate: self, ops, kernels, schemes, namespace: None, refusal: None };
         let code = init(ptr::from_mut(&mut registrar).cast(), &mut state);
-        let Registrar { candidate, ops, kernels, schemes, refusal, .. } = registrar;
+        let namespace = namespace.map(String::from).or(registrar.namespace.clone());
+        namespace.iter().for_each(|namespace| registrar.qualify(namespace));
+        let Registrar { candidate, ops, kernels, schemes, namespace: own_namespace, refusal, .. } = registrar;
         let in_init = |error: Error| error.context(format_args!("plugin '{}' failed to initialise", candidate.name));
         errors.finish(code).map_err(|error| in_init(refusal.clone().unwrap_or(error)))?;
         let refusal = refusal.map(in_init);
@@ -110,12 +117,14 @@ impl Candidate {
             path,
             isolation: candidate.isolation,
             abi_version: candidate.abi_version,
+            namespace,
             ops: ops.iter().map(|op| op.1.name.clone()).collect(),
             kernels: kernels.iter().map(|kernel| kernel.0.clone()).collect(),
             schemes: schemes.iter().map(|scheme| scheme.0.clone()).collect(),
         });
         // From here on, a failure destroys the instance.
-        let plugin = Arc::new(Instance { info, library, table: host_table, state, destroy: candidate.destroy });
+        let plugin =
+            Arc::new(Instance { info, library, own_namespace, table: host_table, state, destroy: candidate.destroy });
         refusal.map_or(Ok(()), Err)?;
         let op = |(declaration, schema, shape)| {
             (declaration, Op { schema: Arc::new(schema), shape, plugin: plugin.clone() })
@@ -126,11 +135,33 @@ impl Candidate {
     }
 }
 
+impl Registrar {
+    /// Puts the plugin's ops into a namespace, wherever it has named them.
+    fn qualify(&mut self, namespace: &str) {
+        let own: foldhash::HashSet<_> = self.ops.iter().map(|op| op.1.name.clone()).collect();
+        let declared = self.namespace.as_ref().map(|declared| format!("{declared}.")).unwrap_or_default();
+        let qualify = |name: &mut String| {
+            if let Some(bare) = own.get(name.strip_prefix(&declared).unwrap_or(name)) {
+                *name = format!("{namespace}.{bare}");
+            }
+        };
+        for (_, schema, _) in &mut self.ops {
+            qualify(&mut schema.name);
+            schema.tangent.iter_mut().for_each(|rule| qualify(&mut rule.name));
+            if let Gradient::Op { name, .. } = &mut schema.gradient {
+                qualify(name);
+            }
+        }
+        self.kernels.iter_mut().for_each(|(info, _)| qualify(&mut info.op));
+    }
+}
+
 impl Offer {
     /// After a failure, `registry` is of no use.
     pub(super) fn add_to(self, registry: &mut Registry, host: &Shared) -> Result<Arc<PluginInfo>> {
         let Offer { plugin, ops, kernels, schemes } = self;
         ops.into_iter().try_for_each(|(_, op)| registry.add_op(op))?;
+        plugin.info.ops.iter().try_for_each(|op| registry.check_tangent(op))?;
         kernels.into_iter().try_for_each(|kernel| registry.add_kernel(kernel))?;
         for (name, callback) in schemes {
             let options = host.options.get(&name).into_iter().flatten().map(|(key, value)| format!("{key}={value}"));
@@ -165,6 +196,13 @@ unsafe extern "C" fn add_op(
     unsafe {
         collect(registrar, error, |registrar| {
             let def = read_table(def);
+            let rule = |op: *const c_char, inputs, outputs| {
+                (!op.is_null()).then(|| RuleDeclaration {
+                    op: text(op).into(),
+                    inputs: texts(inputs),
+                    outputs: texts(outputs),
+                })
+            };
             let declaration = Declaration {
                 name: text(def.name).into(),
                 doc: text(def.doc).into(),
@@ -172,9 +210,9 @@ unsafe extern "C" fn add_op(
                 outputs: texts(def.outputs),
                 attrs: texts(def.attrs),
                 flags: def.flags.0,
-                gradient_op: (!def.gradient_op.is_null()).then(|| text(def.gradient_op).into()),
-                gradient_inputs: texts(def.gradient_inputs),
-                gradient_outputs: texts(def.gradient_outputs),
+                gradient: rule(def.gradient_op, def.gradient_inputs, def.gradient_outputs),
+                tangent: rule(def.tangent_op, def.tangent_inputs, def.tangent_outputs),
+                batch: texts(def.batch),
             };
             let shape = def.shape.map(|infer| ShapeCallback { data: def.data, infer });
             let schema =
@@ -196,7 +234,11 @@ unsafe extern "C" fn add_kernel(
             let def = read_table(def);
             let op = text(def.op).into_owned();
             ensure!(!op.is_empty(), "a kernel names no op");
-            check_op_name(&op).map_err(|error| error.context(format_args!("a kernel's op '{op}'")))?;
+            let checked = match op.split_once('.') {
+                Some((namespace, bare)) => check_namespace(namespace).and_then(|()| check_op_name(bare)),
+                None => check_op_name(&op),
+            };
+            checked.map_err(|error| error.context(format_args!("a kernel's op '{op}'")))?;
             let no_compute = || Error::invalid_argument(format!("a kernel for {op} has no compute function"));
             let compute = def.compute.ok_or_else(no_compute)?;
             let mut constraints = Vec::<(String, Vec<_>)>::new();
@@ -215,6 +257,8 @@ unsafe extern "C" fn add_kernel(
                 priority: def.priority,
                 plugin: registrar.candidate.name.clone(),
                 is_built_in: registrar.candidate.source.is_none(),
+                checks_shapes: def.flags.0 & abi::KernelFlags::CHECKS_SHAPES.0 != 0,
+                takes_device_scalars: def.flags.0 & abi::KernelFlags::TAKES_DEVICE_SCALARS.0 != 0,
             };
             registrar
                 .kernels
@@ -241,6 +285,22 @@ unsafe extern "C" fn add_scheme(
             let create =
                 def.create.ok_or_else(|| Error::invalid_argument(format!("scheme '{name}' has no create function")))?;
             registrar.schemes.push((name, SchemeCallback { data: def.data, create }));
+            Ok(())
+        })
+    }
+}
+
+unsafe extern "C" fn set_namespace(
+    registrar: *mut abi::Registrar,
+    name: *const c_char,
+    error: *mut abi::ErrorSink,
+) -> Code {
+    // SAFETY: the plugin passes our registrar and a string.
+    unsafe {
+        collect(registrar, error, |registrar| {
+            let name = text(name);
+            check_namespace(&name)?;
+            ensure!(registrar.namespace.replace(name.into()).is_none(), "it declares a namespace twice");
             Ok(())
         })
     }

@@ -5,6 +5,7 @@
 //! | `x: float`, `x: T` | one tensor of a fixed type, or of the type in attr `T` |
 //! | `items: N * T` | `N` tensors of one type |
 //! | `items: Types` | one tensor for each type in a `list(type)` attr |
+//! | `key: optional mut strided T`, `seed: scalar int64` | an input with words before its type |
 //! | `n: int >= 1 = 2` | an attr with a minimum and a default |
 //! | `T: {float, double}`, `mode: {'a', 'b'}` | a type or a string from a set |
 //! | `axes: list(int) = []` | a list; its minimum is a length |
@@ -12,15 +13,18 @@
 mod literal;
 mod parse;
 mod resolve;
+mod rules;
 mod value;
 
 use std::fmt;
 
 pub use opdock_plugin_api::abi::AttrKind;
 use opdock_plugin_api::ensure;
+pub use opdock_plugin_api::spec::{ArgSchema, ArgType};
 
-pub(crate) use self::parse::{Declaration, check_op_name};
-pub(crate) use self::resolve::Signature;
+pub(crate) use self::parse::{Declaration, RuleDeclaration, check_namespace, check_op_name};
+pub use self::resolve::Signature;
+pub use self::rules::{Gradient, GradientInput, Rule, RuleKind, Source, Wiring};
 pub use self::value::AttrValue;
 use crate::suggest::{counted, did_you_mean, list};
 use crate::{DType, Error, Result};
@@ -29,7 +33,7 @@ use crate::{DType, Error, Result};
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct OpSchema {
-    /// The op's name.
+    /// The op's name, after its namespace and a dot if it has one: `llm.RmsNorm`.
     pub name: String,
     /// What it does. May be empty.
     pub doc: String,
@@ -37,7 +41,9 @@ pub struct OpSchema {
     pub inputs: Vec<ArgSchema>,
     /// Its outputs.
     pub outputs: Vec<ArgSchema>,
-    /// Its attributes.
+    /// What a call gives: its `mut` inputs, and then its outputs.
+    pub results: Vec<ArgSchema>,
+    /// Its attributes. Those that say whether an optional input is present come last.
     pub attrs: Vec<AttrSchema>,
     /// Whether it has effects or changing results.
     pub is_stateful: bool,
@@ -47,32 +53,10 @@ pub struct OpSchema {
     pub has_data_dependent_shape: bool,
     /// How it is differentiated.
     pub gradient: Gradient,
+    /// The op that computes its Jacobian-vector product, if it names one.
+    pub tangent: Option<Rule>,
     /// The name of the plugin that declares it.
     pub plugin: String,
-}
-
-/// An input or an output. It prints as its spec.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct ArgSchema {
-    /// Its name.
-    pub name: String,
-    /// Where its element type comes from.
-    pub dtype: ArgType,
-    /// The `N` of `N * T`.
-    pub number_attr: Option<String>,
-}
-
-/// Where the element type of an input or output comes from.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum ArgType {
-    /// The schema states it.
-    Fixed(DType),
-    /// This `type` attr has it.
-    Attr(String),
-    /// This `list(type)` attr has one for each tensor.
-    ListAttr(String),
 }
 
 /// An attribute. It prints as its spec.
@@ -93,37 +77,6 @@ pub struct AttrSchema {
     pub default: Option<AttrValue>,
 }
 
-/// How an op is differentiated.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Gradient {
-    /// The op does not say.
-    Undeclared,
-    /// No gradient flows through it.
-    NotDifferentiable,
-    /// Another op computes it, and receives this op's attributes of the same names.
-    Op {
-        /// The name of that op.
-        name: String,
-        /// What each of its inputs is.
-        inputs: Vec<GradientInput>,
-        /// For each of its outputs, the index of the input that it differentiates.
-        outputs: Vec<usize>,
-    },
-}
-
-/// An input of a gradient op, by its index in the schema of the forward op.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum GradientInput {
-    /// An input of the forward op.
-    Input(usize),
-    /// An output of the forward op.
-    Output(usize),
-    /// The gradient of an output, or zeros if there is none.
-    OutputGradient(usize),
-}
-
 impl OpSchema {
     /// Parses the schema of an op that no plugin declares.
     pub fn parse(name: &str, inputs: &[&str], outputs: &[&str], attrs: &[&str]) -> Result<OpSchema> {
@@ -136,13 +89,52 @@ impl OpSchema {
         self.resolve(input_types, given).map(|signature| signature.attrs)
     }
 
-    /// [`resolve_attrs`](Self::resolve_attrs), and the type of each output, with lists flattened.
+    /// [`resolve_attrs`](Self::resolve_attrs), and the type of each result, with lists flattened.
     pub fn resolve_call(
         &self,
         input_types: &[DType],
         given: &[(&str, AttrValue)],
     ) -> Result<(Vec<AttrValue>, Vec<DType>)> {
-        self.resolve(input_types, given).map(|signature| (signature.attrs, signature.outputs.concat()))
+        self.resolve(input_types, given).map(|signature| (signature.attrs, signature.results.concat()))
+    }
+
+    /// The `llm` of `llm.RmsNorm`.
+    pub fn namespace(&self) -> Option<&str> {
+        Some(self.name.split_once('.')?.0)
+    }
+
+    /// The `RmsNorm` of `llm.RmsNorm`.
+    pub fn bare_name(&self) -> &str {
+        self.name.split_once('.').map_or(&self.name, |parts| parts.1)
+    }
+
+    /// The name in TensorFlow and in a `GraphDef`: `MyOps>RmsNorm` for `my_ops.RmsNorm`.
+    pub fn tensorflow_name(&self) -> String {
+        let Some(namespace) = self.namespace() else { return self.name.clone() };
+        let words = namespace.split('_').filter_map(|word| word.split_at_checked(1));
+        let camel_case: String = words.map(|(first, rest)| first.to_ascii_uppercase() + rest).collect();
+        format!("{camel_case}>{}", self.bare_name())
+    }
+
+    /// Whether a kernel may change one of its inputs.
+    #[inline]
+    pub fn has_mut_inputs(&self) -> bool {
+        self.results.len() > self.outputs.len()
+    }
+
+    /// Whether it says which axes are independent, in the [`item_rank`](ArgSchema::item_rank) of some inputs.
+    pub fn has_batch_rule(&self) -> bool {
+        self.inputs.iter().any(|input| input.item_rank.is_some())
+    }
+
+    /// The attributes that its author wrote.
+    pub fn declared_attrs(&self) -> &[AttrSchema] {
+        &self.attrs[..self.attrs.len() - self.inputs.iter().filter(|input| input.is_optional).count()]
+    }
+
+    /// Whether an attribute follows from the inputs, as their type or their number.
+    pub fn is_inferred(&self, attr: &str) -> bool {
+        self.inputs.iter().any(|input| input.length_attr() == Some(attr) || type_attr(input) == Some(attr))
     }
 
     /// The attribute of this name.
@@ -166,7 +158,7 @@ impl OpSchema {
             if self.inputs.iter().any(|input| input.name == name) {
                 return Error::invalid_argument(format!("'{name}' is an input of op {}, not an attr", self.name));
             }
-            let names = || self.attrs.iter().map(|attr| attr.name.as_str());
+            let names = || self.declared_attrs().iter().map(|attr| attr.name.as_str());
             let mut hint = did_you_mean(name, names());
             if hint.is_empty() && !self.inputs.is_empty() {
                 hint = format!("; its inputs are ({})", list(&self.inputs));
@@ -176,16 +168,8 @@ impl OpSchema {
     }
 }
 
-impl ArgSchema {
-    /// Whether it stands for any number of tensors.
-    pub fn is_list(&self) -> bool {
-        self.length_attr().is_some()
-    }
-
-    /// The attribute that decides how many tensors it has.
-    pub fn length_attr(&self) -> Option<&str> {
-        if let ArgType::ListAttr(attr) = &self.dtype { Some(attr) } else { self.number_attr.as_deref() }
-    }
+fn type_attr(arg: &ArgSchema) -> Option<&str> {
+    if let ArgType::Attr(attr) = &arg.dtype { Some(attr) } else { None }
 }
 
 impl AttrSchema {
@@ -231,17 +215,6 @@ impl fmt::Display for OpSchema {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let join = |args: &[ArgSchema]| args.iter().map(ArgSchema::to_string).collect::<Vec<_>>().join(", ");
         write!(f, "{}({}) -> ({})", self.name, join(&self.inputs), join(&self.outputs))
-    }
-}
-
-impl fmt::Display for ArgSchema {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}: ", self.name)?;
-        self.number_attr.iter().try_for_each(|number| write!(f, "{number} * "))?;
-        match &self.dtype {
-            ArgType::Fixed(dtype) => write!(f, "{dtype}"),
-            ArgType::Attr(attr) | ArgType::ListAttr(attr) => f.write_str(attr),
-        }
     }
 }
 

@@ -1,14 +1,15 @@
 //! The parser of op declarations.
 
-use opdock_plugin_api::abi::OpFlags;
+use opdock_plugin_api::abi::{MAX_RANK, OpFlags};
 use opdock_plugin_api::ensure;
-use opdock_plugin_api::spec::{ArgSpec, AttrSpec, Tokens, is_name};
+use opdock_plugin_api::spec::{ArgSpec, AttrSpec, Tokens, implicit_attrs, is_name, results};
 
-use super::{ArgSchema, ArgType, AttrKind, AttrSchema, AttrValue, Gradient, GradientInput, OpSchema, literal};
+use super::{ArgSchema, AttrSchema, AttrValue, Gradient, GradientInput, OpSchema, Rule, RuleKind, literal};
 use crate::{Error, Result};
 
 /// The most inputs, outputs and attributes that an op has together.
 const MAX_SPECS: usize = 1024;
+const KNOWN_FLAGS: u32 = OpFlags::STATEFUL.0 | OpFlags::DATA_DEPENDENT_SHAPE.0 | OpFlags::NOT_DIFFERENTIABLE.0;
 
 /// An op as a plugin states it.
 #[derive(Default, PartialEq, serde::Serialize, serde::Deserialize)]
@@ -20,9 +21,17 @@ pub(crate) struct Declaration {
     pub(crate) attrs: Vec<String>,
     /// The bits of [`OpFlags`].
     pub(crate) flags: u32,
-    pub(crate) gradient_op: Option<String>,
-    pub(crate) gradient_inputs: Vec<String>,
-    pub(crate) gradient_outputs: Vec<String>,
+    pub(crate) gradient: Option<RuleDeclaration>,
+    pub(crate) tangent: Option<RuleDeclaration>,
+    pub(crate) batch: Vec<String>,
+}
+
+/// A gradient or a tangent as a plugin states it.
+#[derive(Default, PartialEq, serde::Serialize, serde::Deserialize)]
+pub(crate) struct RuleDeclaration {
+    pub(crate) op: String,
+    pub(crate) inputs: Vec<String>,
+    pub(crate) outputs: Vec<String>,
 }
 
 impl Declaration {
@@ -34,22 +43,38 @@ impl Declaration {
         check_op_name(&self.name)?;
         let count = self.inputs.len() + self.outputs.len() + self.attrs.len();
         ensure!(count <= MAX_SPECS, "it has more than {MAX_SPECS} inputs, outputs and attrs");
+        let unknown = self.flags & !KNOWN_FLAGS;
+        ensure!(unknown == 0, "it has the flags {unknown:#x}, which this host does not know; upgrade opdock");
 
-        let mut attrs = each("attr", &self.attrs, attr)?;
-        let inputs = each("input", &self.inputs, |tokens| arg(tokens, &mut attrs))?;
-        let outputs = each("output", &self.outputs, |tokens| arg(tokens, &mut attrs))?;
-        let args = inputs.iter().chain(&outputs).map(|arg| &arg.name);
-        let mut names: Vec<_> = args.chain(attrs.iter().map(|attr| &attr.name)).collect();
+        let attr_specs: Vec<_> = self.attrs.iter().cloned().chain(implicit_attrs(&self.inputs)).collect();
+        let mut attrs = each("attr", &attr_specs, attr)?;
+        let mut inputs = each("input", &self.inputs, |tokens| arg(tokens, true, &mut attrs))?;
+        let outputs = each("output", &self.outputs, |tokens| arg(tokens, false, &mut attrs))?;
+        self.batch(&mut inputs).map_err(|error| error.context("its batch rule"))?;
+        let results = results(&inputs, &outputs);
+        let args = inputs.iter().map(|arg| arg.name.clone()).chain(results.iter().map(ArgSchema::result_name));
+        let mut names: Vec<_> = args.chain(attrs.iter().map(|attr| attr.name.clone())).collect();
         names.sort_unstable();
         if let Some(pair) = names.windows(2).find(|pair| pair[0] == pair[1]) {
             return Err(Error::invalid_argument(format!("the name '{}' is used twice", pair[0])));
         }
+        let rule = |kind, declared: &Option<RuleDeclaration>| {
+            let rule = declared.as_ref().map(|declared| self.rule(kind, declared, &inputs, &results));
+            rule.transpose().map_err(|error| error.context(format_args!("its {kind}")))
+        };
+        let gradient = match rule(RuleKind::Gradient, &self.gradient)? {
+            Some(Rule { name, inputs, outputs }) => Gradient::Op { name, inputs, outputs },
+            None if self.has(OpFlags::NOT_DIFFERENTIABLE) => Gradient::NotDifferentiable,
+            None => Gradient::Undeclared,
+        };
         Ok(OpSchema {
             name: self.name.clone(),
             doc: self.doc.clone(),
-            gradient: self.gradient(&inputs, &outputs).map_err(|error| error.context("its gradient"))?,
+            gradient,
+            tangent: rule(RuleKind::Tangent, &self.tangent)?,
             inputs,
             outputs,
+            results,
             attrs,
             is_stateful: self.has(OpFlags::STATEFUL),
             has_shape_function: false,
@@ -62,36 +87,92 @@ impl Declaration {
         self.flags & flag.0 != 0
     }
 
-    fn gradient(&self, inputs: &[ArgSchema], outputs: &[ArgSchema]) -> Result<Gradient> {
-        let is_differentiable = !self.has(OpFlags::NOT_DIFFERENTIABLE);
-        let Some(name) = self.gradient_op.clone() else {
-            return Ok(if is_differentiable { Gradient::Undeclared } else { Gradient::NotDifferentiable });
-        };
-        ensure!(is_differentiable, "the op also says that it is not differentiable");
+    fn rule(
+        &self,
+        kind: RuleKind,
+        rule: &RuleDeclaration,
+        inputs: &[ArgSchema],
+        results: &[ArgSchema],
+    ) -> Result<Rule> {
+        ensure!(!self.has(OpFlags::NOT_DIFFERENTIABLE), "the op also says that it is not differentiable");
+        let (targets, noun) = if kind == RuleKind::Gradient { (inputs, "input") } else { (results, "output") };
         ensure!(
-            !self.gradient_outputs.is_empty(),
-            "it declares no outputs; for each output of {name}, name the input of {} whose gradient that is",
+            !rule.outputs.is_empty(),
+            "it declares no outputs; for each output of {}, name the {noun} of {} whose {kind} that is",
+            rule.op,
             self.name
         );
-        let index = |args: &[ArgSchema], name: &str| args.iter().position(|arg| arg.name == name);
-        let gradient_inputs = each("input", &self.gradient_inputs, |tokens| {
+        let sources = each("input", &rule.inputs, |tokens| {
             let name = tokens.name()?;
-            if name == "grad" && tokens.eat("(") {
-                let output = tokens.word("the name of an output", |name| index(outputs, name))?;
-                return tokens.expect(")").map(|()| GradientInput::OutputGradient(output));
+            if !tokens.eat("(") {
+                let input = position(inputs, name).map(GradientInput::Input);
+                let found = input.or(position(results, name).map(GradientInput::Output));
+                return found.ok_or_else(|| Error::invalid_argument("the op has no such input or output"));
             }
-            let found =
-                index(inputs, name).map(GradientInput::Input).or(index(outputs, name).map(GradientInput::Output));
-            found.ok_or_else(|| Error::invalid_argument("the op has no such input or output"))
+            let source = match (name, kind) {
+                ("grad", RuleKind::Gradient) => {
+                    GradientInput::OutputGradient(tokens.word("the name of an output", |name| position(results, name))?)
+                }
+                ("tangent", RuleKind::Tangent) => {
+                    GradientInput::InputTangent(tokens.word("the name of an input", |name| position(inputs, name))?)
+                }
+                ("changed", _) => GradientInput::Output(tokens.word("the name of a mut input", |name| {
+                    position(results, name).filter(|index| results[*index].is_mut)
+                })?),
+                _ => return Err(Error::invalid_argument(format!("a {kind} cannot take {name}(...)"))),
+            };
+            tokens.expect(")").map(|()| source)
         })?;
         let mut seen = Vec::new();
-        let gradient_outputs = each("output", &self.gradient_outputs, |tokens| {
-            let input = tokens.word("the name of an input", |name| index(inputs, name))?;
-            ensure!(!seen.contains(&input), "that input is differentiated twice");
-            Ok(*seen.push_mut(input))
+        let outputs = each("output", &rule.outputs, |tokens| {
+            let target = tokens.word(&format!("the name of an {noun}"), |name| position(targets, name))?;
+            ensure!(!seen.contains(&target), "that {noun} is differentiated twice");
+            Ok(*seen.push_mut(target))
         })?;
-        Ok(Gradient::Op { name, inputs: gradient_inputs, outputs: gradient_outputs })
+        let has_tangent = sources.iter().any(|source| matches!(source, GradientInput::InputTangent(_)));
+        ensure!(kind == RuleKind::Gradient || has_tangent, "it takes no tangent(NAME)");
+        Ok(Rule { name: rule.op.clone(), inputs: sources, outputs })
     }
+
+    fn batch(&self, inputs: &mut [ArgSchema]) -> Result<()> {
+        if self.batch.is_empty() {
+            return Ok(());
+        }
+        ensure!(!self.has(OpFlags::STATEFUL), "the op is stateful, so its items are not independent");
+        ensure!(
+            !self.has(OpFlags::DATA_DEPENDENT_SHAPE),
+            "the op's shapes depend on the data, so items may differ in size"
+        );
+        each("input", &self.batch, |tokens| {
+            let index = tokens.word("the name of an input", |name| position(inputs, name))?;
+            tokens.expect(":")?;
+            let rank = tokens.word("a rank", |word| word.parse().ok().filter(|rank| *rank <= MAX_RANK))?;
+            ensure!(!inputs[index].is_scalar, "a scalar has no axes");
+            ensure!(inputs[index].item_rank.replace(rank).is_none(), "that input is named twice");
+            Ok(())
+        })?;
+        match inputs.iter().find(|input| input.is_mut && input.item_rank.is_none()) {
+            Some(input) => {
+                Err(Error::invalid_argument(format!("it leaves out '{}', which every item would change", input.name)))
+            }
+            None => Ok(()),
+        }
+    }
+}
+
+fn position(args: &[ArgSchema], name: &str) -> Option<usize> {
+    args.iter().position(|arg| arg.name == name)
+}
+
+pub(crate) fn check_namespace(name: &str) -> Result<()> {
+    ensure!(
+        is_name(name) && !name.contains(char::is_uppercase),
+        "'{}' is not a namespace: use a lower-case letter, then those, digits or '_'",
+        name.escape_debug()
+    );
+    // PyTorch and ONNX have the ops without a namespace under this name.
+    ensure!(name != "opdock", "the namespace 'opdock' is reserved");
+    Ok(())
 }
 
 pub(crate) fn check_op_name(name: &str) -> Result<()> {
@@ -118,24 +199,14 @@ fn attr(tokens: &mut Tokens) -> Result<AttrSchema> {
 }
 
 /// An attribute that gives the length of a list gets a minimum of 1 unless it has one, as in TensorFlow.
-fn arg(tokens: &mut Tokens, attrs: &mut [AttrSchema]) -> Result<ArgSchema> {
-    let ArgSpec { name, number_attr, type_name } = ArgSpec::parse(tokens)?;
-    if let Some(length) = number_attr {
-        let number = attrs.iter_mut().find(|attr| attr.name == length && attr.kind == AttrKind::INT && !attr.is_list);
-        let number = number.ok_or_else(|| Error::invalid_argument(format!("'{length}' is not an int attr")))?;
-        ensure!(*number.minimum.get_or_insert(1) >= 0, "'{length}' is a length, so its minimum cannot be negative");
+fn arg(tokens: &mut Tokens, is_input: bool, attrs: &mut [AttrSchema]) -> Result<ArgSchema> {
+    let kind = |name: &str| attrs.iter().find(|attr| attr.name == name).map(|attr| (attr.kind, attr.is_list));
+    let arg = ArgSpec::parse(tokens)?.resolve(is_input, kind)?;
+    if let Some(length) = attrs.iter_mut().find(|attr| Some(&*attr.name) == arg.length_attr()) {
+        let minimum = *length.minimum.get_or_insert(1);
+        ensure!(length.is_list || minimum >= 0, "'{}' is a length, so its minimum cannot be negative", length.name);
     }
-    let dtype = match attrs.iter_mut().find(|attr| attr.name == type_name) {
-        Some(attr) if attr.kind == AttrKind::TYPE && !attr.is_list => ArgType::Attr(type_name.into()),
-        Some(attr) if attr.kind == AttrKind::TYPE && number_attr.is_none() => {
-            attr.minimum.get_or_insert(1);
-            ArgType::ListAttr(type_name.into())
-        }
-        _ => ArgType::Fixed(type_name.parse().map_err(|_| {
-            Error::invalid_argument(format!("'{type_name}' is neither an element type nor a type attr of the op"))
-        })?),
-    };
-    Ok(ArgSchema { name: name.into(), dtype, number_attr: number_attr.map(Into::into) })
+    Ok(arg)
 }
 
 #[cfg(test)]

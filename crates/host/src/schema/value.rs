@@ -71,6 +71,15 @@ impl AttrValue {
         }
     }
 
+    /// Replaces tensors that their lender could change with copies.
+    pub(crate) fn snapshot(&mut self) -> Result<()> {
+        match self {
+            AttrValue::Tensor(tensor) => tensor.snapshot().map(|copy| *tensor = copy),
+            AttrValue::List(items) => items.iter_mut().try_for_each(AttrValue::snapshot),
+            _ => Ok(()),
+        }
+    }
+
     /// Refuses what the ABI cannot carry.
     pub(crate) fn check_range(&self) -> Result<()> {
         match self {

@@ -68,7 +68,7 @@ impl<'a> Header<'a> {
         Header { dtype, dims, data, device: Device::CPU, device_index: 0 }
     }
 
-    pub(super) fn of(view: &'a TensorView) -> Header<'a> {
+    pub(crate) fn of(view: &'a TensorView) -> Header<'a> {
         let data = view.as_ptr().cast_mut().cast();
         Header {
             dtype: view.dtype(),
@@ -145,6 +145,16 @@ impl Tensor {
         unsafe { Tensor::build(header, false, Some(Box::new(owner))) }
     }
 
+    /// A tensor with no owner, for an output in memory that a [`Caller`](crate::Caller) has given.
+    ///
+    /// # Safety
+    /// The header describes aligned elements, and no handle to the result outlives them.
+    #[inline]
+    pub(super) unsafe fn unowned(header: Header) -> Result<Tensor> {
+        // SAFETY: the caller keeps the elements alive in place of an owner.
+        unsafe { Tensor::build(header, false, None) }
+    }
+
     /// A scalar that refers to a resource. Its element is the resource's address, so equal handles have equal bytes.
     pub(crate) fn for_resource(resource: Arc<Resource>) -> Result<Tensor> {
         let (address, owner) = (Arc::as_ptr(&resource).addr(), Some(Box::new(Owner::Resource(resource))));
@@ -209,7 +219,10 @@ impl Tensor {
                 device,
                 device_index,
                 table: &TABLE,
+                strides: ptr::null(),
             };
+            // A view covers only the first fields, and `TensorView::as_raw` finds the block by its address.
+            block.expose_provenance();
             block.cast().write(Block { tensor, count: AtomicUsize::new(1), size, owner });
         }
         Tensor(block.cast())
@@ -251,8 +264,8 @@ impl Tensor {
     /// The handle behind a view, borrowed, if the view is of one of our tensors.
     #[inline]
     pub(crate) fn recognize(view: &TensorView) -> Option<ManuallyDrop<Tensor>> {
-        let raw = ptr::from_ref(view).cast::<abi::Tensor>();
-        // SAFETY: a view is a tensor of the ABI, and only a block has our table.
+        let raw = view.as_raw();
+        // SAFETY: every tensor of the ABI has a table, only a block has ours, and the pointer is valid for all of it.
         unsafe { ptr::eq((*raw).table, &TABLE).then(|| ManuallyDrop::new(Tensor::from_raw(raw))) }
     }
 

@@ -8,9 +8,10 @@ use std::ffi::c_void;
 use std::ptr::NonNull;
 
 use opdock_plugin_api::boundary::{array, destroy};
+use opdock_plugin_api::strides::is_contiguous;
 use opdock_plugin_api::{abi, ensure};
 
-use super::strided::{gather, is_dense};
+use super::strided::gather;
 use super::{Access, Header, Owner, Tensor, is_aligned};
 use crate::{DType, Device, Error, Result};
 
@@ -187,7 +188,7 @@ unsafe fn import(source: DLTensor, owner: Owner) -> Result<Tensor> {
     unsafe {
         if is_empty {
             Tensor::wrap(Header { data: std::ptr::null_mut(), ..header }, owner)
-        } else if is_dense(&dims, &strides) && is_aligned(dtype, data) {
+        } else if is_contiguous(&dims, &strides) && is_aligned(dtype, data) {
             Tensor::wrap(header, owner)
         } else if device == Device::CPU {
             // Read-only, because a result written to the copy would never reach the producer.

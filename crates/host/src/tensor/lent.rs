@@ -6,12 +6,13 @@ use std::marker::PhantomData;
 use std::ops::Deref;
 use std::{fmt, ptr};
 
+use opdock_plugin_api::strides::is_contiguous;
 use opdock_plugin_api::{abi, ensure};
 
 use super::{Header, Tensor, check_plain, is_aligned};
-use crate::{DType, Device, Result, TensorView};
+use crate::{DType, Device, Element, Result, TensorView};
 
-/// An input in the caller's host memory, for the length of a call. A kernel that keeps it gets a copy.
+/// An input in the caller's memory, for the length of a call. A kernel that keeps it gets a copy.
 ///
 /// ```
 /// # use opdock_host::{DType, Lent};
@@ -25,7 +26,7 @@ pub struct Lent<'a>(abi::Tensor, PhantomData<&'a TensorView>);
 
 // SAFETY: it is a view, and any thread may read one.
 unsafe impl Send for Lent<'_> {}
-// SAFETY: as above.
+// SAFETY: a shared reference only reads.
 unsafe impl Sync for Lent<'_> {}
 
 /// The handle that `retain` gives is a copy, which a plugin may release through either table.
@@ -44,8 +45,8 @@ impl<'a> Lent<'a> {
     /// Describes dense, row-major numbers. Fails if they are not aligned for their type.
     ///
     /// # Safety
-    /// `data` leads to the elements, which stay valid while the view is in use, and unchanged except as an output that
-    /// a [`Caller`](crate::Caller) puts there. It may be null if there are none.
+    /// `data` leads to the elements, which stay valid while the view is in use, and unchanged except as a `mut` input or
+    /// an output that a [`Caller`](crate::Caller) puts there. It may be null if there are none.
     #[inline]
     pub unsafe fn new(dtype: DType, dims: &'a [usize], data: *const u8) -> Result<Lent<'a>> {
         check_plain(dtype)?;
@@ -62,8 +63,79 @@ impl<'a> Lent<'a> {
             device: Device::CPU,
             device_index: 0,
             table: &TABLE,
+            strides: ptr::null(),
         };
         Ok(Lent(tensor, PhantomData))
+    }
+
+    /// Describes numbers in any layout. `strides` count in elements, and may be 0 or negative.
+    ///
+    /// # Safety
+    /// `data` leads to the first element, and each element that the strides reach is as [`new`](Self::new) requires.
+    #[inline]
+    pub unsafe fn strided(dtype: DType, dims: &'a [usize], strides: &'a [isize], data: *const u8) -> Result<Lent<'a>> {
+        ensure!(dims.len() == strides.len(), "the shape {dims:?} and the strides {strides:?} differ in length");
+        // SAFETY: the caller vouches for the elements, and the strides are set before anything reads them.
+        let mut lent = unsafe { Lent::new(dtype, dims, data) }?;
+        if lent.0.len != 0 && !is_contiguous(dims, strides) {
+            lent.0.strides = strides.as_ptr();
+        }
+        Ok(lent)
+    }
+
+    /// A view of a slice that starts with its first element. Fails unless all that `strides` reach lies within the slice.
+    pub fn from_slice<T: Element>(values: &'a [T], dims: &'a [usize], strides: &'a [isize]) -> Result<Lent<'a>> {
+        check_bounds(values.len(), dims, strides)?;
+        // SAFETY: each element lies within the slice, which is borrowed for as long as the view.
+        unsafe { Lent::strided(T::DTYPE, dims, strides, values.as_ptr().cast()) }
+    }
+
+    /// Says that the elements lie in the memory of a device.
+    #[inline]
+    #[must_use]
+    pub fn on_device(mut self, device: Device, index: usize) -> Lent<'a> {
+        (self.0.device, self.0.device_index) = (device, if device == Device::CPU { 0 } else { index });
+        self
+    }
+
+    /// The same numbers, of which a kernel can keep only a copy, whoever made `view`.
+    #[inline]
+    pub(crate) fn of(view: &'a TensorView) -> Lent<'a> {
+        let tensor = abi::Tensor {
+            struct_size: size_of::<abi::Tensor>(),
+            data: view.as_ptr().cast_mut(),
+            len: view.len(),
+            dims: view.dims().as_ptr(),
+            rank: view.rank(),
+            dtype: view.dtype(),
+            device: view.device(),
+            device_index: view.device_index(),
+            table: &TABLE,
+            strides: view.strides().map_or(ptr::null(), <[_]>::as_ptr),
+        };
+        Lent(tensor, PhantomData)
+    }
+}
+
+fn check_bounds(len: usize, dims: &[usize], strides: &[isize]) -> Result<()> {
+    let last = dims.iter().zip(strides).try_fold(0_usize, |last, (dim, stride)| {
+        last.checked_add(dim.saturating_sub(1).checked_mul(usize::try_from(*stride).ok()?)?)
+    });
+    let fits = dims.contains(&0) || last.is_some_and(|last| last < len);
+    ensure!(fits, "the shape {dims:?} with the strides {strides:?} reaches outside the {len} elements");
+    Ok(())
+}
+
+/// A `mut` input in the caller's host memory, for [`PreparedOp::call_mut`](crate::PreparedOp::call_mut).
+#[derive(Debug)]
+pub struct LentMut<'a>(pub(crate) Lent<'a>);
+
+impl<'a> LentMut<'a> {
+    /// A view of a slice, as in [`Lent::from_slice`].
+    pub fn from_slice<T: Element>(values: &'a mut [T], dims: &'a [usize], strides: &'a [isize]) -> Result<LentMut<'a>> {
+        check_bounds(values.len(), dims, strides)?;
+        // SAFETY: each element lies within the slice, which is borrowed mutably for as long as the view.
+        unsafe { Lent::strided(T::DTYPE, dims, strides, values.as_mut_ptr().cast()) }.map(LentMut)
     }
 }
 

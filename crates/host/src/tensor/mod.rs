@@ -6,18 +6,20 @@ mod block;
 pub mod dlpack;
 mod lent;
 mod memory;
+pub mod overlap;
 mod strided;
 
 use std::fmt;
 use std::ops::Deref;
 use std::ptr::NonNull;
 
+use opdock_plugin_api::strides::{Direction, copy_view};
 use opdock_plugin_api::{element_count, ensure};
 
 use self::block::Block;
 pub(crate) use self::block::{Access, Header, Owner};
-pub use self::lent::Lent;
-use crate::{DType, Element, Error, Result, TensorView};
+pub use self::lent::{Lent, LentMut};
+use crate::{DType, Device, Element, Error, Result, TensorView};
 
 /// A dense, row-major array. Cloning it shares the elements. It dereferences to a [`TensorView`], which reads them.
 ///
@@ -101,22 +103,19 @@ impl Tensor {
         unsafe { Tensor::wrap(header, Owner::Memory(Box::new(owner), Access::Frozen)) }
     }
 
-    /// An output in the memory of a [`Caller`](crate::Caller).
+    /// An output in the memory of a [`Caller`](crate::Caller), which `data` gives in place of the header's.
     ///
     /// # Safety
-    /// `data` stays writable for as long as the result is in use.
-    pub(crate) unsafe fn in_callers_memory(
-        dtype: DType,
-        dims: &[usize],
-        data: impl FnOnce() -> Result<*mut u8>,
-    ) -> Result<Tensor> {
+    /// That memory stays writable for as long as the result is in use, and nobody retains the result.
+    #[inline]
+    pub(crate) unsafe fn in_callers_memory(header: Header, data: impl FnOnce() -> Result<*mut u8>) -> Result<Tensor> {
         // The caller is never asked for a size that overflows.
-        let len = Header::on_cpu(dtype, dims, std::ptr::null_mut()).measure()?.0;
+        let (dtype, len) = (header.dtype, header.measure()?.0);
         let data = data().map(|data| if len == 0 { std::ptr::null_mut() } else { data })?;
         let is_usable = len == 0 || (!data.is_null() && is_aligned(dtype, data));
         ensure!(is_usable, "the caller gave the address {data:p} for an output of {dtype}");
-        // SAFETY: the same contract. A kernel that keeps lent memory gets a copy.
-        unsafe { Tensor::wrap(Header::on_cpu(dtype, dims, data), Owner::Memory(Box::new(()), Access::Lent)) }
+        // SAFETY: the address is aligned, and the caller of this function vouches for how long it is used.
+        unsafe { Tensor::unowned(Header { data, ..header }) }
     }
 
     /// The same elements under other dims, without a copy.
@@ -171,17 +170,20 @@ impl Tensor {
         self.is_sole_handle() && self.access() == Access::Owned
     }
 
-    /// A copy in host memory of our own.
+    /// A dense copy in host memory of our own.
     #[doc(hidden)]
     pub fn copy_of(view: &TensorView) -> Result<Tensor> {
         if view.dtype() == DType::STRING {
             return Tensor::from_strings(view.dims(), view.strings()?);
         }
-        let bytes = view.as_bytes()?;
-        // SAFETY: the new tensor has room for exactly these bytes.
+        if view.device() != Device::CPU || !view.dtype().is_plain() {
+            // This fails, and says why.
+            view.as_bytes()?;
+        }
+        // SAFETY: the view has numbers in host memory, and the new tensor has room for exactly those.
         unsafe {
             let tensor = Tensor::uninit(view.dtype(), view.dims())?;
-            tensor.data().copy_from_nonoverlapping(bytes.as_ptr(), bytes.len());
+            copy_view(Direction::Gather, view, tensor.data());
             Ok(tensor)
         }
     }
@@ -238,7 +240,7 @@ fn check_plain(dtype: DType) -> Result<()> {
 
 #[inline]
 fn is_aligned(dtype: DType, data: *const u8) -> bool {
-    let parts = if dtype == DType::COMPLEX64 || dtype == DType::COMPLEX128 { 2 } else { 1 };
+    let parts = if dtype.is_complex() { 2 } else { 1 };
     data.addr() & ((dtype.size() >> (parts - 1)) - 1) == 0
 }
 

@@ -2,9 +2,11 @@
 
 #![allow(unsafe_code)]
 
+use opdock_plugin_api::strides::{Direction, copy};
+#[cfg(feature = "formats")]
 use opdock_plugin_api::{element_count, ensure};
 
-use super::{Tensor, check_plain};
+use super::Tensor;
 use crate::{DType, Result};
 
 impl Tensor {
@@ -12,7 +14,7 @@ impl Tensor {
     /// from the start of `bytes`, which need not be aligned.
     #[cfg(feature = "formats")]
     pub(crate) fn from_strided_bytes(dtype: DType, dims: &[usize], strides: &[usize], bytes: &[u8]) -> Result<Tensor> {
-        check_plain(dtype)?;
+        super::check_plain(dtype)?;
         ensure!(dims.len() == strides.len(), "the shape {dims:?} and the strides {strides:?} differ in length");
         if element_count(dims)? == 0 {
             return Tensor::zeros(dtype, dims);
@@ -28,55 +30,13 @@ impl Tensor {
     }
 }
 
-/// Whether these strides, in elements, are those of a dense, row-major array.
-pub(super) fn is_dense(dims: &[usize], strides: &[isize]) -> bool {
-    let mut expected = 1;
-    dims.iter().zip(strides).rev().all(|(&dim, &stride)| {
-        let fits = dim == 1 || stride == expected;
-        expected = expected.wrapping_mul(dim as isize);
-        fits
-    })
-}
-
 /// # Safety
 /// `dtype` is plain, no dim is 0, and every element that the strides reach from `first` is readable.
 pub(super) unsafe fn gather(dtype: DType, dims: &[usize], strides: &[isize], first: *const u8) -> Result<Tensor> {
     // SAFETY: the copy writes every element, from places that the caller vouches for.
     unsafe {
         let tensor = Tensor::uninit(dtype, dims)?;
-        let copy = match dtype.size() {
-            1 => copy::<1>,
-            2 => copy::<2>,
-            4 => copy::<4>,
-            8 => copy::<8>,
-            _ => copy::<16>,
-        };
-        if is_dense(dims, strides) {
-            tensor.data().copy_from_nonoverlapping(first, tensor.byte_len());
-        } else {
-            copy(dims, strides, first, tensor.data());
-        }
+        copy(Direction::Gather, dtype.size(), dims, strides, first.cast_mut(), tensor.data());
         Ok(tensor)
-    }
-}
-
-/// Copies elements of `SIZE` bytes, and gives the end of what it wrote. It recurses once per dimension.
-unsafe fn copy<const SIZE: usize>(dims: &[usize], strides: &[isize], from: *const u8, mut to: *mut u8) -> *mut u8 {
-    let places = (0..dims[0] as isize)
-        .map(|index| from.wrapping_offset(index.wrapping_mul(strides[0]).wrapping_mul(SIZE as isize)));
-    // SAFETY: each place is an element of the source, and the target has room for all of them.
-    unsafe {
-        if dims.len() > 1 {
-            return places.fold(to, |to, from| copy::<SIZE>(&dims[1..], &strides[1..], from, to));
-        }
-        if strides[0] == 1 {
-            to.copy_from_nonoverlapping(from, dims[0] * SIZE);
-            return to.add(dims[0] * SIZE);
-        }
-        for from in places {
-            to.copy_from_nonoverlapping(from, SIZE);
-            to = to.add(SIZE);
-        }
-        to
     }
 }

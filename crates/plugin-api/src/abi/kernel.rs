@@ -17,6 +17,36 @@ pub struct TypeConstraint {
     pub count: usize,
 }
 
+/// Properties of a kernel, combined with `|`.
+#[repr(transparent)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "layout-check", derive(abi_stable::StableAbi))]
+pub struct KernelFlags(pub u32);
+
+impl KernelFlags {
+    /// The kernel refuses all inputs that the op's shape function refuses, so the host need not run that first.
+    pub const CHECKS_SHAPES: KernelFlags = KernelFlags(1);
+    /// A `scalar` input may lie on the kernel's device as well as in host memory. Its `device` tells which.
+    pub const TAKES_DEVICE_SCALARS: KernelFlags = KernelFlags(2);
+}
+
+/// The words before the type in the spec of an input, in their order there, combined with `|`.
+#[repr(transparent)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "layout-check", derive(abi_stable::StableAbi))]
+pub struct InputFlags(pub u32);
+
+impl InputFlags {
+    /// It may be absent. Its `count` is then 0, and the call's `inputs` close up.
+    pub const OPTIONAL: InputFlags = InputFlags(1);
+    /// The kernel may change its elements, none of which is an element of another argument.
+    pub const MUT: InputFlags = InputFlags(2);
+    /// It may have `strides`.
+    pub const STRIDED: InputFlags = InputFlags(4);
+    /// It is an `int64`, a `double` or a `bool` of rank 0, in host memory.
+    pub const SCALAR: InputFlags = InputFlags(8);
+}
+
 /// An implementation of an op, which may be another plugin's op and need not be registered yet.
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -24,7 +54,7 @@ pub struct TypeConstraint {
 pub struct KernelDef {
     /// The size of this struct.
     pub struct_size: usize,
-    /// The name of the op.
+    /// The name of the op. One in another plugin's namespace is written `llm.RmsNorm`.
     pub op: *const c_char,
     /// The type of device that the kernel runs on.
     pub device: Device,
@@ -44,6 +74,10 @@ pub struct KernelDef {
     pub compute: Option<unsafe extern "C" fn(state: *mut c_void, call: *mut Call) -> Code>,
     /// Frees a state that `create` made, once, after its last call. Any thread. May be null.
     pub destroy: Option<unsafe extern "C" fn(state: *mut c_void)>,
+    /// The kernel's properties. Since ABI 1.1.
+    pub flags: KernelFlags,
+    /// Zero.
+    pub reserved: u32,
 }
 
 /// An input or output in the op's schema, with its types resolved.
@@ -55,7 +89,7 @@ pub struct Arg {
     pub name: *const c_char,
     /// The type of each of its tensors.
     pub types: *const DType,
-    /// How many tensors it has: 1 unless it is a list.
+    /// How many tensors it has: 1 unless it is a list, or optional and absent.
     pub count: usize,
 }
 
@@ -78,6 +112,8 @@ pub struct Setup {
     pub output_count: usize,
     /// Where `create` reports a failure.
     pub error: *mut ErrorSink,
+    /// The flags of each input in the schema. Since ABI 1.1.
+    pub input_flags: *const InputFlags,
 }
 
 /// One run of a kernel. The host owns it and all that it leads to, until `compute` returns.

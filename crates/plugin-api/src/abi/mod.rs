@@ -10,8 +10,8 @@
 //! - A struct that starts with `struct_size` may grow at its end. Its reader copies the lesser of that size and its own
 //!   into a zeroed struct, and takes a null slot to mean "unsupported". Other structs never change. A `Call`, a
 //!   `Tensor` or an `ErrorSink` is read in place instead, with a look at its size before any field that ABI 1.0 lacks.
-//! - A reader ignores `reserved` fields and flag bits that it does not know. A plugin is given no element type and no
-//!   kind of attribute that is newer than its `abi_minor`.
+//! - A reader ignores `reserved` fields and flag bits that it does not know, except that a host refuses unknown
+//!   `OpFlags`. A plugin is given no element type and no kind of attribute that is newer than its `abi_minor`.
 //! - Nothing unwinds out of a callback.
 
 #![allow(unsafe_code)]
@@ -31,6 +31,6 @@ pub use self::{attr::*, fs::*, host::*, kernel::*, op::*, plugin::*, status::*, 
 /// Changes only with a break. A host refuses a plugin of any other major version.
 pub const ABI_MAJOR: u32 = 1;
 /// Grows with each release that appends to the ABI.
-pub const ABI_MINOR: u32 = 0;
+pub const ABI_MINOR: u32 = 1;
 /// The most dimensions that a tensor or a shape has.
 pub const MAX_RANK: usize = 64;

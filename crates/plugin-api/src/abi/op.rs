@@ -41,9 +41,10 @@ pub struct OpDef {
     pub name: *const c_char,
     /// What the op does. May be null.
     pub doc: *const c_char,
-    /// Specs such as `x: T` and `items: N * float`.
+    /// Specs such as `x: T` and `items: N * float`. Since ABI 1.1, the words that `InputFlags` lists may come before
+    /// the type, as in `key: optional mut strided T`.
     pub inputs: Strings,
-    /// Specs in the form of `inputs`.
+    /// Specs in the form of `inputs`, without those words.
     pub outputs: Strings,
     /// Specs such as `T: {float, double}` and `epsilon: float = 1e-6`.
     pub attrs: Strings,
@@ -53,15 +54,28 @@ pub struct OpDef {
     pub reserved: u32,
     /// Passed to `shape`. The plugin keeps it alive until its instance is destroyed.
     pub data: *mut c_void,
-    /// Works out the shapes of the outputs. Many threads at once. If null, they are unknown.
+    /// Works out the shapes of the outputs. Inputs that it refuses do not reach a kernel. Many threads at once. If null,
+    /// the shapes are unknown.
     pub shape: Option<unsafe extern "C" fn(data: *mut c_void, call: *mut ShapeCall) -> Code>,
     /// The op that computes the gradient, or null. It receives this op's attributes of the same names.
     pub gradient_op: *const c_char,
     /// For each input of the gradient op: the name of an input or output of this op, or `grad(NAME)` for the gradient
-    /// of an output (zeros if there is none).
+    /// of an output (zeros if there is none). The name of a `mut` input is its value before the call, `changed(NAME)`
+    /// is its value afterwards, and `grad(NAME)` is the gradient of that.
     pub gradient_inputs: Strings,
     /// For each output of the gradient op: the name of the input that it differentiates.
     pub gradient_outputs: Strings,
+    /// The op that computes the Jacobian-vector product, or null. It receives this op's attributes of the same names.
+    /// This and the following are since ABI 1.1.
+    pub tangent_op: *const c_char,
+    /// For each input of the tangent op: a value as in `gradient_inputs`, or `tangent(NAME)` for the tangent of an input
+    /// (zeros if there is none).
+    pub tangent_inputs: Strings,
+    /// For each output of the tangent op: the name of the output or `mut` input whose tangent it is.
+    pub tangent_outputs: Strings,
+    /// The batch rule, in specs such as `x: 1`: an input, and how many of its trailing axes are one item. The axes before
+    /// those are the same in each such input, come first in every output, and are independent.
+    pub batch: Strings,
 }
 
 /// What a shape function knows of one input tensor.

@@ -35,6 +35,10 @@ impl DType {
     pub const F32: DType = DType(0x2002);
     /// `double`.
     pub const F64: DType = DType(0x4002);
+    /// A sign, 4 bits of exponent and 3 of mantissa, with no infinity. Since ABI 1.1.
+    pub const F8E4M3FN: DType = DType(0x080a);
+    /// The upper half of an IEEE 754 half. Since ABI 1.1.
+    pub const F8E5M2: DType = DType(0x080c);
     /// Two `float`s, the real part first.
     pub const COMPLEX64: DType = DType(0x4005);
     /// Two `double`s, the real part first.
@@ -73,7 +77,8 @@ pub struct Bytes {
     pub len: usize,
 }
 
-/// A dense, row-major array, aligned for its element. Read-only, except for an output that a kernel has just asked for.
+/// An array, aligned for its element. It is dense and row-major unless it is a `strided` input, and read-only unless it
+/// is a `mut` input or an output that a kernel has just asked for.
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
 #[cfg_attr(feature = "layout-check", derive(abi_stable::StableAbi))]
@@ -96,6 +101,10 @@ pub struct Tensor {
     pub device_index: usize,
     /// The functions of whoever made the tensor, valid for the life of the process.
     pub table: *const TensorTable,
+    /// Null if the tensor is dense and row-major. Otherwise `rank` distances between neighbours, counted in elements,
+    /// which may be negative, and 0 unless the input is `mut`. Memory between the elements is somebody else's.
+    /// Since ABI 1.1.
+    pub strides: *const isize,
 }
 
 /// Counts the references to a tensor. A plugin fills one in to give the host a tensor in memory of its own.
@@ -107,7 +116,7 @@ pub struct TensorTable {
     /// The size of this struct.
     pub struct_size: usize,
     /// Returns a counted handle to the same contents, or null if it cannot have one. The handle may be `tensor` or a
-    /// copy. It stays valid and unchanged until released, even after its host has gone. Any thread.
+    /// dense copy. It stays valid and unchanged until released, even after its host has gone. Any thread.
     pub retain: Option<unsafe extern "C" fn(tensor: *const Tensor) -> *const Tensor>,
     /// Gives up one counted handle, through the table of that handle. Any thread.
     pub release: Option<unsafe extern "C" fn(tensor: *const Tensor)>,

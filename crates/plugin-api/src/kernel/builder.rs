@@ -6,7 +6,7 @@ use std::ffi::c_void;
 use std::ptr;
 use std::sync::Arc;
 
-use super::context::Frame;
+use super::context::{Fixture, Frame};
 use super::params::{Compute, Lengths, Signature};
 use crate::boundary::{StringList, c_string, destroy, guard, guard_into, into_state, read_table};
 use crate::{Attrs, Code, DType, Device, Element, Result, Services, abi};
@@ -43,12 +43,14 @@ struct Target {
     priority: i32,
     constraints: Vec<(String, Vec<DType>)>,
     host_memory: Vec<String>,
+    flags: abi::KernelFlags,
 }
 
 impl KernelBuilder {
     /// A kernel for `op` on a type of device, for all element types, with priority 0 and no state.
     pub fn new(op: &str, device: Device) -> KernelBuilder {
-        let target = Target { op: op.into(), device, priority: 0, constraints: Vec::new(), host_memory: Vec::new() };
+        let (constraints, host_memory, flags) = Default::default();
+        let target = Target { op: op.into(), device, priority: 0, constraints, host_memory, flags };
         KernelBuilder { target, create: Box::new(|_| Ok(())) }
     }
 
@@ -83,15 +85,29 @@ impl<S: Send + Sync + 'static> KernelBuilder<S> {
         self
     }
 
+    /// Says that the kernel refuses all inputs that the op's shape function refuses, so that the host need not run that
+    /// first. It saves a few nanoseconds a call, and `opdock check` verifies it.
+    pub fn checks_shapes(mut self) -> Self {
+        self.target.flags.0 |= abi::KernelFlags::CHECKS_SHAPES.0;
+        self
+    }
+
+    /// Lets `scalar` inputs lie on the kernel's device too, as they do under JAX. The kernel takes them as
+    /// [`AnyInput`](super::AnyInput)s, whose `device` tells where they are.
+    pub fn takes_device_scalars(mut self) -> Self {
+        self.target.flags.0 |= abi::KernelFlags::TAKES_DEVICE_SCALARS.0;
+        self
+    }
+
     /// Sets the function that runs the op, from many threads at once. It has to produce every output.
     pub fn compute<P: 'static, F: Compute<S, P>>(self, compute: F) -> Kernel {
         let (create, compute) = (self.create, Arc::new(compute));
         let instantiate = move |setup: &abi::Setup, services: &Services| {
             // SAFETY: the host lends the setup while this runs.
             let (signature, attrs) = unsafe { (Signature::new(setup), Attrs::from_raw(setup.attrs)) };
-            let lengths = signature.check::<S, P, F>()?;
-            let (services, compute) = (services.clone(), compute.clone());
-            Ok(into_state(Instance { state: create(attrs)?, compute, lengths, services }))
+            let (lengths, flags) = signature.check::<S, P, F>()?;
+            let fixture = Fixture { services: services.clone(), flags };
+            Ok(into_state(Instance { state: create(attrs)?, compute: compute.clone(), lengths, fixture }))
         };
         Kernel {
             target: self.target,
@@ -144,6 +160,8 @@ impl Registered {
             create: Some(create),
             compute: Some(self.kernel.compute),
             destroy: Some(self.kernel.destroy),
+            flags: target.flags,
+            reserved: 0,
         })
     }
 }
@@ -153,7 +171,7 @@ struct Instance<S, F> {
     state: S,
     compute: Arc<F>,
     lengths: Lengths,
-    services: Services,
+    fixture: Fixture,
 }
 
 unsafe extern "C" fn create(data: *mut c_void, setup: *const abi::Setup, state: *mut *mut c_void) -> Code {
@@ -169,7 +187,7 @@ unsafe extern "C" fn run<S: 'static, P, F: Compute<S, P>>(state: *mut c_void, ca
     unsafe {
         let instance = &*state.cast::<Instance<S, F>>();
         guard((*call).error, || {
-            let frame = Frame::new(call, &instance.services);
+            let frame = Frame::new(call, &instance.fixture);
             instance.compute.run(&instance.state, &mut instance.lengths.cursor(&frame))?;
             frame.check_finished()
         })

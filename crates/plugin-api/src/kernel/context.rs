@@ -10,10 +10,26 @@ use super::Workers;
 use crate::boundary::{fetch, slot};
 use crate::{Element, Error, Result, Services, TensorView, abi};
 
+/// What is the same in each call of one kernel.
+pub(super) struct Fixture {
+    pub(super) services: Services,
+    /// The flags of each input tensor.
+    pub(super) flags: Box<[abi::InputFlags]>,
+}
+
+/// Reads a field that ABI 1.0 has. An older host's call ends there, so no reference to the whole struct is made.
+macro_rules! field {
+    ($frame:expr, $name:ident) => {{
+        let call = $frame.call;
+        // SAFETY: the call outlives the frame, and the host does not change it.
+        unsafe { (*call).$name }
+    }};
+}
+
 /// The SDK's side of a call. It is neither `Send` nor `Sync`, which keeps the tokens that borrow it on this thread.
 pub struct Frame<'a> {
     pub(super) call: *mut abi::Call,
-    services: &'a Services,
+    fixture: &'a Fixture,
     host: &'a abi::Host,
     /// How many outputs have been written in full.
     finished: Cell<usize>,
@@ -21,10 +37,10 @@ pub struct Frame<'a> {
 
 impl<'a> Frame<'a> {
     /// # Safety
-    /// `call` is a running call of the host behind `services`, and outlives the frame.
+    /// `call` is a running call of the kernel that has `fixture`, and outlives the frame.
     #[inline]
-    pub(super) unsafe fn new(call: *mut abi::Call, services: &'a Services) -> Frame<'a> {
-        Frame { call, services, host: services.table(), finished: Cell::new(0) }
+    pub(super) unsafe fn new(call: *mut abi::Call, fixture: &'a Fixture) -> Frame<'a> {
+        Frame { call, fixture, host: fixture.services.table(), finished: Cell::new(0) }
     }
 
     #[inline]
@@ -32,17 +48,22 @@ impl<'a> Frame<'a> {
         self.host
     }
 
-    #[inline]
-    fn fields(&self) -> &abi::Call {
-        // SAFETY: the call outlives the frame, and the host does not change it.
-        unsafe { &*self.call }
+    /// Fails unless the schema lets the kernel change this input.
+    pub(super) fn check_mut(&self, index: usize) -> Result<()> {
+        let is_mut = self.fixture.flags[index].0 & abi::InputFlags::MUT.0 != 0;
+        if is_mut {
+            Ok(())
+        } else {
+            Err(Error::internal(format!("the kernel wants to change input {index}, which is not mut")))
+        }
     }
 
     #[inline]
     pub(super) fn input(&self, index: usize) -> &TensorView {
-        assert!(index < self.fields().input_count, "the call has fewer inputs than the kernel was created for");
+        assert!(index < field!(self, input_count), "the call has fewer inputs than the kernel was created for");
+        let inputs = field!(self, inputs);
         // SAFETY: the host lends the inputs with the call.
-        unsafe { TensorView::from_raw(*self.fields().inputs.add(index)) }
+        unsafe { TensorView::from_raw(*inputs.add(index)) }
     }
 
     #[inline]
@@ -63,7 +84,7 @@ impl<'a> Frame<'a> {
         fn unfinished(finished: usize, count: usize) -> Error {
             Error::internal(format!("the kernel returned with {finished} of its {count} outputs written"))
         }
-        let (finished, count) = (self.finished.get(), self.fields().output_count);
+        let (finished, count) = (self.finished.get(), field!(self, output_count));
         if finished == count { Ok(()) } else { Err(unfinished(finished, count)) }
     }
 }
@@ -81,22 +102,22 @@ impl<'a> Context<'a> {
 
     /// The host's logging and files.
     pub fn services(self) -> &'a Services {
-        self.0.services
+        &self.0.fixture.services
     }
 
     /// Which device of the kernel's type the call runs on.
     pub fn device_index(self) -> usize {
-        self.0.fields().device_index
+        field!(self.0, device_index)
     }
 
     /// The stream on which to enqueue device work. Null on the CPU.
     pub fn stream(self) -> *mut c_void {
-        self.0.fields().stream
+        field!(self.0, stream)
     }
 
     /// Zeroed host memory that lasts until the call ends. For kernels on the CPU.
     pub fn scratch<T: Element>(self, len: usize) -> Result<&'a mut [T]> {
-        if self.0.fields().device != crate::Device::CPU {
+        if field!(self.0, device) != crate::Device::CPU {
             return Err(Error::failed_precondition("scratch memory off the CPU is a pointer: use device_scratch"));
         }
         if len == 0 {

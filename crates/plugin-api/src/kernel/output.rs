@@ -56,8 +56,8 @@ impl<'a> AnyOutput<'a> {
             invoke(|error| unsafe { set_string(self.frame.call, self.index, count, value, error) })?;
             count += 1;
         }
-        if count != tensor.len {
-            return Err(Error::internal(format!("the kernel wrote {count} of {} strings", tensor.len)));
+        if count != tensor.len() {
+            return Err(Error::internal(format!("the kernel wrote {count} of {} strings", tensor.len())));
         }
         self.frame.finish_output();
         Ok(())
@@ -66,33 +66,37 @@ impl<'a> AnyOutput<'a> {
     /// Allocates an output off the CPU and gives its address there. Work on the call's stream has to fill it.
     pub fn on_device(self, dims: &[usize]) -> Result<*mut c_void> {
         let tensor = self.allocate(dims, abi::NO_REUSE)?;
-        if tensor.device == Device::CPU {
+        if tensor.device() == Device::CPU {
             return Err(Error::internal("the kernel asked for a device pointer to an output in host memory"));
         }
         self.frame.finish_output();
-        Ok(tensor.data)
+        Ok(tensor.as_ptr().cast_mut())
     }
 
     #[inline(always)]
-    fn allocate(&self, dims: &[usize], reuse: u64) -> Result<&'a abi::Tensor> {
+    fn allocate(&self, dims: &[usize], reuse: u64) -> Result<&'a TensorView> {
         let output = slot(self.frame.host().output, "producing an output")?;
         // SAFETY: the call is running on this thread, and the host keeps the output that it gives until the call ends.
         unsafe {
-            Ok(&*fetch(|out, error| output(self.frame.call, self.index, dims.as_ptr(), dims.len(), reuse, out, error))?)
+            let (call, rank) = (self.frame.call, dims.len());
+            Ok(TensorView::from_raw(fetch(|out, error| {
+                output(call, self.index, dims.as_ptr(), rank, reuse, out, error)
+            })?))
         }
     }
 }
 
 #[inline]
-fn expect(tensor: &abi::Tensor, dtype: DType) -> Result<()> {
+fn expect(tensor: &TensorView, dtype: DType) -> Result<()> {
     #[cold]
-    fn mismatch(tensor: &abi::Tensor, dtype: DType) -> Error {
+    fn mismatch(tensor: &TensorView, dtype: DType) -> Error {
         Error::internal(format!(
             "the kernel wrote {dtype} from the CPU to an output of {} on {}",
-            tensor.dtype, tensor.device
+            tensor.dtype(),
+            tensor.device()
         ))
     }
-    if tensor.dtype == dtype && tensor.device == Device::CPU { Ok(()) } else { Err(mismatch(tensor, dtype)) }
+    if tensor.dtype() == dtype && tensor.device() == Device::CPU { Ok(()) } else { Err(mismatch(tensor, dtype)) }
 }
 
 /// An output of numbers in host memory.
@@ -202,7 +206,7 @@ impl<'a, T: Element> Output<'a, T> {
     pub(super) fn allocate(&self, dims: &[usize], reuse: u64) -> Result<*mut [MaybeUninit<T>]> {
         let tensor = self.any.allocate(dims, reuse)?;
         expect(tensor, T::DTYPE)?;
-        let data = if tensor.len == 0 { std::ptr::dangling_mut() } else { tensor.data.cast() };
-        Ok(std::ptr::slice_from_raw_parts_mut(data, tensor.len))
+        let data = if tensor.is_empty() { std::ptr::dangling_mut() } else { tensor.as_ptr().cast_mut().cast() };
+        Ok(std::ptr::slice_from_raw_parts_mut(data, tensor.len()))
     }
 }

@@ -5,7 +5,8 @@
 use std::slice;
 
 use super::context::Frame;
-use super::{AnyInput, AnyOutput, Context, Input, Output};
+use super::{AnyInput, AnyOutput, Context, Input, InputMut, Output, Strided, StridedMut};
+use crate::abi::InputFlags;
 use crate::boundary::{array, text};
 use crate::{DType, Element, Error, Result, abi};
 
@@ -13,7 +14,8 @@ use crate::{DType, Element, Error, Result, abi};
 #[diagnostic::on_unimplemented(
     message = "this function cannot be the `compute` of a kernel whose state is `{S}`",
     note = "it takes up to 12 parameters, each with its type written out: `&{S}`, `Context`, `Input<T>`, `Output<T>`, \
-            `AnyInput`, `AnyOutput`, or a `Vec` of inputs or outputs",
+            `InputMut<T>`, `Strided<T>`, `StridedMut<T>`, `AnyInput`, `AnyOutput`, `i64`, `f64`, `bool`, an `Option` of \
+            an input, or a `Vec` of inputs or outputs",
     note = "it returns `Result<()>`, and it is `Send + Sync + 'static`"
 )]
 pub trait Compute<S, P>: Send + Sync + 'static {
@@ -40,9 +42,11 @@ pub trait Arg {
     type At<'a>;
     const SIDE: usize;
     const DTYPE: Option<DType>;
+    /// Whether the input has to be `mut`, and whether it may be `strided`. `None` leaves both to the token.
+    const ACCESS: Option<(bool, bool)>;
 
     /// # Safety
-    /// No other token was made for this tensor of the call.
+    /// No other token was made for this tensor of the call, and its flags agree with `ACCESS`.
     unsafe fn token<'a>(frame: &'a Frame<'a>, index: usize) -> Result<Self::At<'a>>;
 }
 
@@ -52,7 +56,18 @@ const OUTPUTS: usize = 1;
 /// The schema's inputs and outputs that no parameter has claimed yet.
 pub struct Signature<'a> {
     args: [slice::Iter<'a, abi::Arg>; 2],
+    /// Those of the inputs. A host of ABI 1.0 gives none.
+    flags: slice::Iter<'a, InputFlags>,
     lengths: Vec<usize>,
+    tensor_flags: Vec<InputFlags>,
+}
+
+/// How many tensors a parameter takes.
+#[derive(Clone, Copy, PartialEq)]
+enum Count {
+    One,
+    AtMostOne,
+    Any,
 }
 
 impl<'a> Signature<'a> {
@@ -61,30 +76,54 @@ impl<'a> Signature<'a> {
     pub(super) unsafe fn new(setup: &'a abi::Setup) -> Signature<'a> {
         // SAFETY: the caller vouches for the arrays.
         let args = unsafe { [array(setup.inputs, setup.input_count), array(setup.outputs, setup.output_count)] };
-        Signature { args: args.map(<[_]>::iter), lengths: Vec::new() }
+        // SAFETY: there are flags for each input, unless the pointer is null.
+        let flags = unsafe { array(setup.input_flags, setup.input_count) }.iter();
+        Signature { args: args.map(<[_]>::iter), flags, lengths: Vec::new(), tensor_flags: Vec::new() }
     }
 
-    /// Fails unless the parameters of `F` are the schema's inputs and outputs.
-    pub(super) fn check<S, P, F: Compute<S, P>>(mut self) -> Result<Lengths> {
+    /// Fails unless the parameters of `F` are the schema's inputs and outputs. Gives the flags of each input tensor too.
+    pub(super) fn check<S, P, F: Compute<S, P>>(mut self) -> Result<(Lengths, Box<[InputFlags]>)> {
         F::declare(&mut self)?;
         match self.args.iter_mut().find_map(Iterator::next) {
             Some(arg) => Err(mismatch(arg, "has no parameter")),
-            None => Ok(Lengths(self.lengths.into())),
+            None => Ok((Lengths(self.lengths.into()), self.tensor_flags.into())),
         }
     }
 
-    fn claim(&mut self, side: usize, dtype: Option<DType>, is_list: bool) -> Result<()> {
-        let arg = self.args[side].next().ok_or_else(|| {
-            Error::internal(format!("compute takes more {} than the op has", ["inputs", "outputs"][side]))
+    fn claim<A: Arg>(&mut self, count: Count) -> Result<()> {
+        let arg = self.args[A::SIDE].next().ok_or_else(|| {
+            Error::internal(format!("compute takes more {} than the op has", ["inputs", "outputs"][A::SIDE]))
         })?;
-        if is_list {
-            self.lengths.push(arg.count);
-        } else if arg.count != 1 {
+        let mut flags = InputFlags::default();
+        if A::SIDE == INPUTS {
+            flags = self.flags.next().copied().unwrap_or_default();
+            self.tensor_flags.extend(std::iter::repeat_n(flags, arg.count));
+        }
+        let is = |flag: InputFlags| flags.0 & flag.0 != 0;
+        if count == Count::One && is(InputFlags::OPTIONAL) {
+            return Err(mismatch(arg, "is optional, so its parameter has to be an Option"));
+        }
+        if (count == Count::One && arg.count != 1) || (count == Count::AtMostOne && arg.count > 1) {
             return Err(mismatch(arg, "is a list, so its parameter has to be a Vec"));
+        }
+        if count != Count::One {
+            self.lengths.push(arg.count);
+        }
+        let (is_mut, is_strided) = (is(InputFlags::MUT), is(InputFlags::STRIDED));
+        if A::ACCESS.is_some_and(|(changes, takes_strides)| changes != is_mut || (is_strided && !takes_strides)) {
+            return Err(mismatch(
+                arg,
+                match (is_mut, is_strided) {
+                    (false, false) => "is not mut, so its parameter has to be an Input",
+                    (false, true) => "is strided and not mut, so its parameter has to be a Strided",
+                    (true, false) => "is mut, so its parameter has to be an InputMut",
+                    (true, true) => "is mut and strided, so its parameter has to be a StridedMut",
+                },
+            ));
         }
         // SAFETY: the argument has `count` types.
         let types = unsafe { array(arg.types, arg.count) };
-        match dtype.and_then(|wanted| types.iter().find(|own| **own != wanted).zip(Some(wanted))) {
+        match A::DTYPE.and_then(|wanted| types.iter().find(|own| **own != wanted).zip(Some(wanted))) {
             Some((own, wanted)) => Err(mismatch(arg, &format!("is {own}, but its parameter takes {wanted}"))),
             None => Ok(()),
         }
@@ -96,7 +135,7 @@ fn mismatch(arg: &abi::Arg, problem: &str) -> Error {
     Error::internal(format!("compute does not fit the op: '{}' {problem}", unsafe { text(arg.name) }))
 }
 
-/// The length of each `Vec` parameter.
+/// The length of each `Vec` and `Option` parameter.
 pub(super) struct Lengths(Box<[usize]>);
 
 impl Lengths {
@@ -118,7 +157,7 @@ impl<'a> Cursor<'a> {
     #[inline]
     fn take<A: Arg>(&mut self) -> Result<A::At<'a>> {
         self.next[A::SIDE] += 1;
-        // SAFETY: the cursor passes each index once.
+        // SAFETY: the cursor passes each index once, and `Signature::claim` has checked its flags.
         unsafe { A::token(self.frame, self.next[A::SIDE] - 1) }
     }
 }
@@ -162,7 +201,7 @@ impl<S, A: Arg> Param<S> for Vec<A> {
         S: 'a;
 
     fn declare(signature: &mut Signature) -> Result<()> {
-        signature.claim(A::SIDE, A::DTYPE, true)
+        signature.claim::<A>(Count::Any)
     }
 
     fn take<'a>(_: &'a S, cursor: &mut Cursor<'a>) -> Result<Self::At<'a>> {
@@ -170,29 +209,47 @@ impl<S, A: Arg> Param<S> for Vec<A> {
     }
 }
 
+impl<S, A: Arg> Param<S> for Option<A> {
+    type At<'a>
+        = Option<A::At<'a>>
+    where
+        S: 'a;
+
+    fn declare(signature: &mut Signature) -> Result<()> {
+        signature.claim::<A>(Count::AtMostOne)
+    }
+
+    #[inline]
+    fn take<'a>(_: &'a S, cursor: &mut Cursor<'a>) -> Result<Self::At<'a>> {
+        (cursor.lengths.next() == Some(&1)).then(|| cursor.take::<A>()).transpose()
+    }
+}
+
+/// Each row gives a parameter's type, the same for one call, the constants of its [`Arg`], and how it is made.
 macro_rules! args {
-    ($($name:ident $(<$T:ident>)?: $side:expr, $dtype:expr;)*) => {$(
-        impl<$($T: Element)?> Arg for $name<'_, $($T)?> {
-            type At<'a> = $name<'a, $($T)?>;
+    ($([$($T:ident)?] $type:ty, $at:ty: $side:expr, $dtype:expr, $access:expr, $new:path $(=> $then:expr)?;)*) => {$(
+        impl<$($T: Element)?> Arg for $type {
+            type At<'a> = $at;
             const SIDE: usize = $side;
             const DTYPE: Option<DType> = $dtype;
+            const ACCESS: Option<(bool, bool)> = $access;
 
             #[inline]
             unsafe fn token<'a>(frame: &'a Frame<'a>, index: usize) -> Result<Self::At<'a>> {
-                // SAFETY: the same contract.
-                unsafe { $name::new(frame, index) }
+                // SAFETY: the caller says that this is the only token, and that the flags allow its type.
+                unsafe { $new(frame, index) }$(.and_then($then))?
             }
         }
 
-        impl<S, $($T: Element)?> Param<S> for $name<'_, $($T)?> {
-            type At<'a> = $name<'a, $($T)?> where S: 'a;
+        impl<S, $($T: Element)?> Param<S> for $type {
+            type At<'a> = $at where S: 'a;
 
             fn declare(signature: &mut Signature) -> Result<()> {
-                signature.claim($side, $dtype, false)
+                signature.claim::<Self>(Count::One)
             }
 
             #[inline]
-            fn take<'a>(_: &'a S, cursor: &mut Cursor<'a>) -> Result<$name<'a, $($T)?>> {
+            fn take<'a>(_: &'a S, cursor: &mut Cursor<'a>) -> Result<$at> {
                 cursor.take::<Self>()
             }
         }
@@ -200,10 +257,16 @@ macro_rules! args {
 }
 
 args! {
-    Input<T>: INPUTS, Some(T::DTYPE);
-    AnyInput: INPUTS, None;
-    Output<T>: OUTPUTS, Some(T::DTYPE);
-    AnyOutput: OUTPUTS, None;
+    [T] Input<'_, T>, Input<'a, T>: INPUTS, Some(T::DTYPE), Some((false, false)), Input::new;
+    [T] InputMut<'_, T>, InputMut<'a, T>: INPUTS, Some(T::DTYPE), Some((true, false)), AnyInput::new => AnyInput::typed_mut;
+    [T] Strided<'_, T>, Strided<'a, T>: INPUTS, Some(T::DTYPE), Some((false, true)), AnyInput::new => AnyInput::strided;
+    [T] StridedMut<'_, T>, StridedMut<'a, T>: INPUTS, Some(T::DTYPE), Some((true, true)), AnyInput::new => AnyInput::strided_mut;
+    [] AnyInput<'_>, AnyInput<'a>: INPUTS, None, None, AnyInput::new;
+    [] i64, i64: INPUTS, Some(DType::I64), Some((false, false)), AnyInput::new => |input| input.scalar();
+    [] f64, f64: INPUTS, Some(DType::F64), Some((false, false)), AnyInput::new => |input| input.scalar();
+    [] bool, bool: INPUTS, Some(DType::BOOL), Some((false, false)), AnyInput::new => |input| input.scalar();
+    [T] Output<'_, T>, Output<'a, T>: OUTPUTS, Some(T::DTYPE), None, Output::new;
+    [] AnyOutput<'_>, AnyOutput<'a>: OUTPUTS, None, None, AnyOutput::new;
 }
 
 /// Implements `Compute` for functions of each number of parameters up to the number given.

@@ -61,11 +61,9 @@ impl<'a> Context<'a> {
                 let values = array(values, N);
                 values.iter().try_for_each(|value| TensorView::from_raw(*value).as_slice::<T>().map(drop))?;
                 std::array::from_fn(|index| {
-                    let abi::Tensor { data, len, dims, rank, .. } = *values[index];
-                    (
-                        array(dims, rank),
-                        if len == 0 { &mut [] } else { slice::from_raw_parts_mut(data.cast::<T>(), len) },
-                    )
+                    let value = TensorView::from_raw(values[index]);
+                    let (data, len) = (value.as_ptr().cast_mut().cast::<T>(), value.len());
+                    (value.dims(), if len == 0 { &mut [] } else { slice::from_raw_parts_mut(data, len) })
                 })
             };
             update.take().map_or(Ok(()), |update| update(variables))

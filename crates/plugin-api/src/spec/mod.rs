@@ -1,37 +1,18 @@
-//! The grammar of the spec language, which the host and [`testing`](crate::testing) share.
+//! The grammar of the spec language and the resolver of calls, which the host and [`testing`](crate::testing) share.
 //!
 //! Public only for the host, and not part of the stable API.
 
+mod args;
+mod resolve;
 mod tokens;
 mod values;
 
+pub use self::args::{ArgSchema, ArgSpec, ArgType, implicit_attrs, results};
+pub use self::resolve::{Args, CallAttrs, Implied};
 pub use self::tokens::{Tokens, is_name};
 pub use self::values::unknown_field;
 use crate::abi::AttrKind;
 use crate::{DType, Result, ensure};
-
-/// An input or an output: `x: T` or `items: N * float`.
-pub struct ArgSpec<'a> {
-    /// Its name.
-    pub name: &'a str,
-    /// The `N` of `N * T`.
-    pub number_attr: Option<&'a str>,
-    /// The name of an element type or of a type attr.
-    pub type_name: &'a str,
-}
-
-impl<'a> ArgSpec<'a> {
-    /// Reads one.
-    pub fn parse(tokens: &mut Tokens<'a>) -> Result<ArgSpec<'a>> {
-        let name = tokens.name()?;
-        ensure!(!name.contains(char::is_uppercase), "its name has to be in lower case");
-        tokens.expect(":")?;
-        let first = tokens.name()?;
-        ensure!(first != "Ref" || !tokens.is_at("("), "Ref types are not supported; use a resource");
-        let (number_attr, type_name) = if tokens.eat("*") { (Some(first), tokens.name()?) } else { (None, first) };
-        Ok(ArgSpec { name, number_attr, type_name })
-    }
-}
 
 /// An attribute, up to its default: `n: int >= 1` or `T: {float, double}`.
 pub struct AttrSpec<'a> {
@@ -95,5 +76,5 @@ fn type_family(name: &str) -> Option<Vec<DType>> {
         "realnumbertype" | "realnumerictype" => &[DType::BOOL, DType::COMPLEX64, DType::COMPLEX128],
         _ => return None,
     };
-    Some(DType::all().filter(|dtype| dtype.is_plain() && !left_out.contains(dtype)).collect())
+    Some(DType::all().filter(|dtype| dtype.is_plain() && !dtype.is_float8() && !left_out.contains(dtype)).collect())
 }

@@ -33,6 +33,13 @@ impl<'a> Tokens<'a> {
         self.0.trim_start().strip_prefix(symbol).inspect(|rest| self.0 = rest).is_some()
     }
 
+    /// Passes `word` if it comes next and a name follows it. Without one, the word is itself a name.
+    pub(super) fn eat_adjective(&mut self, word: &str) -> bool {
+        let is_before_name =
+            |rest: &&str| rest.starts_with(char::is_whitespace) && rest.trim_start().starts_with(char::is_alphabetic);
+        self.0.trim_start().strip_prefix(word).filter(is_before_name).inspect(|rest| self.0 = rest).is_some()
+    }
+
     /// Passes `symbol`, which has to come next.
     pub fn expect(&mut self, symbol: &str) -> Result<()> {
         if self.eat(symbol) { Ok(()) } else { Err(self.unexpected(&format!("'{symbol}'"))) }

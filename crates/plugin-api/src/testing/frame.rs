@@ -6,11 +6,11 @@ use std::cell::RefCell;
 use std::ffi::{c_char, c_void};
 use std::ptr;
 
-use super::registrar::{Kernel, Op};
+use super::registrar::Kernel;
 use super::signature::{Arg, Signature};
 use crate::abi::{self, ErrorSink};
 use crate::boundary::{array, guard, guard_into, invoke, slot, text};
-use crate::{Code, DType, Device, Error, LogLevel, Result, Shape, Tensor, TensorView, element_count, ensure};
+use crate::{Code, DType, Device, Error, LogLevel, Result, Tensor, TensorView, element_count, ensure};
 
 pub(super) const HOST: &abi::Host = &abi::Host {
     struct_size: size_of::<abi::Host>(),
@@ -37,7 +37,7 @@ pub fn strings(dims: &[usize], values: impl IntoIterator<Item: AsRef<[u8]>>) -> 
 }
 
 /// A tensor of zero bytes that starts on a cache line.
-fn zeros(dtype: DType, dims: &[usize]) -> Result<Tensor> {
+pub(super) fn zeros(dtype: DType, dims: &[usize]) -> Result<Tensor> {
     #[repr(align(64))]
     #[derive(Clone)]
     struct Line(#[expect(dead_code, reason = "it is reached through a pointer")] [u8; 64]);
@@ -68,8 +68,10 @@ pub(super) fn compute(kernel: &Kernel, signature: &Signature, inputs: &[&TensorV
     let def = &kernel.def;
     let (create, run) = (slot(def.create, "create")?, slot(def.compute, "compute")?);
     let destroy = slot(def.destroy, "destroy")?;
-    let lower = |(name, types): &Arg| abi::Arg { name: name.as_ptr(), types: types.as_ptr(), count: types.len() };
+    let lower =
+        |Arg { name, types, .. }: &Arg| abi::Arg { name: name.as_ptr(), types: types.as_ptr(), count: types.len() };
     let [ins, outs] = [&signature.inputs, &signature.outputs].map(|args| args.iter().map(lower).collect::<Vec<_>>());
+    let flags: Vec<_> = signature.inputs.iter().map(|arg| arg.flags).collect();
     let (attrs, mut state) = (signature.attrs(), ptr::null_mut());
     invoke(|error| {
         let setup = abi::Setup {
@@ -80,12 +82,13 @@ pub(super) fn compute(kernel: &Kernel, signature: &Signature, inputs: &[&TensorV
             outputs: outs.as_ptr(),
             output_count: outs.len(),
             error,
+            input_flags: flags.as_ptr(),
         };
         // SAFETY: the kernel is borrowed from its plugin, and all that the setup leads to outlives the call.
         unsafe { create(def.data, &setup, &mut state) }
     })?;
 
-    let types = signature.outputs.iter().flat_map(|arg| &arg.1);
+    let types = signature.outputs.iter().flat_map(|arg| &arg.types);
     let slots: Vec<_> = types.map(|&dtype| Slot { dtype, tensor: None, strings: Vec::new() }).collect();
     let call = abi::Call {
         struct_size: size_of::<abi::Call>(),
@@ -117,55 +120,6 @@ pub(super) fn compute(kernel: &Kernel, signature: &Signature, inputs: &[&TensorV
         None => Err(Error::internal("the kernel did not produce every output")),
     };
     frame.outputs.into_inner().into_iter().map(finish).collect()
-}
-
-/// Fails unless the shape function allows the outputs.
-pub(super) fn check_shapes(op: &Op, signature: &Signature, inputs: &[&TensorView], outputs: &[Tensor]) -> Result<()> {
-    #[repr(C)]
-    struct Comparison<'a>(abi::ShapeCall, &'a [Tensor]);
-
-    unsafe extern "C" fn compare(
-        call: *mut abi::ShapeCall,
-        index: usize,
-        shape: abi::Shape,
-        error: *mut ErrorSink,
-    ) -> Code {
-        // SAFETY: the call is the first field of a comparison, and the SDK lends the shape.
-        unsafe {
-            guard(error, || {
-                let (declared, dims) = (Shape::from_abi(shape)?, (&*call.cast::<Comparison>()).1[index].dims());
-                let differs = |_| Error::internal(format!("it gives {declared} for output {index}, which is {dims:?}"));
-                declared.merge(&dims.into()).map(drop).map_err(differs)
-            })
-        }
-    }
-
-    let Some(infer) = op.def.shape else { return Ok(()) };
-    let shapes: Vec<_> = inputs.iter().map(|input| Shape::from(input.dims()).to_abi()).collect();
-    let names = signature.inputs.iter().flat_map(|(name, types)| types.iter().map(|_| name.as_ptr()));
-    let describe = |((name, input), (shape, _)): ((_, &&TensorView), &(abi::Shape, _))| abi::ShapeInput {
-        name,
-        shape: *shape,
-        value: input.as_raw(),
-        dtype: input.dtype(),
-        reserved: 0,
-    };
-    let (described, attrs) = (names.zip(inputs).zip(&shapes).map(describe).collect::<Vec<_>>(), signature.attrs());
-    let outcome = invoke(|error| {
-        let call = abi::ShapeCall {
-            struct_size: size_of::<abi::ShapeCall>(),
-            attrs: abi::Attrs { items: attrs.as_ptr(), count: attrs.len() },
-            inputs: described.as_ptr(),
-            input_count: described.len(),
-            output_count: outputs.len(),
-            error,
-            set_output: Some(compare),
-        };
-        // SAFETY: the op is borrowed from its plugin, and all that the call leads to outlives it.
-        unsafe { infer(op.def.data, ptr::from_mut(&mut Comparison(call, outputs)).cast()) }
-    });
-    outcome
-        .map_err(|error| Error::internal(format!("the shape function disagrees with the kernel: {}", error.message())))
 }
 
 unsafe extern "C" fn log(_: *mut c_void, _: LogLevel, message: *const c_char) {

@@ -2,16 +2,17 @@
 
 #![allow(unsafe_code)]
 
-use std::ffi::c_void;
+use std::ffi::{c_char, c_void};
 use std::ptr;
 
 use super::frame::HOST;
 use super::signature::Signature;
 use crate::boundary::{array, destroy_instance, initialize, invoke, text, texts};
-use crate::{Code, DType, Device, Error, Plugin, Result, abi};
+use crate::spec::{CallAttrs, implicit_attrs};
+use crate::{Cause, Code, DType, Device, Error, Plugin, Result, abi};
 
 pub(super) struct Op {
-    name: String,
+    pub(super) name: String,
     pub(super) inputs: Vec<String>,
     pub(super) outputs: Vec<String>,
     pub(super) attrs: Vec<String>,
@@ -44,6 +45,7 @@ impl Registrar {
             add_op: Some(add_op),
             add_kernel: Some(add_kernel),
             add_scheme: Some(add_scheme),
+            set_namespace: Some(set_namespace),
         };
         let mut registrar = Registrar { table, ops: Vec::new(), kernels: Vec::new(), instance: ptr::null_mut() };
         let mut instance = ptr::null_mut();
@@ -57,19 +59,19 @@ impl Registrar {
     }
 
     pub(super) fn op(&self, name: &str) -> Result<&Op> {
-        self.ops.iter().find(|op| op.name == name).ok_or_else(|| {
+        let bare_name = name.rsplit('.').next();
+        self.ops.iter().find(|op| Some(&*op.name) == bare_name).ok_or_else(|| {
             let known: Vec<_> = self.ops.iter().map(|op| op.name.as_str()).collect();
             Error::not_found(format!("the plugin declares no op '{name}' (it has: {})", known.join(", ")))
         })
     }
 
     pub(super) fn kernel(&self, op: &str, signature: &Signature) -> Result<&Kernel> {
-        let holds = |(attr, handled): &(String, Vec<DType>)| {
-            signature.types(attr).is_some_and(|types| types.iter().all(|dtype| handled.contains(dtype)))
-        };
+        let holds =
+            |(attr, handled): &(String, Vec<DType>)| signature.types(attr).iter().all(|dtype| handled.contains(dtype));
         let kernels = self.kernels.iter().filter(|kernel| kernel.op == op && kernel.def.device == Device::CPU);
         let best = kernels.filter(|kernel| kernel.constraints.iter().all(holds)).max_by_key(|k| k.def.priority);
-        best.ok_or_else(|| Error::not_found("it has no kernel on the CPU for these types"))
+        best.ok_or_else(|| Error::not_found("it has no kernel on the CPU for these types").with_cause(Cause::NoKernel))
     }
 }
 
@@ -86,7 +88,8 @@ unsafe extern "C" fn add_op(registrar: *mut abi::Registrar, op: *const abi::OpDe
     // SAFETY: only the table at the start of a `Registrar` has this function, and the SDK lends a valid definition.
     unsafe {
         let def = *op;
-        let [inputs, outputs, attrs] = [def.inputs, def.outputs, def.attrs].map(|specs| texts(specs));
+        let [inputs, outputs, mut attrs] = [def.inputs, def.outputs, def.attrs].map(|specs| texts(specs));
+        attrs.extend(implicit_attrs(&inputs));
         (*registrar.cast::<Registrar>()).ops.push(Op { name: text(def.name).into(), inputs, outputs, attrs, def });
     }
     Code::OK
@@ -109,5 +112,10 @@ unsafe extern "C" fn add_kernel(
 
 /// A plugin with a filesystem can have its kernels tested too.
 extern "C" fn add_scheme(_: *mut abi::Registrar, _: *const abi::SchemeDef, _: *mut abi::ErrorSink) -> Code {
+    Code::OK
+}
+
+/// With one plugin, no name is ambiguous.
+extern "C" fn set_namespace(_: *mut abi::Registrar, _: *const c_char, _: *mut abi::ErrorSink) -> Code {
     Code::OK
 }

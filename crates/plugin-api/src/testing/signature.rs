@@ -1,11 +1,11 @@
-//! The attributes and types of one call, from its inputs, the attrs given and the defaults.
+//! The attrs of one call as the ABI has them. The resolver that every host shares fills them in.
 
 use std::ffi::{CString, c_void};
 
 use super::registrar::Op;
 use crate::abi::{self, AttrKind};
 use crate::boundary::c_string;
-use crate::spec::{ArgSpec, AttrSpec, Tokens};
+use crate::spec::{ArgSchema, ArgSpec, Args, AttrSpec, CallAttrs, Implied, Tokens};
 use crate::{DType, Error, Result, TensorView, ensure};
 
 /// The values of an attribute as the ABI has them, each with what it points to.
@@ -81,11 +81,24 @@ struct Attr<'a> {
     default: Option<Values>,
 }
 
+impl Attr<'_> {
+    fn set(&mut self, value: Values) -> Result<()> {
+        ensure!(value.is_allowed_by(&self.spec), "the attr '{}' has a value that it does not allow", self.text);
+        self.value = Some(value);
+        Ok(())
+    }
+}
+
 /// An input or an output, with the type of each of its tensors.
-pub(super) type Arg = (CString, Vec<DType>);
+pub(super) struct Arg {
+    pub(super) name: CString,
+    pub(super) flags: abi::InputFlags,
+    pub(super) types: Vec<DType>,
+}
 
 /// An op with nothing left open.
 pub(super) struct Signature<'a> {
+    op: &'a str,
     attrs: Vec<Attr<'a>>,
     pub(super) inputs: Vec<Arg>,
     pub(super) outputs: Vec<Arg>,
@@ -93,6 +106,7 @@ pub(super) struct Signature<'a> {
 
 impl<'a> Signature<'a> {
     pub(super) fn resolve(op: &'a Op, inputs: &[&TensorView], given: &[&str]) -> Result<Signature<'a>> {
+        let in_op = |error: Error| error.context(format_args!("op {}", op.name));
         let attr = |text: &'a String| {
             read(text, |tokens| {
                 let spec = AttrSpec::parse(tokens)?;
@@ -100,31 +114,24 @@ impl<'a> Signature<'a> {
                 Ok(Attr { text, c_name: c_string(spec.name)?, spec, value: None, default })
             })
         };
-        let args =
-            |specs: &'a [String]| specs.iter().map(|text| read(text, ArgSpec::parse)).collect::<Result<Vec<_>>>();
-        let attrs = op.attrs.iter().map(attr).collect::<Result<_>>()?;
-        let mut signature = Signature { attrs, inputs: Vec::new(), outputs: Vec::new() };
-        given.iter().try_for_each(|text| read(text, |tokens| signature.assign(tokens)))?;
+        let attrs = op.attrs.iter().map(attr).collect::<Result<_>>().map_err(in_op)?;
+        let mut signature = Signature { op: &op.name, attrs, inputs: Vec::new(), outputs: Vec::new() };
+        given.iter().try_for_each(|text| read(text, |tokens| signature.assign(tokens))).map_err(in_op)?;
 
-        let (input_args, given_types) = (args(&op.inputs)?, inputs.iter().map(|x| x.dtype()).collect::<Vec<_>>());
-        signature.infer(&input_args, &given_types);
-        let count: usize = input_args.iter().filter_map(|arg| signature.length(arg)).sum();
-        ensure!(count == inputs.len(), "it takes the inputs ({}), but got {}", op.inputs.join(", "), inputs.len());
-        for Attr { text, spec, value, default, .. } in &mut signature.attrs {
-            *value = value.take().or(default.take());
-            let value = value.as_ref().ok_or_else(|| Error::invalid_argument(format!("it needs the attr '{text}'")))?;
-            ensure!(value.is_allowed_by(spec), "the attr '{text}' has a value that it does not allow");
-        }
-        signature.inputs = input_args.iter().map(|arg| signature.arg(arg)).collect::<Result<_>>()?;
-        signature.outputs = args(&op.outputs)?.iter().map(|arg| signature.arg(arg)).collect::<Result<_>>()?;
-        let wanted: Vec<_> = signature.inputs.iter().flat_map(|arg| arg.1.clone()).collect();
-        ensure!(wanted == given_types, "its inputs have to be {wanted:?}, but they are {given_types:?}");
+        let input_args = signature.args(&op.inputs, true).map_err(in_op)?;
+        let output_args = signature.args(&op.outputs, false).map_err(in_op)?;
+        let types: Vec<_> = inputs.iter().map(|input| input.dtype()).collect();
+        let args = Args { op: &op.name, inputs: &input_args, results: &output_args };
+        let [input_types, output_types] = args.resolve(&types, &mut signature)?;
+        let arg = |(arg, types): (&ArgSchema, _)| Ok(Arg { name: c_string(&arg.name)?, flags: arg.flags(), types });
+        signature.inputs = input_args.iter().zip(input_types).map(arg).collect::<Result<_>>()?;
+        signature.outputs = output_args.iter().zip(output_types).map(arg).collect::<Result<_>>()?;
         Ok(signature)
     }
 
-    /// The types in an attr.
-    pub(super) fn types(&self, name: &str) -> Option<&[DType]> {
-        if let Some(Values::Types(types)) = &self.attr(name)?.value { Some(types) } else { None }
+    /// The argument of each input tensor.
+    pub(super) fn input_args(&self) -> impl Iterator<Item = &Arg> {
+        self.inputs.iter().flat_map(|arg| arg.types.iter().map(move |_| arg))
     }
 
     /// The attributes, valid as long as `self`.
@@ -136,59 +143,67 @@ impl<'a> Signature<'a> {
         self.attrs.iter().filter_map(lower).collect()
     }
 
+    fn args(&self, specs: &[String], is_input: bool) -> Result<Vec<ArgSchema>> {
+        let kind = |name: &str| self.attr(name).map(|attr| (attr.spec.kind, attr.spec.is_list));
+        specs.iter().map(|text| read(text, |tokens| ArgSpec::parse(tokens)?.resolve(is_input, kind))).collect()
+    }
+
     fn attr(&self, name: &str) -> Option<&Attr<'a>> {
         self.attrs.iter().find(|attr| attr.spec.name == name)
     }
 
+    fn attr_mut(&mut self, name: &str) -> Result<&mut Attr<'a>> {
+        let attr = self.attrs.iter_mut().find(|attr| attr.spec.name == name);
+        attr.ok_or_else(|| Error::invalid_argument("the op has no such attr"))
+    }
+
     /// Reads `NAME = VALUE`.
     fn assign(&mut self, tokens: &mut Tokens) -> Result<()> {
-        let name = tokens.name()?;
-        let attr = self.attrs.iter_mut().find(|attr| attr.spec.name == name);
-        let attr = attr.ok_or_else(|| Error::invalid_argument("the op has no such attr"))?;
+        let attr = self.attr_mut(tokens.name()?)?;
         tokens.expect("=")?;
-        attr.value = Some(Values::parse(&attr.spec, tokens)?);
+        attr.set(Values::parse(&attr.spec, tokens)?)
+    }
+}
+
+impl CallAttrs for Signature<'_> {
+    fn length(&self, attr: &str) -> Option<usize> {
+        match self.attr(attr)?.value.as_ref()? {
+            Values::Ints(length) => Some(usize::try_from(*length.first()?).unwrap_or(usize::MAX)),
+            types => Some(types.as_abi().1),
+        }
+    }
+
+    fn least_length(&self, attr: &str) -> usize {
+        self.attr(attr).and_then(|attr| attr.spec.minimum).map_or(1, |minimum| minimum.max(0) as usize)
+    }
+
+    fn types(&self, attr: &str) -> Vec<DType> {
+        if let Some(Attr { value: Some(Values::Types(types)), .. }) = self.attr(attr) {
+            types.clone()
+        } else {
+            Vec::new()
+        }
+    }
+
+    fn unify(&mut self, name: &str, value: Implied) -> Result<()> {
+        let attr = self.attr_mut(name)?;
+        let value = match value {
+            Implied::Length(len) => Values::Ints(vec![len as i64]),
+            Implied::Type(dtype) => Values::Types(vec![dtype]),
+            Implied::Types(types) => Values::Types(types.to_vec()),
+        };
+        if let (Some(Values::Types(known)), Values::Types(types)) = (&attr.value, &value) {
+            ensure!(known == types, "it is {types:?}, but {name} is {known:?}");
+        }
+        attr.set(value)
+    }
+
+    fn fill_in_defaults(&mut self) -> Result<()> {
+        for attr in self.attrs.iter_mut().filter(|attr| attr.value.is_none()) {
+            let missing = || Error::invalid_argument(format!("op {} needs the attr '{}'", self.op, attr.text));
+            attr.value = Some(attr.default.take().ok_or_else(missing)?);
+        }
         Ok(())
-    }
-
-    /// How many tensors an argument has, if that is known yet.
-    fn length(&self, arg: &ArgSpec) -> Option<usize> {
-        match (arg.number_attr, self.attr(arg.type_name)) {
-            (Some(number), _) => match &self.attr(number)?.value {
-                Some(Values::Ints(length)) => usize::try_from(*length.first()?).ok(),
-                _ => None,
-            },
-            (None, Some(attr)) if attr.spec.is_list => Some(self.types(arg.type_name)?.len()),
-            _ => Some(1),
-        }
-    }
-
-    /// Sets the attrs that follow from the inputs. Lists of unknown length share the spare tensors equally.
-    fn infer(&mut self, args: &[ArgSpec], mut types: &[DType]) {
-        let known: Vec<_> = args.iter().map(|arg| self.length(arg)).collect();
-        let spare = types.len().saturating_sub(known.iter().flatten().sum());
-        let each = spare.checked_div(known.iter().filter(|len| len.is_none()).count()).unwrap_or(0);
-        for (arg, len) in args.iter().zip(known) {
-            let own = types.split_off(..len.unwrap_or(each)).unwrap_or_default();
-            for Attr { spec, value, .. } in self.attrs.iter_mut().filter(|attr| attr.value.is_none()) {
-                let is_type = spec.kind == AttrKind::TYPE && spec.name == arg.type_name;
-                *value = match own {
-                    _ if spec.kind == AttrKind::INT && arg.number_attr == Some(spec.name) => {
-                        Some(Values::Ints(vec![own.len() as i64]))
-                    }
-                    _ if is_type && spec.is_list => Some(Values::Types(own.to_vec())),
-                    [first, ..] if is_type => Some(Values::Types(vec![*first])),
-                    _ => None,
-                };
-            }
-        }
-    }
-
-    fn arg(&self, arg: &ArgSpec) -> Result<Arg> {
-        let types =
-            self.types(arg.type_name).map_or_else(|| arg.type_name.parse().map(|t| vec![t]), |t| Ok(t.to_vec()))?;
-        let no_length = || Error::invalid_argument(format!("the list '{}' has no length", arg.name));
-        let len = self.length(arg).ok_or_else(no_length)?;
-        Ok((c_string(arg.name)?, types.into_iter().cycle().take(len).collect()))
     }
 }
 

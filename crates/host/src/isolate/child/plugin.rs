@@ -6,6 +6,8 @@ use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use foldhash::HashMap;
+use opdock_plugin_api::abi::InputFlags;
+use opdock_plugin_api::spec::results;
 
 use super::services;
 use crate::files::Scheme;
@@ -36,7 +38,7 @@ impl Plugin {
         let Offer { plugin: instance, ops, kernels, schemes } = unsafe {
             let (candidate, init) = Candidate::open(path, LibraryFile::identify(path)?)?;
             let table = HostTable::new(&host.shared, &candidate.name).with(services::forward);
-            candidate.initialize(table, init)
+            candidate.initialize(table, None, init)
         }?;
         let (declarations, ops): (Vec<_>, Vec<_>) = ops.into_iter().unzip();
         let describe = |Kernel { info, .. }: &Kernel| message::Kernel {
@@ -47,11 +49,13 @@ impl Plugin {
                 .map(|(attr, types)| (attr.clone(), types.iter().map(|dtype| dtype.0).collect()))
                 .collect(),
             host_memory: info.host_memory.clone(),
+            checks_shapes: info.checks_shapes,
         };
         let manifest = Manifest {
             name: instance.info.name.clone(),
             version: instance.info.version.clone(),
             abi_version: instance.info.abi_version,
+            namespace: instance.own_namespace.clone(),
             ops: declarations.into_iter().zip(ops.iter().map(|op| op.shape.is_some())).collect(),
             kernels: kernels.iter().map(describe).collect(),
             schemes: instance.info.schemes.clone(),
@@ -80,8 +84,9 @@ impl Plugin {
             let value = value.map(|value| exchange.unpack(value)).transpose()?;
             specs.push(TensorSpec { dtype: DType(dtype), shape: dims.into(), value });
         }
-        let outputs = op.infer_shapes(&specs, &attrs).map_err(|error| self.unblame(&op.schema.name, error))?;
-        Ok(outputs.iter().map(|output| Dims::from(&output.shape)).collect())
+        let signature = op.schema.resolve(&specs.iter().map(|spec| spec.dtype).collect::<Vec<_>>(), &attrs)?;
+        let shapes = op.output_shapes(&signature, &specs).map_err(|error| self.unblame(&op.schema.name, error))?;
+        Ok(shapes.iter().map(Dims::from).collect())
     }
 
     pub(super) fn prepare(
@@ -94,14 +99,15 @@ impl Plugin {
     ) -> Result<Id> {
         let (kernel, attrs) = (self.kernels[kernel].clone(), exchange.unpack_attrs(attrs)?);
         let (name, schema) = (kernel.info.op.clone(), outline(&kernel, &attrs, inputs, outputs));
-        let types = |args: &[Arg]| args.iter().map(|arg| arg.types.iter().copied().map(DType).collect()).collect();
+        let types = |arg: &Arg| arg.types.iter().copied().map(DType).collect();
+        let changed = inputs.iter().filter(|arg| arg.flags & InputFlags::MUT.0 != 0);
+        let (inputs, results) = (inputs.iter().map(types).collect(), changed.chain(outputs).map(types).collect());
         let attrs = attrs.into_iter().map(|attr| attr.value).collect();
-        let signature = Signature { attrs, inputs: types(inputs), outputs: types(outputs) };
-        let op = self.host.prepare_kernel(kernel, Arc::new(schema), &signature);
+        let op = self.host.prepare_kernel(kernel, Arc::new(schema), Signature { attrs, inputs, results }, None);
         exchange.peer.export(Arc::new(op.map_err(|error| self.unblame(&name, error))?))
     }
 
-    /// Gives the outputs but for resource handles, which have gone ahead.
+    /// Gives the results but for resource handles, which have gone ahead.
     pub(super) fn compute(
         &self,
         exchange: &mut Exchange,
@@ -113,13 +119,17 @@ impl Plugin {
         let cancellation = Cancellation::default();
         self.calls().insert(call, cancellation.clone());
         let context = self.context.clone().with_cancellation(cancellation);
-        let outputs = op.call_in(&context, &inputs.iter().map(Tensor::view).collect::<Vec<_>>());
+        let changed = op.outputs().len() - op.signature().outputs(op.schema()).iter().map(Vec::len).sum::<usize>();
+        let outputs = match changed {
+            0 => op.call_in(&context, &inputs.iter().map(Tensor::view).collect::<Vec<_>>()),
+            _ => op.call_owned_in(&context, inputs),
+        };
         self.calls().remove(&call);
         let outputs = outputs.map_err(|error| self.unblame(&op.schema().name, error))?;
         let mut packed = Vec::with_capacity(outputs.len());
         for (index, output) in outputs.iter().enumerate() {
             match (output.dtype(), exchange.pack(output)?) {
-                (DType::RESOURCE, handle) => services::ask(|_| Ok(CallRequest::Output(handle, index)))?,
+                (DType::RESOURCE, handle) => services::ask(|_| Ok(CallRequest::Output(handle, index - changed)))?,
                 (_, output) => packed.push(output),
             }
         }
@@ -144,8 +154,8 @@ impl Plugin {
 /// As much of a schema as it takes to create a kernel and to name things in errors. The op may be another plugin's, so
 /// the child need not have the real one.
 fn outline(kernel: &Kernel, attrs: &[Attr], inputs: &[Arg], outputs: &[Arg]) -> OpSchema {
-    let arg =
-        |arg: &Arg| ArgSchema { name: arg.name.clone(), dtype: ArgType::ListAttr(String::new()), number_attr: None };
+    let arg = |arg: &Arg| ArgSchema::new(&arg.name, ArgType::ListAttr(String::new()), InputFlags(arg.flags));
+    let [inputs, outputs] = [inputs, outputs].map(|args| args.iter().map(arg).collect::<Vec<_>>());
     let attr = |Attr { name, kind, value }: &Attr| {
         let is_list = matches!(value, AttrValue::List(_));
         AttrSchema { name: name.clone(), kind: *kind, is_list, allowed: Vec::new(), minimum: None, default: None }
@@ -153,13 +163,15 @@ fn outline(kernel: &Kernel, attrs: &[Attr], inputs: &[Arg], outputs: &[Arg]) -> 
     OpSchema {
         name: kernel.info.op.clone(),
         doc: String::new(),
-        inputs: inputs.iter().map(arg).collect(),
-        outputs: outputs.iter().map(arg).collect(),
+        results: results(&inputs, &outputs),
+        inputs,
+        outputs,
         attrs: attrs.iter().map(attr).collect(),
         is_stateful: true,
         has_shape_function: false,
         has_data_dependent_shape: true,
         gradient: Gradient::Undeclared,
+        tangent: None,
         plugin: kernel.info.plugin.clone(),
     }
 }

@@ -194,6 +194,7 @@ pub(crate) struct Manifest {
     pub(crate) name: String,
     pub(crate) version: String,
     pub(crate) abi_version: (u32, u32),
+    pub(crate) namespace: Option<String>,
     /// Each with whether it has a shape function.
     pub(crate) ops: Vec<(Declaration, bool)>,
     pub(crate) kernels: Vec<Kernel>,
@@ -207,12 +208,15 @@ pub(crate) struct Kernel {
     pub(crate) priority: i32,
     pub(crate) constraints: Vec<(String, Vec<u32>)>,
     pub(crate) host_memory: Vec<String>,
+    pub(crate) checks_shapes: bool,
 }
 
 /// An input or output, with the type of each of its tensors.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Arg {
     pub(crate) name: String,
+    /// The bits of `InputFlags`.
+    pub(crate) flags: u32,
     pub(crate) types: Vec<u32>,
 }
 

@@ -5,10 +5,10 @@
 
 use std::cell::Cell;
 use std::ffi::c_void;
-use std::ptr;
 
 use opdock_plugin_api::abi::{self, ErrorSink};
 use opdock_plugin_api::boundary::{array, c_string, destroy, fetch, guard, into_state, invoke};
+use opdock_plugin_api::strides::{Direction, copy_view};
 
 use crate::dispatch::{frame, resource_calls};
 use crate::isolate::link::message::{CallRequest, Packed, PluginRequest, Reply, Request};
@@ -31,22 +31,43 @@ impl<'a> Call<'a> {
         Call { raw, op, id: op.peer.new_id(), is_cancelled: Cell::new(false), given: Cell::default() }
     }
 
-    pub(super) fn run(&self) -> Result<()> {
+    /// The child changes copies of the `changed` inputs, so after a failure or a crash they are as they were.
+    pub(super) fn run(&self, changed: &[usize]) -> Result<()> {
         let mut exchange = Exchange::new(&self.op.peer);
         // SAFETY: the call is running, and its inputs are views.
         let (inputs, output_count) = unsafe {
             (array((*self.raw).inputs.cast::<&TensorView>(), (*self.raw).input_count), (*self.raw).output_count)
         };
-        let pack = |input: &&TensorView| exchange.pack_with(input, |target, source| self.copy(target, source));
-        let inputs = inputs.iter().map(pack).collect::<Result<_>>()?;
-        let request = PluginRequest::Compute { op: self.op.id, call: self.id, inputs };
-        let outputs: Vec<Packed> = exchange.call_in(Some(self), Request::Plugin(request))?;
+        let pack = |input: &&TensorView| {
+            let dense = (!input.is_contiguous()).then(|| Tensor::copy_of(input)).transpose()?;
+            exchange.pack_with(dense.as_deref().unwrap_or(input), |target, source| self.copy(target, source))
+        };
+        let packed = inputs.iter().map(pack).collect::<Result<_>>()?;
+        let request = PluginRequest::Compute { op: self.op.id, call: self.id, inputs: packed };
+        let mut results: Vec<Packed> = exchange.call_in(Some(self), Request::Plugin(request))?;
         let given = self.given.take();
-        if given.len() + outputs.len() != output_count {
+        if given.len() + results.len() != changed.len() + output_count || results.len() < changed.len() {
             return Err(self.op.peer.distrust("the wrong number of outputs"));
         }
-        let mut outputs = (0..output_count).filter(|index| !given.contains(index)).zip(outputs);
-        outputs.try_for_each(|(index, output)| self.give(index, &exchange.unpack(output)?))
+        let values = exchange.unpack_all(results.drain(..changed.len()).collect())?;
+        let mut outputs = (0..output_count).filter(|index| !given.contains(index)).zip(results);
+        outputs.try_for_each(|(index, output)| self.give(index, &exchange.unpack(output)?))?;
+        // SAFETY: the host lets a kernel change its `mut` inputs, which are numbers in host memory.
+        unsafe { self.overwrite(&changed.iter().map(|index| inputs[*index]).collect::<Vec<_>>(), &values) }
+    }
+
+    /// Changes all of `old`, or none.
+    ///
+    /// # Safety
+    /// They are numbers in host memory, and ours to write.
+    unsafe fn overwrite(&self, old: &[&TensorView], new: &[Tensor]) -> Result<()> {
+        let fits = |(old, new): (&&TensorView, &Tensor)| old.dtype() == new.dtype() && old.dims() == new.dims();
+        if new.len() != old.len() || !old.iter().zip(new).all(fits) {
+            return Err(self.op.peer.distrust("values that do not fit the tensors that they replace"));
+        }
+        // SAFETY: each pair has the same type and dims, and the caller lets us write.
+        old.iter().zip(new).for_each(|(old, new)| unsafe { copy_view(Direction::Scatter, old, new.data()) });
+        Ok(())
     }
 
     /// The host checks the index and the type.
@@ -108,16 +129,8 @@ impl<'a> Call<'a> {
         let mut exchange = Exchange::new(&self.op.peer);
         let old = values.iter().map(|value| exchange.pack(value)).collect::<Result<_>>()?;
         let new = exchange.call_in(Some(self), Request::Call(CallRequest::Apply(old)))?;
-        let new = exchange.unpack_all(new)?;
-        let fits = |(old, new): (&&TensorView, &Tensor)| old.dtype() == new.dtype() && old.dims() == new.dims();
-        if new.len() != values.len() || !values.iter().zip(&new).all(fits) {
-            return Err(self.op.peer.distrust("values that do not fit their variables"));
-        }
-        for (value, new) in values.iter().zip(&new).filter(|(value, _)| !value.is_empty()) {
-            // SAFETY: both have the same size, and the caller lets us write.
-            unsafe { ptr::copy_nonoverlapping(new.data(), value.as_ptr().cast_mut().cast(), new.byte_len()) };
-        }
-        Ok(())
+        // SAFETY: the caller says that the values are ours to write.
+        unsafe { self.overwrite(values, &exchange.unpack_all(new)?) }
     }
 }
 

@@ -14,6 +14,13 @@ use crate::isolate::link::Exchange;
 use crate::isolate::link::message::{Arg, Dims, PluginRequest, Request};
 use crate::{Code, Device, Error, Result, Shape, TensorView};
 
+/// The state of one of the proxy's kernels.
+pub(super) struct State {
+    op: Revived,
+    /// The indices of the input tensors that are `mut`.
+    changed: Vec<usize>,
+}
+
 pub(super) unsafe extern "C" fn infer_shapes(data: *mut c_void, call: *mut abi::ShapeCall) -> Code {
     // SAFETY: `data` is an entry that the instance keeps, and the host lends the call.
     unsafe {
@@ -51,24 +58,32 @@ pub(super) unsafe extern "C" fn create(data: *mut c_void, setup: *const abi::Set
                 let message = format!("a kernel for {device} cannot run isolated, since device memory is not shared");
                 return Err(Error::unimplemented(message));
             }
-            let copy = |arg: &abi::Arg| Arg {
+            let copy = |arg: &abi::Arg, flags: u32| Arg {
                 name: text(arg.name).into(),
+                flags,
                 types: array(arg.types, arg.count).iter().map(|dtype| dtype.0).collect(),
             };
-            let inputs: Vec<_> = array(setup.inputs, setup.input_count).iter().map(copy).collect();
-            let outputs: Vec<_> = array(setup.outputs, setup.output_count).iter().map(copy).collect();
+            let inputs = array(setup.inputs, setup.input_count).iter().zip(array(setup.input_flags, setup.input_count));
+            let inputs: Vec<_> = inputs.map(|(arg, flags)| copy(arg, flags.0)).collect();
+            let outputs: Vec<_> = array(setup.outputs, setup.output_count).iter().map(|arg| copy(arg, 0)).collect();
+            let flags = inputs.iter().flat_map(|arg| arg.types.iter().map(|_| arg.flags));
+            let changed =
+                flags.enumerate().filter(|(_, flags)| flags & abi::InputFlags::MUT.0 != 0).map(|pair| pair.0).collect();
             let attrs = attrs::copy(setup.attrs)?;
             let op = Revived::new(supervisor, move |child| {
                 let mut exchange = Exchange::new(child);
                 let (attrs, inputs, outputs) = (exchange.pack_attrs(&attrs)?, inputs.clone(), outputs.clone());
                 exchange.call(Request::Plugin(PluginRequest::Prepare { kernel, attrs, inputs, outputs }))
             });
-            op.map(into_state)
+            op.map(|op| into_state(State { op, changed }))
         })
     }
 }
 
 pub(super) unsafe extern "C" fn compute(state: *mut c_void, call: *mut abi::Call) -> Code {
     // SAFETY: `create` boxed the state, and the host lends the call until this returns.
-    unsafe { guard((*call).error, || Call::new(call, &*(*state.cast::<Revived>()).get()?).run()) }
+    unsafe {
+        let State { op, changed } = &*state.cast();
+        guard((*call).error, || Call::new(call, &*op.get()?).run(changed))
+    }
 }

@@ -22,7 +22,7 @@ use super::Isolation;
 use super::link::message::{Kernel, PluginRequest, Request};
 use super::link::{Exchange, RemoteFilesystem};
 use crate::load::{Candidate, LibraryFile};
-use crate::schema::Declaration;
+use crate::schema::{Declaration, RuleDeclaration};
 use crate::{Code, DType, Device, Host, PluginInfo, Result};
 
 /// The `data` of an op, a kernel or a scheme: where it is in the manifest.
@@ -56,6 +56,7 @@ pub(crate) fn register(host: &Host, path: &Path, file: LibraryFile, isolation: I
                 let count = manifest.ops.len().max(manifest.kernels.len()).max(manifest.schemes.len());
                 let entries: Vec<_> = (0..count).map(|index| Entry { supervisor: supervisor.clone(), index }).collect();
                 let data = || entries.iter().map(|entry| ptr::from_ref(entry).cast_mut().cast());
+                manifest.namespace.iter().try_for_each(|name| set_namespace(registrar, name))?;
                 manifest.ops.iter().zip(data()).try_for_each(|(op, data)| add_op(registrar, &op.0, op.1, data))?;
                 manifest
                     .kernels
@@ -69,10 +70,30 @@ pub(crate) fn register(host: &Host, path: &Path, file: LibraryFile, isolation: I
     }
 }
 
+unsafe fn set_namespace(registrar: *mut abi::Registrar, name: &str) -> Result<()> {
+    let name = c_string(name)?;
+    // SAFETY: the registrar is live, and the name outlives the call.
+    unsafe {
+        let set = slot((*registrar).set_namespace, "set_namespace")?;
+        invoke(|error| set(registrar, name.as_ptr(), error))
+    }
+}
+
 unsafe fn add_op(registrar: *mut abi::Registrar, op: &Declaration, has_shape: bool, data: *mut c_void) -> Result<()> {
     let (name, doc) = (c_string(&op.name)?, c_string(&op.doc)?);
-    let gradient_op = op.gradient_op.as_ref().map(c_string).transpose()?;
-    let lists = [&op.inputs, &op.outputs, &op.attrs, &op.gradient_inputs, &op.gradient_outputs];
+    let rule_op = |rule: &Option<RuleDeclaration>| rule.as_ref().map(|rule| c_string(&rule.op)).transpose();
+    let (gradient_op, tangent_op, none) = (rule_op(&op.gradient)?, rule_op(&op.tangent)?, RuleDeclaration::default());
+    let [gradient, tangent] = [&op.gradient, &op.tangent].map(|rule| rule.as_ref().unwrap_or(&none));
+    let lists = [
+        &op.inputs,
+        &op.outputs,
+        &op.attrs,
+        &gradient.inputs,
+        &gradient.outputs,
+        &tangent.inputs,
+        &tangent.outputs,
+        &op.batch,
+    ];
     let lists = lists.into_iter().map(|list| StringList::new(list)).collect::<Result<Vec<_>>>()?;
     let def = abi::OpDef {
         struct_size: size_of::<abi::OpDef>(),
@@ -88,6 +109,10 @@ unsafe fn add_op(registrar: *mut abi::Registrar, op: &Declaration, has_shape: bo
         gradient_op: gradient_op.as_ref().map_or(ptr::null(), |name| name.as_ptr()),
         gradient_inputs: lists[3].as_abi(),
         gradient_outputs: lists[4].as_abi(),
+        tangent_op: tangent_op.as_ref().map_or(ptr::null(), |name| name.as_ptr()),
+        tangent_inputs: lists[5].as_abi(),
+        tangent_outputs: lists[6].as_abi(),
+        batch: lists[7].as_abi(),
     };
     // SAFETY: the registrar is live, and all that the definition leads to outlives the call.
     unsafe { slot((*registrar).add_op, "add_op").and_then(|add| invoke(|error| add(registrar, &def, error))) }
@@ -113,7 +138,9 @@ unsafe fn add_kernel(registrar: *mut abi::Registrar, kernel: &Kernel, data: *mut
         data,
         create: Some(kernel::create),
         compute: Some(kernel::compute),
-        destroy: Some(destroy::<Revived>),
+        destroy: Some(destroy::<kernel::State>),
+        flags: if kernel.checks_shapes { abi::KernelFlags::CHECKS_SHAPES } else { abi::KernelFlags::default() },
+        reserved: 0,
     };
     // SAFETY: as in `add_op`.
     unsafe { slot((*registrar).add_kernel, "add_kernel").and_then(|add| invoke(|error| add(registrar, &def, error))) }

@@ -101,6 +101,8 @@ impl TF_KernelBuilder {
             create: Some(create),
             compute: Some(context::compute),
             destroy: Some(destroy::<Instance>),
+            flags: abi::KernelFlags::default(),
+            reserved: 0,
         };
         // SAFETY: the registrar is live, and all that the definition leads to outlives the call.
         unsafe {
