@@ -1,5 +1,6 @@
 //! `opdock run`: calls an op once, and prints or writes its results.
 
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::io::Write;
 
@@ -41,7 +42,7 @@ impl Run {
 /// whole archive, it takes all that are left.
 fn assign<'a>(outputs: &'a [OsString], labels: &[String]) -> Result<Vec<(usize, &'a FsPath)>> {
     let (named, unnamed): (Vec<_>, Vec<_>) = outputs.iter().map(|arg| split_name(arg)).partition(|arg| arg.0.is_some());
-    let mut free: Vec<_> = (0..labels.len()).collect();
+    let mut free: BTreeSet<_> = (0..labels.len()).collect();
     let mut targets = Vec::new();
     for (position, &(name, uri)) in named.iter().chain(&unnamed).enumerate() {
         let is_archive = formats::is_archive(uri)?;
@@ -56,8 +57,10 @@ fn assign<'a>(outputs: &'a [OsString], labels: &[String]) -> Result<Vec<(usize, 
             };
             return Err(Error::invalid_argument(format!("{problem}; its results are [{}]", labels.join(", "))));
         }
-        free.retain(|index| results.binary_search(index).is_err());
-        targets.extend(results.into_iter().map(|result| (result, uri)));
+        for result in results {
+            free.remove(&result);
+            targets.push((result, uri));
+        }
     }
     Ok(targets)
 }
