@@ -14,6 +14,9 @@ struct Isolation;
 #[doc = include_str!("../../docs/kernels.md")]
 struct Kernels;
 
+#[doc = include_str!("../../docs/inputs.md")]
+struct Inputs;
+
 #[doc = include_str!("../../docs/eager.md")]
 struct Eager;
 

@@ -210,24 +210,25 @@ fn the_same_file_loads_once_by_any_name_and_a_copy_clashes() {
 }
 
 #[test]
-fn a_rebuilt_file_asks_for_a_restart_in_every_host() {
+fn a_rebuilt_file_is_refused_by_the_host_that_has_the_old_one_and_runs_in_another() {
     let folder = folder();
     let path = copy_into(&folder, &healthy(), "libplugin.so");
     let host = host_with([path.clone()]);
     fs::rename(copy_into(&folder, &c_plugin("sum", &["-DOP=\"Newer\""]), "next"), &path).unwrap();
     assert_refused(&host, &path, Code::FAILED_PRECONDITION, &["restart"]);
-    assert_refused(&Host::new(), &path, Code::FAILED_PRECONDITION, &["restart"]);
+    assert_sums(&host_with([path]), "Newer");
     assert_sums(&host, "Sum");
 }
 
-/// A rejected library stays mapped, so the system's loader would answer with it again.
+/// A rejected library stays mapped, and the system's loader would answer the same path with it again.
 #[test]
-fn a_file_that_was_repaired_after_a_rejection_asks_for_a_restart() {
+fn a_file_that_was_repaired_after_a_rejection_loads() {
     let (folder, host) = (folder(), Host::new());
     let path = copy_into(&folder, &c_plugin("descriptor", &["-DCHANGE=def.abi_major = 0"]), "libplugin.so");
     assert_refused(&host, &path, Code::FAILED_PRECONDITION, &["rebuild"]);
     fs::rename(copy_into(&folder, &healthy(), "next"), &path).unwrap();
-    assert_refused(&host, &path, Code::FAILED_PRECONDITION, &["restart"]);
+    load(&host, &path).unwrap();
+    assert_sums(&host, "Sum");
 }
 
 #[test]

@@ -82,3 +82,36 @@ fn a_plugin_ships_none_of_it() {
     let has = |text: &str| String::from_utf8_lossy(&library).contains(text);
     assert!(has("compute does not fit the op") && !has("the shape function disagrees with the kernel"));
 }
+
+#[test]
+fn a_unit_test_takes_each_kind_of_input() -> Result<()> {
+    let register = |plugin: &mut Plugin| {
+        plugin.namespace("own")?;
+        let op = plugin.op("Add").input("x: mut strided float").input("a: optional float").input("b: optional float");
+        op.input("times: scalar int64").output("has_gaps: bool");
+        type Maybe<'a> = Option<Input<'a, f32>>;
+        let add = |x: AnyInput, a: Maybe, b: Maybe, times: i64, has_gaps: Output<bool>| {
+            has_gaps.scalar(!x.is_contiguous())?;
+            let step = times as f32 * (a.map_or(0.0, |a| a[0]) - b.map_or(0.0, |b| b[0]));
+            x.strided_mut::<f32>()?.update_rows(|_, row| row.iter_mut().for_each(|value| *value += step))
+        };
+        plugin.kernel(KernelBuilder::new("Add", Device::CPU).compute(add))
+    };
+    let (x, one, times) = (floats(&[2, 1]), Tensor::from_vec(&[], vec![1.0_f32])?, Tensor::from_vec(&[], vec![2_i64])?);
+    for (attrs, expected) in [(&[][..], [-0.5, 0.5]), (&["N_a = 0"], [-4.5, -3.5])] {
+        let results = call(register, "own.Add", &[&x, &one, &times], attrs)?;
+        assert_eq!((results[0].as_slice::<f32>()?, results[1].scalar::<bool>()?), (&expected[..], true));
+    }
+    assert_eq!(x.as_slice::<f32>()?, [-2.5, -1.5]);
+    Ok(())
+}
+
+#[test]
+fn lists_of_unknown_lengths_are_as_ambiguous_as_in_the_host() {
+    let register = |plugin: &mut Plugin| {
+        plugin.op("Two").input("a: N * float").input("b: M * float").attr("N: int").attr("M: int");
+        Ok(())
+    };
+    let x = floats(&[1]);
+    assert_fails(call(register, "Two", &[&x, &x], &[]), Code::INVALID_ARGUMENT, &["several lists", "'N' or 'M'"]);
+}

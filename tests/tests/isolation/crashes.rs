@@ -1,7 +1,7 @@
 //! A plugin that ends or stalls its process in a call.
 
-use opdock_host::{Code, Host, Isolation, Tensor};
-use opdock_tests::{assert_fails, load, rust_plugin};
+use opdock_host::{Argument, Code, Host, Isolation, Tensor};
+use opdock_tests::{assert_fails, c_plugin, load, rust_plugin};
 
 use crate::{SHORT, child_id, crashy, fail, is_running, isolated, isolating, text, vector};
 
@@ -113,4 +113,16 @@ fn a_plugins_object_is_lost_in_a_crash_and_says_so_until_it_is_cleared() {
     assert_fails(count(&counter), Code::ABORTED, &["resource", "lost when the process of plugin 'relay'", "SIGABRT"]);
     host.call("Clear", &[&counter], &[]).unwrap();
     assert_eq!(count(&counter), Ok(0));
+}
+
+#[test]
+fn a_crash_leaves_a_mut_input_as_it_was() {
+    let (host, mut x) = (isolated([c_plugin("inputs", &[])]).0, vector(&[1.0_f32; 300_000]));
+    let mut shift = |crash: bool| {
+        let (gain, crash) = (Tensor::scalar(2.0), Tensor::scalar(crash));
+        host.call_mut("Shift", &mut [Argument::Mut(&mut x), Argument::Read(&gain), Argument::Read(&crash)], &[])
+    };
+    assert!(shift(true).unwrap_err().message().contains("SIGKILL"));
+    shift(false).unwrap();
+    assert_eq!(x, vector(&[3.0_f32; 300_000]));
 }

@@ -15,6 +15,10 @@ mod tensors;
 mod attrs;
 #[path = "../host/calls.rs"]
 mod calls;
+#[path = "../host/inputs.rs"]
+mod inputs;
+#[path = "../host/namespaces.rs"]
+mod namespaces;
 #[path = "../host/services.rs"]
 mod services;
 #[path = "../host/state.rs"]
