@@ -88,7 +88,13 @@ def test_a_mut_input_whose_change_would_be_lost_is_refused(ops, total, error, ca
 
 def test_an_optional_input_is_none_or_left_out(ops):
     assert str(inspect.signature(ops.mix)) == "(x, bias=None, factor=None, *, out=None)"
-    results = [ops.mix([3]), ops.mix([3], [2]), ops.mix([3], None, [2]), ops.mix([3], factor=[2]), ops.mix([3], [2], [2])]
+    results = [
+        ops.mix([3]),
+        ops.mix([3], [2]),
+        ops.mix([3], None, [2]),
+        ops.mix([3], factor=[2]),
+        ops.mix([3], [2], [2]),
+    ]
     assert np.concatenate(results).tolist() == [3, 5, 6, 6, 10]
     assert "N_bias" not in ops.mix.__doc__
 

@@ -28,7 +28,8 @@ fn a_plugin_that_uses_something_new_is_refused_with_both_versions() {
         (c_plugin("inputs", &[]), "its namespace"),
         (c_plugin("inputs", &["-DNO_NAMESPACE"]), "x: mut strided float of op Shift"),
     ] {
-        let message = format!("it needs a host with ABI 1.1 or later for {what}, but this host has ABI 1.0; upgrade opdock\n");
+        let message =
+            format!("it needs a host with ABI 1.1 or later for {what}, but this host has ABI 1.0; upgrade opdock\n");
         assert_eq!(run(&plugin, None), message);
     }
 }

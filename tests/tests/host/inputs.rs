@@ -55,7 +55,11 @@ fn a_mut_input_is_changed_in_place_and_a_shared_or_read_only_one_is_refused() {
     assert_eq!(total, floats(&[11.0, 22.0]));
 
     let mut shared = total.clone();
-    assert_fails(add(Argument::Mut(&mut shared)), Code::FAILED_PRECONDITION, &["inputs.Accumulate", "'total'", "shared"]);
+    assert_fails(
+        add(Argument::Mut(&mut shared)),
+        Code::FAILED_PRECONDITION,
+        &["inputs.Accumulate", "'total'", "shared"],
+    );
     assert_fails(add(Argument::Read(&total)), Code::FAILED_PRECONDITION, &["'total'", "read-only"]);
     assert_fails(host.call("Accumulate", &[&total, &x], &[]), Code::FAILED_PRECONDITION, &["'total'", "call_mut"]);
     assert_eq!(total, floats(&[11.0, 22.0]));
@@ -104,7 +108,11 @@ fn mut_inputs_that_overlap_each_other_or_themselves_are_refused() {
     let overlapping = on_views(&host, "Negate", &mut buffer, &[(0, &[3], &[3]), (2, &[3], &[2])]);
     assert_fails(overlapping, Code::INVALID_ARGUMENT, &["inputs.Negate", "'a' and 'b'", "overlap"]);
     for view in [(0, &[2, 2][..], &[0, 1][..]), (0, &[3, 2], &[1, 2])] {
-        assert_fails(on_views(&host, "Negate", &mut buffer, &[view]), Code::INVALID_ARGUMENT, &["'a'", "more than once"]);
+        assert_fails(
+            on_views(&host, "Negate", &mut buffer, &[view]),
+            Code::INVALID_ARGUMENT,
+            &["'a'", "more than once"],
+        );
     }
     assert_eq!(buffer, counting());
 }
@@ -185,7 +193,8 @@ fn the_shape_function_runs_once_for_inputs_that_it_has_accepted() {
     let host = crate::host();
     // A library of its own, whose count no other test raises.
     load(&host, c_plugin("inputs", &["-DSTEP=3"])).unwrap();
-    let runs = |x: f32| host.call("Pick", &[&floats(&[x]), &floats(&[x]), &Tensor::scalar(0_i64)], &[]).unwrap()[1].clone();
+    let runs =
+        |x: f32| host.call("Pick", &[&floats(&[x]), &floats(&[x]), &Tensor::scalar(0_i64)], &[]).unwrap()[1].clone();
     assert_eq!([runs(1.0), runs(2.0), runs(3.0)], [1_i64; 3].map(Tensor::scalar));
 }
 

@@ -34,7 +34,10 @@ fn a_bare_name_finds_an_op_until_it_is_ambiguous() {
 fn an_op_without_a_namespace_keeps_its_name_beside_one_with() {
     let host = host();
     load(&host.in_namespace("other").unwrap(), example_kernels()).unwrap();
-    assert_eq!(["RmsNorm", "other.RmsNorm"].map(|name| host.op(name).unwrap().name.clone()), ["RmsNorm", "other.RmsNorm"]);
+    assert_eq!(
+        ["RmsNorm", "other.RmsNorm"].map(|name| host.op(name).unwrap().name.clone()),
+        ["RmsNorm", "other.RmsNorm"]
+    );
 }
 
 #[test]

@@ -38,10 +38,12 @@ impl Layout {
 
 fn layouts() -> impl Strategy<Value = Layout> {
     let types = proptest::sample::select(vec![DType::U8, DType::F16, DType::F32, DType::F64]);
-    (types, -12_isize..12, proptest::collection::vec((0_usize..5, -13_isize..14), 0..4)).prop_map(|(dtype, first, axes)| {
-        let (dims, strides) = axes.into_iter().unzip();
-        Layout { dtype, first, dims, strides }
-    })
+    (types, -12_isize..12, proptest::collection::vec((0_usize..5, -13_isize..14), 0..4)).prop_map(
+        |(dtype, first, axes)| {
+            let (dims, strides) = axes.into_iter().unzip();
+            Layout { dtype, first, dims, strides }
+        },
+    )
 }
 
 proptest! {

@@ -56,7 +56,10 @@ fn a_declaration_that_makes_no_sense_fails_the_load() {
 fn a_type_attr_may_have_the_name_of_one_of_the_words() {
     let host = declare(|op| op.attr("scalar: type").input("a: scalar").input("b: optional scalar")).unwrap();
     let inputs = &host.op("Own").unwrap().inputs[2..];
-    assert_eq!(inputs.iter().map(|arg| (arg.is_scalar, arg.is_optional)).collect::<Vec<_>>(), [(false, false), (false, true)]);
+    assert_eq!(
+        inputs.iter().map(|arg| (arg.is_scalar, arg.is_optional)).collect::<Vec<_>>(),
+        [(false, false), (false, true)]
+    );
 }
 
 #[test]
@@ -92,7 +95,11 @@ fn a_float_input_that_the_rule_leaves_out_is_an_error_and_an_integer_is_not() {
     for kind in [RuleKind::Gradient, RuleKind::Tangent] {
         let wiring = wire(&host, kind, "Power", &[&[F32], &[DType::I64], &[DType::F64], &[DType::BOOL]]).unwrap();
         assert_eq!([0, 1, 3].map(|input| wiring.check_covers(input)), [Ok(()), Ok(()), Ok(())]);
-        assert_fails(wiring.check_covers(2), Code::UNIMPLEMENTED, &["inputs.Power", &format!("no {kind} for input 'gain'")]);
+        assert_fails(
+            wiring.check_covers(2),
+            Code::UNIMPLEMENTED,
+            &["inputs.Power", &format!("no {kind} for input 'gain'")],
+        );
     }
     let undeclared = wire(&host, RuleKind::Gradient, "Scribble", &[&[F32], &[DType::BOOL]]);
     assert_fails(undeclared, Code::UNIMPLEMENTED, &["inputs.Scribble declares no gradient"]);
@@ -128,7 +135,9 @@ fn a_plugin_for_abi_1_0_is_given_no_float_of_8_bits() {
     let old_headers = format!("-iquote{}", root().join("tests/frozen/abi-1.0/include").display());
     let source = [root().join("tests/plugins/c/passthrough.c")];
     let x = Tensor::scalar(f8e5m2::from_f32(1.5));
-    let call = |flags: &[&str]| host_with([compile_plugin("cc", "passthrough", &source, flags)]).call("Passthrough", &[&x], &[]);
+    let call = |flags: &[&str]| {
+        host_with([compile_plugin("cc", "passthrough", &source, flags)]).call("Passthrough", &[&x], &[])
+    };
     assert_eq!(call(&[]).unwrap()[0], x);
     let error = call(&[&old_headers]).unwrap_err();
     assert!(error.cause() == Some(Cause::NoKernel) && error.message().contains("ABI 1.0"), "{error}");

@@ -131,11 +131,20 @@ fn check_bounds(len: usize, dims: &[usize], strides: &[isize]) -> Result<()> {
 pub struct LentMut<'a>(pub(crate) Lent<'a>);
 
 impl<'a> LentMut<'a> {
+    /// Describes numbers in any layout, as [`Lent::strided`] does.
+    ///
+    /// # Safety
+    /// Each element that the strides reach from `data` is valid and writable, and nothing else uses it during a call.
+    pub unsafe fn strided(dtype: DType, dims: &'a [usize], strides: &'a [isize], data: *mut u8) -> Result<LentMut<'a>> {
+        // SAFETY: the caller vouches for the elements, which change only as a `mut` input.
+        unsafe { Lent::strided(dtype, dims, strides, data) }.map(LentMut)
+    }
+
     /// A view of a slice, as in [`Lent::from_slice`].
     pub fn from_slice<T: Element>(values: &'a mut [T], dims: &'a [usize], strides: &'a [isize]) -> Result<LentMut<'a>> {
         check_bounds(values.len(), dims, strides)?;
         // SAFETY: each element lies within the slice, which is borrowed mutably for as long as the view.
-        unsafe { Lent::strided(T::DTYPE, dims, strides, values.as_mut_ptr().cast()) }.map(LentMut)
+        unsafe { LentMut::strided(T::DTYPE, dims, strides, values.as_mut_ptr().cast()) }
     }
 }
 
