@@ -12,11 +12,12 @@ from typing import Any
 
 import numpy as np
 
-from harness import Measure, Setting, compare, heading
+from harness import Measure, Setting, compare, heading, median_ns
 
 X = np.array([1, 2, 3, 4], np.float32)
 CHAIN = 100
 TARGET = 1.15
+PER_NODE = 1.25
 
 
 def per_call(call: Callable[[], Any], scale: float = 2.0, ops: int = 1) -> Measure:
@@ -70,7 +71,30 @@ def in_jax(setting: Setting) -> None:
     ours, theirs = (per_call(waiting(partial(affine, scale=2.0))) for affine in sides)
     compare("A call without `jit`", ours, "a C++ handler", theirs, TARGET)
     ours, theirs = (per_call(waiting(jax.jit(partial(chain, affine))), 1.0, CHAIN) for affine in sides)
-    compare(f"Per call in a program of {CHAIN}", ours, "a C++ handler", theirs, None)
+    compare(f"Per call in a program of {CHAIN}", ours, "a C++ handler", theirs, PER_NODE)
+
+    heading("JAX: rules and inputs")
+    examples, random = opdock.jax.load(setting.plugin("example_kernels")), np.random.default_rng(0)
+    rows, weight = (jax.numpy.asarray(random.random(shape, np.float32)) for shape in [(2048, 512), 512])
+    mapped, whole = jax.jit(jax.vmap(examples.rms_norm, (0, None))), jax.jit(examples.rms_norm)
+    assert np.array_equal(mapped(rows, weight), whole(rows, weight))
+    ours, theirs = (partial(median_ns, lambda f=f: f(rows, weight).block_until_ready()) for f in (mapped, whole))
+    compare("`vmap` of `RmsNorm` over 2048 x 512", ours, "one batched call", theirs, 1.5)
+
+    def appending(append: Callable[..., Any]) -> Measure:
+        step, caches = jax.jit(append, donate_argnums=0), [jax.numpy.zeros((16384, 1024))]
+        new, slots = jax.numpy.ones((4, 1024)), jax.numpy.array([5, 900, 7000, 16000])
+
+        def work() -> None:
+            caches.append(step(caches.pop(), new, slots).block_until_ready())
+
+        work()
+        assert caches[0].sum() == new.size
+        return partial(median_ns, work)
+
+    ours = appending(opdock.jax.load(setting.plugin("example_llm")).append_rows)
+    theirs = appending(lambda cache, new, slots: cache.at[slots].set(new))
+    compare("`AppendRows`, 4 rows into 64 MiB, donated", ours, "`.at[].set`", theirs, 2.0)
 
 
 def in_onnxruntime(setting: Setting) -> None:
@@ -94,4 +118,4 @@ def in_onnxruntime(setting: Setting) -> None:
     ours, theirs = (per_call(run(domain, 1, 2.0)) for domain in ("opdock", "native"))
     compare("A one-node session from Python", ours, "an op on the C API", theirs, TARGET)
     ours, theirs = (per_call(run(domain, CHAIN, -1.0), 1.0, CHAIN) for domain in ("opdock", "native"))
-    compare(f"Per node in a model of {CHAIN}", ours, "an op on the C API", theirs, None)
+    compare(f"Per node in a model of {CHAIN}", ours, "an op on the C API", theirs, PER_NODE)

@@ -1,9 +1,11 @@
 //! Which ops each framework can express.
 
+use std::collections::HashSet;
 use std::fmt;
 
 use opdock_host::schema::{ArgSchema, ArgType, AttrKind};
 use opdock_host::{AttrValue, DType, Error, OpSchema, Result};
+use opdock_tensorflow_proto::exact_name;
 
 /// Where a plugin's ops can run, besides the host itself.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,7 +29,8 @@ impl Framework {
     /// Whether tensors of this type can pass between the framework and a kernel.
     pub fn carries(self, dtype: DType) -> bool {
         match dtype {
-            DType::RESOURCE | DType::F8E4M3FN | DType::F8E5M2 => false,
+            DType::RESOURCE => false,
+            DType::F8E4M3FN | DType::F8E5M2 => self != Framework::PyTorch,
             DType::STRING => matches!(self, Framework::TensorFlow | Framework::OnnxRuntime),
             DType::COMPLEX64 | DType::COMPLEX128 => self != Framework::OnnxRuntime,
             _ => true,
@@ -90,10 +93,19 @@ pub(crate) fn possible_types(op: &OpSchema, arg: &ArgSchema) -> Vec<DType> {
 
 /// TensorFlow ends the process when it is given a declaration that breaks one of these rules.
 fn tensorflow_refusal(op: &OpSchema) -> Option<String> {
-    let args = op.inputs.iter().chain(&op.outputs).map(|arg| &arg.name);
-    let mut names = args.chain(op.attrs.iter().map(|attr| &attr.name)).chain([&op.name]);
-    if let Some(name) = names.find(|name| !name.starts_with(|c: char| c.is_ascii_alphabetic())) {
+    let floats = op.attrs.iter().filter(|attr| attr.kind == AttrKind::FLOAT);
+    let names: Vec<_> = (op.inputs.iter().map(|arg| arg.name.clone()))
+        .chain(op.results.iter().map(ArgSchema::result_name))
+        .chain(op.attrs.iter().map(|attr| attr.name.clone()))
+        .chain(floats.map(|attr| exact_name(&attr.name)))
+        .collect();
+    let own = [op.bare_name().into(), op.tensorflow_name()];
+    if let Some(name) = names.iter().chain(&own).find(|name| !name.starts_with(|c: char| c.is_ascii_alphabetic())) {
         return Some(format!("the name '{name}' does not start with a letter"));
+    }
+    let mut seen = HashSet::new();
+    if let Some(name) = names.iter().find(|name| !seen.insert(*name)) {
+        return Some(format!("it would have the name '{name}' twice"));
     }
     op.attrs.iter().find_map(|attr| {
         let name = &attr.name;
@@ -113,7 +125,7 @@ fn tensorflow_refusal(op: &OpSchema) -> Option<String> {
 }
 
 fn onnx_refusal(op: &OpSchema) -> Option<String> {
-    for args in [&op.inputs, &op.outputs] {
+    for args in [&op.inputs, &op.results] {
         if let Some(list) = args.iter().rev().skip(1).find(|arg| arg.is_list()) {
             return Some(format!("'{}' is a list, which only the last input or output can be", list.name));
         }

@@ -1,4 +1,4 @@
-"""Gives a plugin's ops to ONNX Runtime, as custom operators in the domain "opdock", version 1."""
+"""Gives a plugin's ops to ONNX Runtime, as custom operators in version 1 of its namespace, or of "opdock"."""
 
 import weakref
 
@@ -15,13 +15,14 @@ _versions.require("ONNX Runtime", onnxruntime.__version__)
 _domains: weakref.WeakKeyDictionary[onnxruntime.SessionOptions, _native.OnnxDomains] = weakref.WeakKeyDictionary()
 
 
-def register(session_options: onnxruntime.SessionOptions, path: PathLike) -> None:
+def register(session_options: onnxruntime.SessionOptions, path: PathLike, *, namespace: str | None = None) -> None:
     """Loads the plugin in a shared library, and adds its ops to the options.
 
-    It can be called for several plugins, and again for the same one.
+    It can be called for several plugins, and again for the same one. `namespace` takes the place of the one that the
+    plugin declares.
     """
     if not isinstance(session_options, onnxruntime.SessionOptions):
         raise TypeError(f"expected an onnxruntime.SessionOptions, but got {type(session_options).__name__}")
-    ops = [op.native for op in _plugins.load(path).ops]
+    ops = [op.native for op in _plugins.load(path, namespace=namespace).ops]
     _domains.setdefault(session_options, _native.OnnxDomains()).offer(ops)
     session_options.register_custom_ops_library(_native.__file__)

@@ -10,23 +10,25 @@ use opdock_bridges::{Framework, onnxruntime, tensorflow, xla};
 use opdock_host::OpSchema;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-use pyo3::types::PyDict;
 
-use crate::attrs::{self, Attrs};
 use crate::errors::OrRaise;
 use crate::host::host;
 use crate::op::Op;
+use crate::signature::Signature;
 
 fn schemas(ops: &[PyRef<Op>]) -> Vec<Arc<OpSchema>> {
     ops.iter().map(|op| op.schema.clone()).collect()
 }
 
+fn named(framework: &str) -> PyResult<Framework> {
+    let found = Framework::ALL.iter().find(|known| known.to_string() == framework);
+    found.copied().ok_or_else(|| PyValueError::new_err(format!("there is no framework {framework}")))
+}
+
 /// The message for using an op in a framework that cannot express it.
 #[pyfunction]
 pub(crate) fn refusal(framework: &str, op: &Op) -> PyResult<Option<String>> {
-    let found = Framework::ALL.iter().find(|known| known.to_string() == framework);
-    let framework = found.ok_or_else(|| PyValueError::new_err(format!("there is no framework {framework}")))?;
-    Ok(framework.check(&op.schema).err().map(|error| error.message().into()))
+    Ok(named(framework)?.check(&op.schema).err().map(|error| error.message().into()))
 }
 
 /// Registers ops with TensorFlow, and limits the threads of their calls.
@@ -41,23 +43,50 @@ pub(crate) fn tensorflow_scheme(scheme: &str) -> PyResult<()> {
     tensorflow::register_scheme(host(), scheme).or_raise()
 }
 
-/// The address of the handler for XLA.
+/// Lets the XLA inside TensorFlow run ops.
 #[pyfunction]
-pub(crate) fn xla_handler() -> usize {
-    xla::handler(host()).expose_provenance()
+pub(crate) fn tensorflow_xla_handler() -> PyResult<()> {
+    tensorflow::register_xla_handler(host()).or_raise()
 }
 
-/// The attr of a custom call on inputs of these types, which are flattened. `lengths` are those of their lists.
+/// The name of the string attr that has all 64 bits of a float attr.
 #[pyfunction]
-pub(crate) fn xla_description(
-    op: &Op,
-    types: Vec<Bound<PyAny>>,
-    lengths: Vec<usize>,
-    given: &Bound<PyDict>,
+pub(crate) fn tensorflow_exact_name(attr: &str) -> String {
+    tensorflow::exact_name(attr)
+}
+
+/// What a kernel reads from the 32 bits of a float attr.
+#[pyfunction]
+pub(crate) fn tensorflow_widen(number: f64) -> f64 {
+    tensorflow::widen(number as f32)
+}
+
+/// Each platform that XLA needs a handler for, with the handler's address.
+#[pyfunction]
+pub(crate) fn xla_handlers() -> Vec<(&'static str, usize)> {
+    xla::handlers(host()).into_iter().map(|(platform, handler)| (platform, handler.expose_provenance())).collect()
+}
+
+/// The attr `call` of a custom call.
+#[pyfunction]
+pub(crate) fn xla_description(framework: &str, call: &Signature) -> PyResult<String> {
+    xla::describe(named(framework)?, &call.schema, &call.resolved).or_raise()
+}
+
+/// Checks that a described call can run on a platform, and gives its attr `constants`.
+#[pyfunction]
+pub(crate) fn xla_prepare(
+    py: Python,
+    description: &str,
+    platform: &str,
+    numbers: Vec<Option<u64>>,
 ) -> PyResult<String> {
-    let (schema, types) = (&op.schema, types.iter().map(attrs::dtype).collect::<PyResult<Vec<_>>>()?);
-    let named = schema.with_lengths(&types, &lengths, Attrs::of(schema, given)?.named(schema)).or_raise()?;
-    given.py().detach(|| xla::describe(host(), &schema.name, &types, &named)).or_raise()
+    py.detach(|| xla::prepare(host(), description, platform, &numbers)).or_raise()
+}
+
+#[pyfunction]
+pub(crate) fn xla_needs_host_scalars(op: &Op) -> bool {
+    xla::needs_host_scalars(host(), &op.schema)
 }
 
 type Offer = (Arc<Mutex<onnxruntime::Domains>>, Vec<Arc<OpSchema>>);

@@ -26,7 +26,10 @@ mod torch;
 #[pyo3::pymodule]
 mod _native {
     #[pymodule_export]
-    use crate::bridges::{OnnxDomains, refusal, tensorflow_ops, tensorflow_scheme, xla_description, xla_handler};
+    use crate::bridges::{
+        OnnxDomains, refusal, tensorflow_exact_name, tensorflow_ops, tensorflow_scheme, tensorflow_widen,
+        tensorflow_xla_handler, xla_description, xla_handlers, xla_needs_host_scalars, xla_prepare,
+    };
     #[pymodule_export]
     use crate::command::run_command;
     #[pymodule_export]

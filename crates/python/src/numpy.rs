@@ -12,7 +12,8 @@ use pyo3::ffi::{self, PyObject, PyTypeObject};
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 
-const ABI_VERSION: u32 = 0x0200_0000;
+/// Those of NumPy 2 and 1.26, which agree in all that is used here.
+const ABI_VERSIONS: [u32; 2] = [0x0200_0000, 0x0100_0009];
 
 const C_CONTIGUOUS: c_int = 0x1;
 const ALIGNED: c_int = 0x100;
@@ -101,8 +102,10 @@ fn api(py: Python) -> PyResult<&'static Api> {
                 return Err(PyErr::fetch(py));
             }
             let version = table.cast::<unsafe extern "C" fn() -> u32>().read()();
-            if version != ABI_VERSION {
-                return Err(PyImportError::new_err(format!("opdock needs NumPy 2, but the ABI here is {version:#x}")));
+            if !ABI_VERSIONS.contains(&version) {
+                return Err(PyImportError::new_err(format!(
+                    "opdock needs NumPy 1.26 or 2, but the ABI here is {version:#x}"
+                )));
             }
             Ok(Api {
                 array_type: ptr::read(table.add(2).cast()),

@@ -2,7 +2,7 @@
 
 use opdock_host::{DType, Error, Result};
 
-const NUMBERS: [(DType, i32); 17] = [
+const NUMBERS: [(DType, i32); 19] = [
     (DType::F32, 1),
     (DType::F64, 2),
     (DType::I32, 3),
@@ -20,6 +20,8 @@ const NUMBERS: [(DType, i32); 17] = [
     (DType::RESOURCE, 20),
     (DType::U32, 22),
     (DType::U64, 23),
+    (DType::F8E5M2, 24),
+    (DType::F8E4M3FN, 25),
 ];
 
 /// TensorFlow's number for an element type.

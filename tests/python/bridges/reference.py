@@ -12,3 +12,14 @@ def rms_norm(x, weight, epsilon=1e-6, numpy=np):
 
 def hard_swish(x):
     return x * np.clip(x + 3, 0, 6) / 6
+
+
+def shard_map(*arguments, **options):
+    """JAX's, wherever this version has it."""
+    import jax
+
+    if hasattr(jax, "shard_map"):
+        return jax.shard_map(*arguments, **options)
+    from jax.experimental.shard_map import shard_map
+
+    return shard_map(*arguments, **options)

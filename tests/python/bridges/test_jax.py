@@ -3,12 +3,14 @@
 import pickle
 
 import jax
+import jax.export
 import jax.numpy as jnp
 import numpy as np
 import pytest
 from reference import WEIGHT, X, hard_swish, rms_norm
 
 import opdock.jax
+from opdock import _sizes
 
 
 @pytest.fixture(scope="module")
@@ -31,6 +33,11 @@ def awkward(built_plugin):
     return opdock.jax.load(built_plugin("awkward"))
 
 
+@pytest.fixture(scope="module")
+def kinds(built_plugin):
+    return opdock.jax.load(built_plugin("kinds"))
+
+
 @pytest.fixture(params=["eager", "jit"])
 def mode(request):
     return jax.jit if request.param == "jit" else lambda function: function
@@ -38,8 +45,9 @@ def mode(request):
 
 @pytest.fixture
 def wide():
-    with jax.enable_x64():
-        yield
+    jax.config.update("jax_enable_x64", True)
+    yield
+    jax.config.update("jax_enable_x64", False)
 
 
 def test_rust_and_c_kernels_run_with_no_shapes_stated(examples, example_c, mode):
@@ -110,6 +118,66 @@ def test_a_missing_gradient_is_an_error(portable):
         jax.grad(lambda x: portable.echoes(x).sum())(WEIGHT)
 
 
+def test_the_derivative_by_an_input_that_the_gradient_leaves_out_is_an_error(kinds, mode):
+    x = jnp.asarray(X)
+    for wanted in [1, (0, 1)]:
+        with pytest.raises(NotImplementedError, match=r"op kinds\.Masked: .* no gradient for input 'mask'"):
+            mode(jax.grad(lambda x, mask: kinds.masked(x, mask).sum(), wanted))(x, x)
+    with pytest.raises(NotImplementedError, match=r"op kinds\.Masked: .* no tangent for input 'mask'"):
+        mode(lambda x: jax.jvp(kinds.masked, [x, x], [x, x]))(x)
+    np.testing.assert_array_equal(mode(jax.grad(lambda x, mask: kinds.masked(x, mask).sum()))(x, 2 * x), 2 * X)
+    np.testing.assert_array_equal(mode(jax.grad(lambda x: kinds.masked(x, jax.lax.stop_gradient(x)).sum()))(x), X)
+
+
+def test_complex_derivatives_follow_jaxs_convention(kinds):
+    z, w = jnp.array([1 + 2j, -3j]), jnp.array([0.5 - 1j, 2 + 1j])
+    for ours, theirs in [(kinds.product, jnp.multiply), (lambda z, w: kinds.magnitude(z * w), lambda z, w: abs(z * w))]:
+        (value, pull), (expected, plain) = jax.vjp(ours, z, w), jax.vjp(theirs, z, w)
+        np.testing.assert_allclose(pull(value), plain(expected), rtol=1e-5)
+    np.testing.assert_allclose(*(jax.jvp(f, [z, w], [w, w]) for f in (kinds.product, jnp.multiply)), rtol=1e-5)
+    assert jax.grad(lambda z: kinds.product(z, z), holomorphic=True)(1 + 2j) == 2 + 4j
+
+
+def test_forward_mode_can_be_linearized_transposed_and_nested(examples):
+    def cube(x):
+        return examples.affine(x, scale=2) ** 3
+
+    linear = jax.linearize(cube, 1.0)[1]
+    assert (linear(1.0), jax.linear_transpose(linear, 1.0)(1.0)[0], jax.grad(linear)(1.0)) == (24, 24, 24)
+    assert jax.jacfwd(jax.jacfwd(cube))(1.0) == 48
+    with pytest.raises(NotImplementedError, match="op Affine is not known to be linear"):
+        jax.linear_transpose(examples.affine, 1.0)(1.0)
+    with jax.disable_jit():
+        assert jax.value_and_grad(cube)(1.0) == (8, 24)
+
+
+def test_a_batch_rule_makes_vmap_one_call_in_both_directions(kinds):
+    def total(x):
+        return sum(kinds.sin_cos(x)).sum()
+
+    program = jax.jit(jax.vmap(jax.vmap(jax.grad(total), 1))).lower(X[None]).as_text()
+    assert (program.count("custom_call @opdock"), "while" in program) == (2, False)
+
+
+def test_sizes_of_results_follow_symbolic_ones_or_are_refused_by_name(examples, portable):
+    b, t = jax.export.symbolic_shape("b, t")
+
+    def shape(function, *shapes):
+        return jax.eval_shape(function, *(jax.ShapeDtypeStruct(own, np.float32) for own in shapes)).shape
+
+    assert shape(examples.rms_norm, (b, 2 * t + 1, t), (t,)) == (b, 2 * t + 1, t)
+    assert shape(lambda x: portable.echoes(x, times=3), (b,)) == (3 * b,)
+    with pytest.raises(NotImplementedError, match=r"op FirstFive .* no formula for symbolic sizes"):
+        shape(portable.first_five, (b,))
+
+
+@pytest.mark.parametrize(
+    "size", [lambda b, t: (b + 1) // 2, lambda b, t: b * t * 3, lambda b, t: b + 2 * t - 1, lambda b, t: 5]
+)
+def test_sums_quotients_and_products_of_sizes_are_found(size):
+    assert _sizes.fit(lambda sizes: [(size(*sizes),)], [100_003, 77]) == ((size(100_003, 77),),)
+
+
 def test_vmap_works_over_any_axis_nested_and_with_grad(examples, portable, mode):
     weights = np.stack([WEIGHT, 2 * WEIGHT], axis=1)
     batched = mode(jax.vmap(examples.rms_norm, in_axes=(None, 1)))(X, weights)
@@ -159,6 +227,31 @@ def test_a_stateful_op_runs_every_time(portable, mode):
     note(WEIGHT)
     jax.effects_barrier()
     assert portable.notes() == before + 10
+
+
+def test_a_kernels_state_outlasts_any_number_of_other_calls_and_loads(kinds, example_sqlar):
+    counts = [kinds.counted(1.0, id=13)[1]]
+    for index in range(5000):
+        opdock._native.xla_prepare(f"kinds.Counted\nfloat\nid={100 + index}", "cpu", [])
+    opdock.jax.load(example_sqlar)
+    counts += [kinds.counted(WEIGHT, id=13)[1], jax.jit(lambda x: kinds.counted(x, id=13))(X)[1]]
+    assert counts == [1, 2, 3]
+
+
+def test_a_stateful_op_does_not_run_again_for_the_gradient_of_a_checkpoint(kinds, mode):
+    @jax.checkpoint
+    def counted(x):
+        y, count = kinds.counted(x, id=14)
+        return jnp.sin(y) * count
+
+    before = kinds.counted(0.0, id=14)[1]
+    assert mode(jax.grad(counted))(0.0) == 2 * (before + 1)
+    assert kinds.counted(0.0, id=14)[1] == before + 2
+
+
+def test_a_program_that_names_only_the_attrs_that_were_given_still_runs(examples):
+    call = jax.ffi.ffi_call("opdock", jax.ShapeDtypeStruct(X.shape, X.dtype))
+    np.testing.assert_array_equal(call(X, call="Affine\nfloat\nscale=2.0\nshift=0.0"), 2 * X)
 
 
 def test_loading_twice_and_pickling_give_the_same_ops(examples, example_kernels):

@@ -1,6 +1,7 @@
 """Plugins' ops in stock ONNX Runtime."""
 
 import ctypes
+import shutil
 
 import numpy as np
 import onnxruntime
@@ -13,7 +14,10 @@ import opdock.onnxruntime
 
 
 def node(op, inputs, outputs, **attrs):
-    return helper.make_node(op, inputs.split(), outputs.split(), domain="opdock", **attrs)
+    """A dash stands for an absent input or output."""
+    domain, _, name = op.rpartition(".")
+    inputs, outputs = ([word.strip("-") for word in words.split()] for words in (inputs, outputs))
+    return helper.make_node(name, inputs, outputs, domain=domain or "opdock", **attrs)
 
 
 def model(nodes, feeds, outputs="y", constants=(), shapes=None):
@@ -30,7 +34,10 @@ def model(nodes, feeds, outputs="y", constants=(), shapes=None):
     graph = helper.make_graph(
         nodes, "test", inputs, list(results), [numpy_helper.from_array(a, n) for n, a in dict(constants).items()]
     )
-    opsets = [helper.make_opsetid("", 21), helper.make_opsetid("opdock", 1)]
+    opsets = [
+        helper.make_opsetid("", 21),
+        *(helper.make_opsetid(own, 1) for own in {node.domain for node in nodes} - {""}),
+    ]
     return helper.make_model(graph, opset_imports=opsets, ir_version=10).SerializeToString()
 
 
@@ -38,7 +45,12 @@ def model(nodes, feeds, outputs="y", constants=(), shapes=None):
 def options(example_kernels, example_c, built_plugin):
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4
-    for plugin in [example_kernels, example_c, *map(built_plugin, ["sampler", "portable", "awkward"]), example_kernels]:
+    for plugin in [
+        example_kernels,
+        example_c,
+        *map(built_plugin, ["sampler", "portable", "awkward", "inputs"]),
+        example_kernels,
+    ]:
         opdock.onnxruntime.register(options, plugin)
     return options
 
@@ -84,6 +96,55 @@ def test_the_last_input_and_output_can_be_lists(run):
     weighed = run([node("Weigh", "a b", "c d", weights=[2.0, 3.0])], "c d", a=1.0, b=[1.0, 2.0])
     assert [item.tolist() for item in weighed] == [2, [3, 6]]
     assert run([node("Pieces", "x", "a b")], "a b", x=WEIGHT[:2]) == [1, -2]
+
+
+def test_an_optional_input_has_no_name_or_is_left_out(run):
+    for inputs, expected in [("x", X), ("x x", 2 * X), ("x - x", X * X), ("x x -", 2 * X), ("x x x", 2 * X * X)]:
+        np.testing.assert_allclose(run([node("inputs.Mix", inputs, "y")], x=X), expected, rtol=1e-6)
+
+
+def test_a_mut_input_is_a_value_and_its_result_keeps_its_position(run):
+    x = X.copy()
+    changed, total, same = run(
+        [node("inputs.Scribble", "x fail", "a b"), node("Affine", "x", "c")], "a b c", x=x, fail=False
+    )
+    np.testing.assert_allclose([changed, same, x], [np.full_like(X, 7), X, X])
+    np.testing.assert_allclose(total, X.sum(), rtol=1e-5)
+    np.testing.assert_array_equal(run([node("inputs.Accumulate", "x x", "y")], x=x), 2 * X)
+    np.testing.assert_array_equal(run([node("inputs.Negate", "x x", "a b")], "a b", x=x), [-X, -X])
+    for inputs, outputs in [("x", "y"), ("x -", "y -"), ("x -", "y unused"), ("x x", "y"), ("x x", "y -")]:
+        np.testing.assert_array_equal(run([node("inputs.Negate", inputs, outputs)], x=x), -X)
+
+
+def test_a_mut_input_that_is_bound_as_its_result_too_is_changed_where_it_lies(options):
+    total = np.ones(4, np.float32)
+    feeds = {"total": total, "x": WEIGHT}
+    session = onnxruntime.InferenceSession(model([node("inputs.Accumulate", "total x", "y")], feeds), options)
+    binding, value = session.io_binding(), onnxruntime.OrtValue.ortvalue_from_numpy(total)
+    binding.bind_ortvalue_input("total", value)
+    binding.bind_cpu_input("x", WEIGHT)
+    binding.bind_ortvalue_output("y", value)
+    for _ in range(2):
+        session.run_with_iobinding(binding)
+    np.testing.assert_array_equal(total, 1 + 2 * WEIGHT)
+
+
+def test_scalars_strided_inputs_and_8_bit_floats(run):
+    assert run([node("inputs.Power", "x n gain flag", "y")], x=2.0, n=3, gain=1e-50, flag=True) == -8e-50
+    np.testing.assert_allclose(run([node("inputs.RowSums", "x", "y")], x=X), X.sum(-1), rtol=1e-6)
+    cast = helper.make_node("Cast", ["x"], ["a"], to=TensorProto.FLOAT8E5M2)
+    for first in [node("inputs.Narrow", "x", "a"), cast]:
+        np.testing.assert_array_equal(run([first, node("inputs.Widen", "a", "y")], x=WEIGHT), WEIGHT)
+
+
+def test_two_libraries_with_the_same_ops_share_a_model(example_kernels, tmp_path):
+    options = onnxruntime.SessionOptions()
+    opdock.onnxruntime.register(options, example_kernels)
+    opdock.onnxruntime.register(options, shutil.copy(example_kernels, tmp_path), namespace="in_onnx")
+    nodes = [node("Affine", "x", "a", scale=2.0), node("in_onnx.Affine", "a", "y", scale=4.0)]
+    np.testing.assert_array_equal(
+        onnxruntime.InferenceSession(model(nodes, {"x": X}), options).run(None, {"x": X})[0], 8 * X
+    )
 
 
 def test_output_shapes_are_inferred(options):

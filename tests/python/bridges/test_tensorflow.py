@@ -34,6 +34,11 @@ def awkward(built_plugin):
     return opdock.tensorflow.load(built_plugin("awkward"))
 
 
+@pytest.fixture(scope="module")
+def kinds(built_plugin):
+    return opdock.tensorflow.load(built_plugin("kinds"))
+
+
 @pytest.fixture(params=["eager", "graph"])
 def mode(request):
     """Wraps a function so that it runs eagerly, or as a graph."""
@@ -62,8 +67,26 @@ def test_empty_scalar_sliced_and_variable_inputs_are_right_and_stay_unchanged(ex
         np.testing.assert_array_equal(x.numpy(), before)
 
 
-def test_a_float_attr_is_the_number_that_was_typed(examples):
-    assert examples.affine(tf.constant(1, tf.float64), scale=0.1).numpy() == 0.1
+@pytest.mark.parametrize("scale", [0.1, 1 / 3, 1e-50, 1e300, 2**24 + 1, np.float64(0.7) + 1e-12])
+def test_a_float_attr_keeps_all_its_bits_also_in_gradients(examples, portable, mode, scale):
+    @mode
+    def results(x):
+        with tf.GradientTape(persistent=True) as tape:
+            tape.watch(x)
+            values = [examples.affine(x, scale=scale), portable.weigh([x, x], weights=[0.5, scale])[1]]
+        return [*values, *(tape.gradient(value, x) for value in values)]
+
+    assert [value.numpy() for value in results(tf.constant(1, tf.float64))] == [scale] * 4
+
+
+def test_a_node_with_only_32_bits_of_a_float_gets_the_number_that_was_typed(examples):
+    @tf.function(autograph=False)
+    def results(x):
+        scale = tf.compat.v1.AttrValue(f=0.1)
+        y = tf.compat.v1.get_default_graph().create_op("Affine", [x], attrs={"scale": scale}).outputs[0]
+        return y, tf.gradients(y, x)[0]
+
+    assert [value.numpy() for value in results(tf.constant(1, tf.float64))] == [0.1, 0.1]
 
 
 def test_strings_pass_both_ways(examples, mode):
@@ -204,6 +227,49 @@ def test_a_missing_gradient_is_an_error(portable):
         y = portable.echoes(x)
     with pytest.raises(LookupError, match="Echoes"):
         tape.gradient(y, x)
+
+
+def test_the_derivative_by_an_input_that_the_gradient_leaves_out_is_an_error(kinds, mode):
+    def gradient(function, watched):
+        def slope(x, mask):
+            with tf.GradientTape() as tape:
+                tape.watch([(x, mask)[index] for index in watched])
+                y = function(x, mask)
+            return tape.gradient(y, (x, mask)[watched[0]])
+
+        return mode(slope)(tf.constant(X), tf.constant(2 * X))
+
+    for function in [kinds.masked, tf.function(kinds.masked), lambda x, mask: kinds.masked(x * mask, mask)]:
+        with pytest.raises((NotImplementedError, tf.errors.OpError), match=r"op kinds\.Masked: .* for input 'mask'"):
+            gradient(function, [1, 0])
+    np.testing.assert_array_equal(gradient(kinds.masked, [0]), 2 * X)
+    stopped = tf.function(lambda x, mask: kinds.masked(x, tf.stop_gradient(mask)))
+    np.testing.assert_array_equal(gradient(stopped, [0, 1]), 2 * X)
+
+
+def test_a_tangent_of_an_input_that_the_rule_leaves_out_is_an_error(kinds):
+    x, mask = tf.constant(X), tf.constant(2 * X)
+    with tf.autodiff.ForwardAccumulator(x, x) as accumulator:
+        np.testing.assert_array_equal(accumulator.jvp(kinds.masked(x, mask)), 2 * X * X)
+        with pytest.raises(tf.errors.InvalidArgumentError, match="no tangent for input"):
+            kinds.masked(mask, x)
+
+
+def test_compiled_functions_have_every_kind_of_result_and_refuse_by_name(examples, portable, sampler):
+    def compiled(function, *specs):
+        return tf.function(function, input_signature=specs or None, jit_compile=True, autograph=False)
+
+    vector = tf.TensorSpec([None])
+    assert compiled(lambda x: portable.echoes(x, times=2), vector)(WEIGHT[:2]).numpy().tolist() == [1, -2, 1, -2]
+    assert compiled(lambda: portable.plain(shape=[2], of="ones"))().numpy().tolist() == [1, 1]
+    before = portable.notes()
+    assert compiled(lambda x: (portable.note(x), examples.affine(x, scale=3))[1])(tf.constant(1.0)) == 3
+    assert portable.notes() == before + 1
+    with pytest.raises(tf.errors.OpError, match="no luck"):
+        compiled(portable.fail)(tf.constant(X))
+    for function in [portable.positives, portable.first_five]:
+        with pytest.raises(NotImplementedError, match=r"op (Positives|FirstFive) cannot run .*jit_compile"):
+            compiled(function, vector)(WEIGHT)
 
 
 def test_errors_and_panics_are_exceptions_with_their_text(examples, portable, mode):

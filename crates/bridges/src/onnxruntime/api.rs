@@ -3,15 +3,17 @@
 use std::ffi::{CStr, c_int};
 use std::ptr;
 
-use opdock_host::{Code, DType, Error, Result, Tensor};
-use opdock_plugin_api::boundary::array;
+use opdock_host::{Code, DType, Error, Lent, Result, Tensor};
+use opdock_plugin_api::boundary::{array, text};
 use ort_sys::ONNXTensorElementDataType::{self as OnnxType, *};
-use ort_sys::{OrtApi, OrtErrorCode, OrtStatusPtr, OrtTensorTypeAndShapeInfo, OrtValue};
+use ort_sys::{OrtApi, OrtApiBase, OrtErrorCode, OrtStatusPtr, OrtTensorTypeAndShapeInfo, OrtValue};
 
-use crate::call::{self, Input, SignedDims, dtype_of, unsigned};
+use crate::call::{self, Input, SignedDims, dims_at, dtype_of, unsigned};
 
 /// The oldest version of the API that the bridge takes. ONNX Runtime 1.18 brought it.
 pub(super) const VERSION: u32 = 18;
+/// From this version on, a tensor shows its dims with no copy.
+const VERSION_WITH_VIEWS: u32 = 24;
 
 const DTYPES: &[(DType, OnnxType)] = &[
     (DType::F32, ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT),
@@ -28,6 +30,8 @@ const DTYPES: &[(DType, OnnxType)] = &[
     (DType::U32, ONNX_TENSOR_ELEMENT_DATA_TYPE_UINT32),
     (DType::U64, ONNX_TENSOR_ELEMENT_DATA_TYPE_UINT64),
     (DType::STRING, ONNX_TENSOR_ELEMENT_DATA_TYPE_STRING),
+    (DType::F8E4M3FN, ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT8E4M3FN),
+    (DType::F8E5M2, ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT8E5M2),
 ];
 
 /// A type that ONNX Runtime lacks stands for any.
@@ -43,7 +47,7 @@ pub(super) fn dtype(number: i64) -> Result<DType> {
 /// Calls a function of the API, and gives a `Result`.
 macro_rules! ort {
     ($api:expr, $function:ident($($argument:expr),*)) => {
-        $api.check(($api.0.$function)($($argument),*))
+        $api.check(((*$api.table).$function)($($argument),*))
     };
 }
 
@@ -51,15 +55,35 @@ macro_rules! ort {
 macro_rules! fetch {
     ($api:expr, $function:ident($($argument:expr),*)) => {{
         let mut out = std::mem::MaybeUninit::zeroed();
-        $api.check(($api.0.$function)($($argument,)* out.as_mut_ptr())).map(|()| out.assume_init())
+        $api.check(((*$api.table).$function)($($argument,)* out.as_mut_ptr())).map(|()| out.assume_init())
     }};
 }
 pub(super) use {fetch, ort};
 
 #[derive(Clone, Copy)]
-pub(super) struct Api(pub(super) &'static OrtApi);
+pub(super) struct Api {
+    /// It ends before the functions of later versions, so it is no reference.
+    pub(super) table: *const OrtApi,
+    pub(super) has_views: bool,
+}
 
 impl Api {
+    /// The table of the running version, unless that is too old.
+    ///
+    /// # Safety
+    /// `base` is ONNX Runtime's.
+    pub(super) unsafe fn new(base: &OrtApiBase) -> Option<Api> {
+        // SAFETY: the caller vouches for the functions.
+        unsafe {
+            // ONNX Runtime complains on standard error if it is asked for a version that it lacks.
+            let release = text((base.GetVersionString)());
+            let mut numbers = release.split('.').map(|number| number.parse().unwrap_or(0));
+            let has_views = (numbers.next(), numbers.next()) >= (Some(1), Some(VERSION_WITH_VIEWS));
+            let table = (base.GetApi)(if has_views { VERSION_WITH_VIEWS } else { VERSION });
+            (!table.is_null()).then_some(Api { table, has_views })
+        }
+    }
+
     /// # Safety
     /// `status` is what a function of the API has just given.
     #[inline]
@@ -69,8 +93,8 @@ impl Api {
         }
         // SAFETY: the status is ours to read and release.
         unsafe {
-            let message = CStr::from_ptr((self.0.GetErrorMessage)(status.0)).to_string_lossy().into_owned();
-            (self.0.ReleaseStatus)(status.0);
+            let message = CStr::from_ptr(((*self.table).GetErrorMessage)(status.0)).to_string_lossy().into_owned();
+            ((*self.table).ReleaseStatus)(status.0);
             Err(Error::invalid_argument(message))
         }
     }
@@ -85,7 +109,7 @@ impl Api {
             _ => OrtErrorCode::ORT_FAIL,
         };
         // SAFETY: it copies the message.
-        unsafe { (self.0.CreateStatus)(code, call::message(&error).as_ptr()) }
+        unsafe { ((*self.table).CreateStatus)(code, call::message(&error).as_ptr()) }
     }
 
     /// # Safety
@@ -119,7 +143,7 @@ impl Api {
         unsafe {
             let info = fetch!(self, GetTensorTypeAndShape(value))?;
             let (dtype, dims) = (known.map_or_else(|| self.dtype(info), Ok), self.dims(info));
-            (self.0.ReleaseTensorTypeAndShapeInfo)(info);
+            ((*self.table).ReleaseTensorTypeAndShapeInfo)(info);
             let (dtype, dims) = (dtype?, unsigned(dims?));
             if dtype != DType::STRING {
                 return Ok(Input::Numbers(dtype, dims, fetch!(self, GetTensorMutableData(value.cast_mut()))?.cast()));
@@ -130,6 +154,21 @@ impl Api {
             ort!(self, GetStringTensorContent(value, content, bytes.len(), starts.as_mut_ptr(), starts.len()))?;
             starts.push(bytes.len());
             Tensor::from_strings(&dims, starts.windows(2).map(|ends| &bytes[ends[0]..ends[1]])).map(Input::Strings)
+        }
+    }
+
+    /// Lends a tensor of numbers on the CPU.
+    ///
+    /// # Safety
+    /// The version has views, and `value` is of this type, and stays as it is for `'a`.
+    #[inline]
+    pub(super) unsafe fn lend<'a>(self, value: *const OrtValue, dtype: DType) -> Result<Lent<'a>> {
+        let (mut number, mut dims, mut rank): (c_int, _, _) = (0, ptr::null(), 0);
+        let number = ptr::from_mut(&mut number).cast();
+        // SAFETY: the caller vouches for the function and the value, whose tensors are dense and row-major.
+        unsafe {
+            ort!(self, GetTensorElementTypeAndShapeDataReference(value, number, &mut dims, &mut rank))?;
+            Lent::new(dtype, dims_at(dims, rank), fetch!(self, GetTensorData(value))?.cast())
         }
     }
 

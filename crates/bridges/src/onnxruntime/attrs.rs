@@ -10,11 +10,12 @@ use opdock_host::schema::{AttrKind, AttrSchema};
 use opdock_host::{AttrValue, Error, OpSchema, Result, Shape};
 use opdock_plugin_api::boundary::c_string;
 use opdock_plugin_api::ensure;
+use opdock_tensorflow_proto::widen;
 use ort_sys::{OrtKernelInfo, OrtOpAttrType, OrtShapeInferContext, OrtStatusPtr};
 
 use super::api::{self, Api, fetch, ort};
 use super::attr_names;
-use crate::attrs::{Attrs, widen};
+use crate::attrs::Attrs;
 
 /// Collects the attrs that `read` finds on the node.
 pub(super) fn collect(op: &OpSchema, read: impl Fn(&CStr) -> Result<Option<AttrValue>>) -> Result<Attrs<'_>> {
@@ -66,7 +67,7 @@ unsafe fn items<T: Default + Clone>(api: Api, read: impl Fn(*mut T, &mut usize) 
 /// An attribute of any other type reads as an empty list too, so only one with items is believed.
 fn list(ints: Result<Vec<i64>>, floats: Result<Vec<f32>>) -> Result<Option<AttrValue>> {
     let (ints, floats) = (ints.unwrap_or_default().into_iter(), floats.unwrap_or_default().into_iter());
-    let items: Vec<_> = ints.map(AttrValue::Int).chain(floats.map(widen)).collect();
+    let items: Vec<_> = ints.map(AttrValue::Int).chain(floats.map(|float| widen(float).into())).collect();
     ensure!(
         !items.is_empty(),
         "ONNX Runtime shows a list only if it has numbers; write it as a string, like \"['a', 'b']\" or \"[]\""
@@ -115,10 +116,10 @@ pub(super) unsafe fn of_kernel(api: Api, info: *const OrtKernelInfo, name: &CStr
             return Ok(Some(number.into()));
         }
         if let Ok(number) = fetch!(api, KernelInfoGetAttribute_float(info, name)) {
-            return Ok(Some(widen(number)));
+            return Ok(Some(widen(number).into()));
         }
         let text = |out: *mut u8, len: &mut usize| {
-            (api.0.KernelInfoGetAttribute_string)(info, name, out.cast::<c_char>(), len)
+            ((*api.table).KernelInfoGetAttribute_string)(info, name, out.cast::<c_char>(), len)
         };
         if let Ok(mut text) = items(api, text) {
             text.pop();
@@ -127,11 +128,11 @@ pub(super) unsafe fn of_kernel(api: Api, info: *const OrtKernelInfo, name: &CStr
         let allocator = fetch!(api, GetAllocatorWithDefaultOptions())?;
         if let Ok(value) = fetch!(api, KernelInfoGetAttribute_tensor(info, name, allocator)) {
             let tensor = api.copy(value);
-            (api.0.ReleaseValue)(value);
+            ((*api.table).ReleaseValue)(value);
             return Ok(Some(tensor?.into()));
         }
-        let ints = items(api, |out, len| (api.0.KernelInfoGetAttributeArray_int64)(info, name, out, len));
-        let floats = items(api, |out, len| (api.0.KernelInfoGetAttributeArray_float)(info, name, out, len));
+        let ints = items(api, |out, len| ((*api.table).KernelInfoGetAttributeArray_int64)(info, name, out, len));
+        let floats = items(api, |out, len| ((*api.table).KernelInfoGetAttributeArray_float)(info, name, out, len));
         list(ints, floats)
     }
 }
@@ -169,7 +170,7 @@ pub(super) unsafe fn of_node(api: Api, context: *const OrtShapeInferContext, nam
         return Ok(Some(number.into()));
     }
     if let Ok(&[number]) = floats(OrtOpAttrType::ORT_OP_ATTR_FLOAT).as_deref() {
-        return Ok(Some(widen(number)));
+        return Ok(Some(widen(number).into()));
     }
     // An empty value may be that of another type, so it is left unknown.
     if let Some(mut text) = read(OrtOpAttrType::ORT_OP_ATTR_STRING).ok().filter(|text| !matches!(text[..], [] | [0])) {

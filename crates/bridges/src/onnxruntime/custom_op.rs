@@ -5,16 +5,15 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use opdock_host::schema::ArgSchema;
-use opdock_host::{AttrValue, DType, Host, OpSchema, Result, Shape, TensorSpec};
+use opdock_host::{DType, Host, OpSchema, Result, Shape, TensorSpec};
 use opdock_plugin_api::boundary::{c_string, catch};
 use ort_sys::OrtCustomOpInputOutputCharacteristic::{self as Characteristic, *};
 use ort_sys::{ONNXTensorElementDataType, OrtCustomOp, OrtMemType, OrtShapeInferContext, OrtStatusPtr};
 
-use super::api::{Api, fetch, onnx_type, ort};
+use super::api::{self, Api, fetch, onnx_type, ort};
 use super::overloads::Overload;
 use super::{attrs, kernel};
 use crate::Framework;
-use crate::attrs::Attrs;
 use crate::framework::possible_types;
 
 /// ONNX Runtime passes the address of the first field to the callbacks.
@@ -31,8 +30,10 @@ pub(super) struct CustomOp {
 
 impl CustomOp {
     pub(super) fn new(api: Api, host: &Host, schema: &Arc<OpSchema>, overload: Result<Overload>) -> Result<CustomOp> {
+        // Before it calls a shape function, ONNX Runtime reads the type of each input, and crashes on an absent one.
+        let has_shapes = overload.is_ok() && !schema.inputs.iter().any(|input| input.is_optional);
         let table = OrtCustomOp {
-            version: ort_sys::ORT_API_VERSION,
+            version: api::VERSION,
             GetName: Some(name),
             GetExecutionProviderType: Some(provider),
             GetInputTypeCount: Some(count::<true>),
@@ -46,7 +47,7 @@ impl CustomOp {
             GetVariadicInputHomogeneity: Some(is_homogeneous::<true>),
             GetVariadicOutputHomogeneity: Some(is_homogeneous::<false>),
             GetInputMemoryType: Some(memory_type),
-            InferOutputShapeFn: overload.is_ok().then_some(infer_shapes),
+            InferOutputShapeFn: has_shapes.then_some(infer_shapes),
             CreateKernelV2: Some(kernel::create),
             KernelComputeV2: Some(kernel::compute),
             KernelDestroy: Some(kernel::destroy),
@@ -54,8 +55,19 @@ impl CustomOp {
             KernelCompute: None,
             GetStartVersion: None,
             GetEndVersion: None,
+            GetMayInplace: None,
+            ReleaseMayInplace: None,
+            GetAliasMap: None,
+            ReleaseAliasMap: None,
         };
-        Ok(CustomOp { table, api, host: host.clone(), schema: schema.clone(), name: c_string(&schema.name)?, overload })
+        Ok(CustomOp {
+            table,
+            api,
+            host: host.clone(),
+            schema: schema.clone(),
+            name: c_string(schema.bare_name())?,
+            overload,
+        })
     }
 
     /// # Safety
@@ -65,21 +77,10 @@ impl CustomOp {
         unsafe { &*table.cast() }
     }
 
-    /// The inputs or the outputs, with their types.
+    /// The inputs or the results, with their types.
     fn side(&self, is_input: bool) -> Option<(&[ArgSchema], &[DType])> {
         let overload = self.overload.as_ref().ok()?;
-        Some(if is_input { (&self.schema.inputs, &overload.inputs) } else { (&self.schema.outputs, &overload.outputs) })
-    }
-
-    /// Adds the length of a list of outputs, if nothing else tells it.
-    pub(super) fn add_length<'a>(&'a self, attrs: &mut Attrs<'a>, output_count: usize) {
-        let OpSchema { inputs, outputs, .. } = &*self.schema;
-        if let Some(name) = outputs.last().and_then(|arg| arg.number_attr.as_ref())
-            && !inputs.iter().any(|arg| arg.number_attr.as_ref() == Some(name))
-            && !attrs.iter().any(|(given, _)| given == name)
-        {
-            attrs.push((name, AttrValue::Int((output_count + 1).saturating_sub(outputs.len()) as i64)));
-        }
+        Some(if is_input { (&self.schema.inputs, &overload.inputs) } else { (&self.schema.results, &overload.outputs) })
     }
 
     /// # Safety
@@ -93,12 +94,12 @@ impl CustomOp {
                 let info = fetch!(api, ShapeInferContext_GetInputTypeShape(context, index))?;
                 let dims = api.dims(info)?;
                 // An unknown rank looks like rank 0 here.
+                let is_vague = dims.is_empty() && !self.schema.inputs.get(index).is_some_and(|input| input.is_scalar);
                 let known = Shape::new(dims.iter().map(|dim| usize::try_from(*dim).ok()));
-                inputs.push(TensorSpec::new(api.dtype(info)?, if dims.is_empty() { Shape::unknown() } else { known }));
+                inputs.push(TensorSpec::new(api.dtype(info)?, if is_vague { Shape::unknown() } else { known }));
             }
             let attrs = attrs::collect(&self.schema, |name| attrs::of_node(api, context, name))?;
-            let length = self.schema.outputs.last().and_then(|arg| arg.number_attr.as_ref());
-            if length.is_some() {
+            if self.schema.results.iter().any(ArgSchema::is_list) {
                 // The context does not say how many outputs the node has, and setting one too many would throw.
                 return Ok(());
             }
@@ -126,7 +127,7 @@ unsafe fn set_output(api: Api, context: *const OrtShapeInferContext, index: usiz
             .and_then(|()| ort!(api, SetDimensions(info, sizes.as_ptr(), sizes.len())))
             .and_then(|()| ort!(api, SetSymbolicDimensions(info, names.as_mut_ptr(), names.len())))
             .and_then(|()| ort!(api, ShapeInferContext_SetOutputTypeShape(context, index, info)));
-        (api.0.ReleaseTensorTypeAndShapeInfo)(info);
+        ((*api.table).ReleaseTensorTypeAndShapeInfo)(info);
         outcome
     }
 }
@@ -158,7 +159,7 @@ unsafe extern "system" fn element_type<const IS_INPUT: bool>(
         Some((_, types)) => types.get(index).copied(),
         // A model gets as far as the refusal only if the node's outputs have a type, so they get the likeliest.
         None => (!IS_INPUT).then(|| {
-            let types = op.schema.outputs.iter().take(1).flat_map(|arg| possible_types(&op.schema, arg));
+            let types = op.schema.results.iter().take(1).flat_map(|arg| possible_types(&op.schema, arg));
             let types: Vec<_> = types.filter(|dtype| Framework::OnnxRuntime.carries(*dtype)).collect();
             if let [only] = types[..] { only } else { DType::F32 }
         }),
@@ -169,7 +170,11 @@ unsafe extern "system" fn element_type<const IS_INPUT: bool>(
 unsafe extern "system" fn characteristic<const IS_INPUT: bool>(op: *const OrtCustomOp, index: usize) -> Characteristic {
     // SAFETY: ONNX Runtime passes our op.
     let arg = unsafe { CustomOp::of(op) }.side(IS_INPUT).and_then(|(args, _)| args.get(index));
-    if arg.is_none_or(ArgSchema::is_list) { INPUT_OUTPUT_VARIADIC } else { INPUT_OUTPUT_REQUIRED }
+    match arg {
+        Some(arg) if arg.is_optional => INPUT_OUTPUT_OPTIONAL,
+        Some(arg) if !arg.is_list() => INPUT_OUTPUT_REQUIRED,
+        _ => INPUT_OUTPUT_VARIADIC,
+    }
 }
 
 unsafe extern "system" fn is_homogeneous<const IS_INPUT: bool>(op: *const OrtCustomOp) -> c_int {

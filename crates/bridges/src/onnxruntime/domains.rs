@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use opdock_host::{Host, KernelInfo, OpSchema, Result};
 use opdock_plugin_api::boundary::c_string;
+use opdock_plugin_api::ensure;
 use ort_sys::{OrtCustomOpDomain, OrtSessionOptions};
 
 use super::api::{Api, fetch, ort};
@@ -30,7 +31,7 @@ unsafe impl Send for Domain {}
 impl Drop for Domain {
     fn drop(&mut self) {
         // SAFETY: the handle is ours, and `register` was promised that no options use it any more.
-        unsafe { (self.api.0.ReleaseCustomOpDomain)(self.handle) };
+        unsafe { ((*self.api.table).ReleaseCustomOpDomain)(self.handle) };
     }
 }
 
@@ -45,7 +46,7 @@ impl Domains {
         ops: &[Arc<OpSchema>],
     ) -> Result<()> {
         let known = self.0.len();
-        let added = ops.iter().try_for_each(|op| self.named(api, "opdock")?.add(host, op));
+        let added = ops.iter().try_for_each(|op| self.named(api, op.namespace().unwrap_or("opdock"))?.add(host, op));
         for (index, domain) in self.0.iter().enumerate() {
             // SAFETY: the caller vouches for the options.
             unsafe {
@@ -70,7 +71,8 @@ impl Domains {
 
 impl Domain {
     fn add(&mut self, host: &Host, op: &Arc<OpSchema>) -> Result<()> {
-        if self.ops.iter().any(|own| own.name == op.name) {
+        if let Some(own) = self.ops.iter().find(|own| own.bare_name() == op.bare_name()) {
+            ensure!(own.name == op.name, "ops {} and {} would have one name in ONNX", own.name, op.name);
             return Ok(());
         }
         let overloads = custom_ops(self.api, host, op)?;

@@ -1,4 +1,4 @@
-//! Ops as custom operators of ONNX Runtime, in the domain `opdock`, version 1.
+//! Ops as custom operators of ONNX Runtime, in version 1 of the domain that their namespace names, or else of `opdock`.
 
 #![allow(unsafe_code)]
 
@@ -34,10 +34,10 @@ pub unsafe fn register(
     // SAFETY: the caller vouches for the arguments. Every version has the first table, which starts with the function that
     // makes a status.
     unsafe {
-        let get_api = (*api.cast::<OrtApiBase>()).GetApi;
-        let Some(api) = get_api(api::VERSION).as_ref().map(Api) else {
+        let base = &*api.cast::<OrtApiBase>();
+        let Some(api) = Api::new(base) else {
             let message = c"opdock needs ONNX Runtime 1.18 or later";
-            return ((*get_api(1)).CreateStatus)(OrtErrorCode::ORT_NOT_IMPLEMENTED, message.as_ptr()).0.cast();
+            return ((*(base.GetApi)(1)).CreateStatus)(OrtErrorCode::ORT_NOT_IMPLEMENTED, message.as_ptr()).0.cast();
         };
         let body = || {
             crate::library::pin()?;

@@ -8,7 +8,7 @@ use crate::framework::possible_types;
 
 const MAX_OVERLOADS: usize = 4096;
 
-/// The type of each input and output in the schema.
+/// The type of each input and result in the schema.
 pub(super) struct Overload {
     pub(super) inputs: Vec<DType>,
     pub(super) outputs: Vec<DType>,
@@ -26,9 +26,13 @@ pub(super) fn of(host: &Host, op: &OpSchema) -> Result<Vec<Overload>> {
         }
         let mut types = possible_types(op, arg);
         types.retain(|dtype| framework.carries(*dtype));
+        let is_default =
+            |dtype: &DType| op.attr(name).is_some_and(|attr| attr.default == Some(AttrValue::Type(*dtype)));
         if !op.inputs.contains(arg) {
-            types.retain(|dtype| op.attr(name).is_some_and(|attr| attr.default == Some(AttrValue::Type(*dtype))));
+            types.retain(is_default);
         }
+        // Where only absent inputs have the type, ONNX Runtime takes the first form.
+        types.sort_by_key(|dtype| !is_default(dtype));
         if choices.len() * types.len() > MAX_OVERLOADS {
             return Err(framework.refuse(op, format_args!("its types combine in more than {MAX_OVERLOADS} ways")));
         }
@@ -57,7 +61,7 @@ pub(super) fn of(host: &Host, op: &OpSchema) -> Result<Vec<Overload>> {
     };
     Ok(choices
         .iter()
-        .map(|choice| Overload { inputs: types(&op.inputs, choice), outputs: types(&op.outputs, choice) })
+        .map(|choice| Overload { inputs: types(&op.inputs, choice), outputs: types(&op.results, choice) })
         .collect())
 }
 

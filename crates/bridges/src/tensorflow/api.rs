@@ -100,7 +100,7 @@ functions! {
     TF_StringCopy(*mut u8, *const u8, usize);
 }
 
-fn find(name: &str) -> Result<Handle> {
+pub(super) fn find(name: &str) -> Result<Handle> {
     let symbol = opdock_plugin_api::boundary::c_string(name)?;
     // SAFETY: `RTLD_NOLOAD` only finds a library that is loaded, and it then stays so.
     let loaded =

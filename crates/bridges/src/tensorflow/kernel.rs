@@ -4,15 +4,14 @@ use std::ffi::c_int;
 use std::ptr;
 use std::sync::atomic::Ordering;
 
-use opdock_host::{AttrValue, Caller, DType, Error, PreparedOp, Result, Tensor};
+use opdock_host::{Caller, DType, Error, PreparedOp, Result, Tensor};
 use opdock_plugin_api::boundary::{self, array, into_state};
-use opdock_tensorflow_proto::{NodeDef, dtype_number};
+use opdock_tensorflow_proto::{NodeDef, dtype_number, read_attr};
 use smallvec::SmallVec;
 
 use super::api::{Handle, Owned, STRING_SIZE, Status, decode, guard, tf};
-use super::{Registered, THREADS, specs};
-use crate::Framework;
-use crate::attrs::{Attrs, widen};
+use super::{Registered, THREADS};
+use crate::attrs::Attrs;
 use crate::call::{self, Input, signed, unsigned};
 
 struct Kernel {
@@ -27,19 +26,10 @@ impl Kernel {
         for attr in &schema.attrs {
             let Some(entry) = node.attr.iter().find(|entry| entry.key == attr.name) else { continue };
             let in_attr = |error: Error| error.context(format_args!("attr '{}' of op {}", attr.name, schema.name));
-            attrs.push((&attr.name, as_typed(entry.value.to_value().map_err(in_attr)?)));
+            attrs.push((&attr.name, read_attr(&node.attr, entry).map_err(in_attr)?));
         }
-        let incomplete = || Framework::TensorFlow.refuse(&schema, "its node does not tell the types of its inputs");
-        let input_types = specs::input_types(&schema, &attrs).ok_or_else(incomplete)?;
+        let input_types = schema.input_types(&attrs)?;
         Ok(Kernel { op: host.prepare(&schema.name, &input_types, &attrs)?, input_types })
-    }
-}
-
-fn as_typed(value: AttrValue) -> AttrValue {
-    match value {
-        AttrValue::Float(number) => widen(number as f32),
-        AttrValue::List(items) => AttrValue::List(items.into_iter().map(as_typed).collect()),
-        value => value,
     }
 }
 

@@ -18,8 +18,9 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use opdock_host::{Error, Host, OpSchema, Result};
 use opdock_plugin_api::boundary::c_string;
 use opdock_tensorflow_proto::OpList;
+pub use opdock_tensorflow_proto::{exact_name, widen};
 
-use self::api::{Status, connect, decode};
+use self::api::{Handle, Status, connect, decode};
 use crate::Framework;
 
 /// An op that TensorFlow has from us.
@@ -54,38 +55,35 @@ pub fn register_ops(host: &Host, ops: &[Arc<OpSchema>]) -> Result<()> {
     let tf = connect()?;
     crate::library::pin()?;
     let mut registered = lock(&OPS);
-    let is_new = |op: &&Arc<OpSchema>| registered.get(&op.name).is_none_or(|known| known.schema != **op);
+    let is_new = |op: &&Arc<OpSchema>| registered.get(&op.tensorflow_name()).is_none_or(|known| known.schema != **op);
     let new: Vec<_> = ops.iter().filter(is_new).filter(|op| Framework::TensorFlow.refusal(op).is_none()).collect();
     // SAFETY: the buffer is ours.
     let taken: OpList = unsafe { decode((tf.TF_GetAllOpList)()) }?;
-    if let Some(op) = new.iter().find(|op| taken.op.iter().any(|own| own.name == op.name)) {
+    if let Some(op) = new.iter().find(|op| taken.op.iter().any(|own| own.name == op.tensorflow_name())) {
         return Err(Error::already_exists(format!(
-            "TensorFlow already has an op {}, which plugin '{}' declares too; rename the plugin's op",
-            op.name, op.plugin
+            "TensorFlow already has an op {}, which plugin '{}' declares too; load it under a namespace",
+            op.tensorflow_name(),
+            op.plugin
         )));
     }
     for schema in new {
         let op = Registered { host: host.clone(), schema: schema.clone() };
         register_op(&op).map_err(|error| error.context(format_args!("cannot register op {}", schema.name)))?;
-        registered.insert(schema.name.clone(), op);
+        registered.insert(schema.tensorflow_name(), op);
     }
     Ok(())
 }
 
 fn register_op(op: &Registered) -> Result<()> {
     let (tf, schema, status) = (connect()?, &op.schema, Status::new());
-    let name = c_string(&schema.name)?;
-    let mut specs = Vec::new();
-    for attr in &schema.attrs {
-        specs.push((tf.TF_OpDefinitionBuilderAddAttr, c_string(specs::attr(attr))?));
-    }
-    for (add, args) in
-        [(tf.TF_OpDefinitionBuilderAddInput, &schema.inputs), (tf.TF_OpDefinitionBuilderAddOutput, &schema.outputs)]
-    {
-        for arg in args {
-            specs.push((add, c_string(arg.to_string())?));
-        }
-    }
+    let name = c_string(schema.tensorflow_name())?;
+    let attrs = schema.attrs.iter().map(specs::attr).chain(schema.attrs.iter().filter_map(specs::exact_attr));
+    let specs = (attrs.map(|spec| (tf.TF_OpDefinitionBuilderAddAttr, spec)))
+        .chain(schema.inputs.iter().map(|arg| (tf.TF_OpDefinitionBuilderAddInput, specs::arg(&arg.name, arg))))
+        .chain(
+            schema.results.iter().map(|arg| (tf.TF_OpDefinitionBuilderAddOutput, specs::arg(&arg.result_name(), arg))),
+        );
+    let specs = specs.map(|(add, spec)| Ok((add, c_string(spec)?))).collect::<Result<Vec<_>>>()?;
     // SAFETY: each builder copies its strings, and is taken over by its registration.
     unsafe {
         let builder = (tf.TF_NewOpDefinitionBuilder)(name.as_ptr());
@@ -98,6 +96,15 @@ fn register_op(op: &Registered) -> Result<()> {
             (tf.TF_NewKernelBuilder)(name.as_ptr(), c"CPU".as_ptr(), kernel::create, kernel::compute, kernel::destroy);
         status.check(|status| (tf.TF_RegisterKernelBuilder)(name.as_ptr(), builder, status))
     }
+}
+
+/// Lets the XLA inside TensorFlow run the host's ops as custom calls, on the CPU.
+pub fn register_xla_handler(host: &Host) -> Result<()> {
+    // This is `xla::ffi::GetXlaFfiApi()`. TensorFlow exports the table under no name in C.
+    let get_table = api::find("_ZN3xla3ffi12GetXlaFfiApiEv")?;
+    crate::library::pin()?;
+    // SAFETY: the name says that the function takes nothing, and it gives XLA's table.
+    unsafe { crate::xla::register(host, std::mem::transmute::<Handle, unsafe extern "C" fn() -> Handle>(get_table)()) }
 }
 
 /// Makes a scheme of the host one of TensorFlow's filesystems, unless it is already. It fails if TensorFlow has another

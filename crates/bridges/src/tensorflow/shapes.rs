@@ -9,8 +9,8 @@ use opdock_host::schema::AttrKind;
 use opdock_host::{AttrValue, Result, Shape, TensorSpec};
 use opdock_plugin_api::boundary::c_string;
 
+use super::Registered;
 use super::api::{Handle, Owned, Status, guard, tf};
-use super::{Registered, specs};
 use crate::attrs::Attrs;
 
 type ShapeFn = unsafe extern "C" fn(Handle, Handle);
@@ -65,7 +65,7 @@ unsafe fn infer(slot: &OnceLock<Registered>, context: Handle, outcome: Handle) {
                 };
                 attrs.push((&attr.name, value));
             }
-            let types = specs::input_types(schema, &attrs).unwrap_or_default();
+            let types = schema.input_types(&attrs)?;
             let input = |(index, dtype)| Ok(TensorSpec::new(dtype, input_shape(context, index, &status)?));
             let inputs = (0..).zip(types).map(input).collect::<Result<Vec<_>>>()?;
             let outputs = host.infer_shapes(&schema.name, &inputs, &attrs)?;

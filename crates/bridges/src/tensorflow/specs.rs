@@ -1,22 +1,42 @@
-//! A schema's attributes in TensorFlow's own dialect of the spec language, whose defaults are text protos.
+//! A schema in TensorFlow's own dialect of the spec language, whose defaults are text protos.
 
 use std::fmt::Write;
 
-use opdock_host::schema::{ArgType, AttrKind, AttrSchema};
-use opdock_host::{AttrValue, DType, OpSchema};
+use opdock_host::AttrValue;
+use opdock_host::schema::{ArgSchema, ArgType, AttrKind, AttrSchema};
+use opdock_tensorflow_proto::{AttrEntry, exact_name};
 
 use crate::Framework;
-use crate::attrs::Attrs;
+
+/// An input or a result. TensorFlow has no words such as `mut`, and an optional input is a list of at most one tensor.
+pub(super) fn arg(name: &str, arg: &ArgSchema) -> String {
+    let number = arg.number_attr.as_ref().map_or_else(String::new, |number| format!("{number} * "));
+    match &arg.dtype {
+        ArgType::Fixed(dtype) => format!("{name}: {number}{dtype}"),
+        ArgType::Attr(attr) | ArgType::ListAttr(attr) => format!("{name}: {number}{attr}"),
+        _ => name.into(),
+    }
+}
+
+/// The attr that has all 64 bits of a float attr. Its default has those of that attr's default.
+pub(super) fn exact_attr(attr: &AttrSchema) -> Option<String> {
+    let entries =
+        attr.default.as_ref().and_then(|value| AttrEntry::exactly(&attr.name, value).ok()).unwrap_or_default();
+    let text = entries.get(1).and_then(|entry| default(&entry.value.to_value().ok()?));
+    let spec = || format!("{}: string = {}", exact_name(&attr.name), text.as_deref().unwrap_or("''"));
+    (attr.kind == AttrKind::FLOAT).then(spec)
+}
 
 pub(super) fn attr(attr: &AttrSchema) -> String {
     let allowed = |value: &AttrValue| match value {
         AttrValue::Type(dtype) => Framework::TensorFlow.carries(*dtype).then(|| dtype.to_string()),
         value => default(value),
     };
-    let allowed: Vec<_> = match attr.kind {
-        AttrKind::TYPE if attr.allowed.is_empty() => DType::all().filter_map(|dtype| allowed(&dtype.into())).collect(),
-        _ => attr.allowed.iter().filter_map(allowed).collect(),
-    };
+    let mut allowed: Vec<_> = attr.allowed.iter().filter_map(allowed).collect();
+    // TensorFlow cannot read a name like `float8_e5m2` among the choices. It then takes any type, and the host checks.
+    if attr.kind == AttrKind::TYPE && allowed.iter().any(|name| name.contains('_')) {
+        allowed.clear();
+    }
     let item = if allowed.is_empty() { attr.kind.to_string() } else { format!("{{{}}}", allowed.join(", ")) };
     let mut spec = if attr.is_list { format!("{}: list({item})", attr.name) } else { format!("{}: {item}", attr.name) };
     attr.minimum.iter().for_each(|minimum| _ = write!(spec, " >= {minimum}"));
@@ -57,29 +77,4 @@ fn default(value: &AttrValue) -> Option<String> {
         AttrValue::List(items) => format!("[{}]", items.iter().map(default).collect::<Option<Vec<_>>>()?.join(", ")),
         _ => return None,
     })
-}
-
-/// The type of each input tensor of a node that has these attrs, if they tell.
-pub(super) fn input_types(op: &OpSchema, attrs: &Attrs) -> Option<Vec<DType>> {
-    let get =
-        |name: &str| attrs.iter().find(|attr| attr.0 == name).map(|attr| &attr.1).or(op.attr(name)?.default.as_ref());
-    let dtype = |value: &AttrValue| if let AttrValue::Type(dtype) = value { Some(*dtype) } else { None };
-    let mut types = Vec::new();
-    for arg in &op.inputs {
-        let count = match arg.number_attr.as_deref().map(get) {
-            None => 1,
-            Some(Some(AttrValue::Int(count))) => usize::try_from(*count).ok()?,
-            Some(_) => return None,
-        };
-        match &arg.dtype {
-            ArgType::Fixed(fixed) => types.extend(std::iter::repeat_n(*fixed, count)),
-            ArgType::Attr(name) => types.extend(std::iter::repeat_n(dtype(get(name)?)?, count)),
-            ArgType::ListAttr(name) => {
-                let AttrValue::List(items) = get(name)? else { return None };
-                types.extend(items.iter().filter_map(dtype));
-            }
-            _ => return None,
-        }
-    }
-    Some(types)
 }

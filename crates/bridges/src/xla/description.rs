@@ -5,13 +5,20 @@
 
 use std::fmt::Write;
 
-use opdock_host::schema::AttrKind;
-use opdock_host::{AttrValue, DType, Error, Host, OpSchema, PreparedOp, Result, Tensor};
+use opdock_host::schema::{AttrKind, Signature};
+use opdock_host::{AttrValue, DType, Device, Error, Host, OpSchema, PreparedOp, Result, Tensor};
 
-pub(super) fn write(op: &str, input_types: &[DType], attrs: &[(&str, AttrValue)]) -> Result<String> {
-    let types: Vec<_> = input_types.iter().map(DType::to_string).collect();
-    let mut lines = vec![op.to_owned(), types.join(" ")];
-    for (name, value) in attrs {
+use crate::Framework;
+
+pub(super) fn write(op: &OpSchema, signature: &Signature) -> Result<String> {
+    for (arg, types) in op.inputs.iter().zip(&signature.inputs).chain(op.results.iter().zip(&signature.results)) {
+        if let Some(dtype) = types.iter().find(|dtype| !Framework::Jax.carries(**dtype)) {
+            return Err(Error::unimplemented(format!("'{}' would be a {dtype} tensor", arg.name)));
+        }
+    }
+    let types: Vec<_> = signature.inputs.iter().flatten().map(DType::to_string).collect();
+    let mut lines = vec![op.name.clone(), types.join(" ")];
+    for (name, value) in &op.named_attrs(signature) {
         lines.push(match value {
             AttrValue::Tensor(_) => format!("{name}={}", write_tensor(value)?),
             AttrValue::List(items) if matches!(items[..], [AttrValue::Tensor(_), ..]) => {
@@ -32,12 +39,12 @@ fn write_tensor(value: &AttrValue) -> Result<String> {
     Ok(text)
 }
 
-pub(super) fn prepare(host: &Host, description: &str) -> Result<PreparedOp> {
+pub(super) fn prepare(host: &Host, device: Device, description: &str) -> Result<PreparedOp> {
     let mut lines = description.split('\n');
     let schema = host.op(lines.next().unwrap_or_default())?;
     let types = lines.next().unwrap_or_default().split_whitespace().map(str::parse).collect::<Result<Vec<_>>>()?;
     let attrs = lines.map(|line| read_attr(&schema, line)).collect::<Result<Vec<_>>>()?;
-    host.prepare(&schema.name, &types, &attrs)
+    host.prepare_cached_on(device, &schema.name, &types, &attrs)
 }
 
 fn read_attr<'a>(schema: &OpSchema, line: &'a str) -> Result<(&'a str, AttrValue)> {

@@ -12,7 +12,8 @@ pub(crate) fn register(plugin: &mut Plugin) -> Result<()> {
         .attr("scale: float = 1")
         .attr("shift: float = 0")
         .shape(Shape::like("x"))
-        .gradient("AffineGrad", &["grad(y)"], &["x"]);
+        .gradient("AffineGrad", &["grad(y)"], &["x"])
+        .batch(&[("x", 0)]);
     for_types!(T in [f32, f64] {
         let kernel = KernelBuilder::new("Affine", Device::CPU).for_type::<T>("T").checks_shapes();
         plugin.kernel(kernel.create(|attrs| Ok((attrs.get("scale")?, attrs.get("shift")?))).compute(affine::<T>))?

@@ -11,7 +11,8 @@ pub(crate) fn register(plugin: &mut Plugin) -> Result<()> {
         .attr("T: {float, double}")
         .attr("scale: float = 1")
         .shape(Shape::like("dy"))
-        .gradient("AffineGrad", &["grad(dx)"], &["dy"]);
+        .gradient("AffineGrad", &["grad(dx)"], &["dy"])
+        .batch(&[("dy", 0)]);
     for_types!(T in [f32, f64] {
         let kernel = KernelBuilder::new("AffineGrad", Device::CPU).for_type::<T>("T").checks_shapes();
         plugin.kernel(kernel.create(|attrs| attrs.get("scale")).compute(affine_grad::<T>))?

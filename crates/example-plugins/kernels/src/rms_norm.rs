@@ -16,7 +16,8 @@ pub(crate) fn register(plugin: &mut Plugin) -> Result<()> {
         .attr("T: {half, bfloat16, float, double}")
         .attr("epsilon: float = 1e-6")
         .shape(|context| Ok(vec![merge_shapes(&context.input("x")?, &context.input("weight")?)?.0]))
-        .gradient("RmsNormGrad", &["x", "weight", "grad(y)"], &["x", "weight"]);
+        .gradient("RmsNormGrad", &["x", "weight", "grad(y)"], &["x", "weight"])
+        .batch(&[("x", 1)]);
     for_types!(T in [f16, bf16, f32, f64] {
         let kernel = KernelBuilder::new("RmsNorm", Device::CPU).for_type::<T>("T").checks_shapes();
         plugin.kernel(kernel.create(read_epsilon::<T>).compute(rms_norm::<T>))?
