@@ -54,6 +54,11 @@ def example_kernels(dist):
 
 
 @pytest.fixture(scope="session")
+def example_llm(dist):
+    return dist / "plugins" / "libopdock_example_llm.so"
+
+
+@pytest.fixture(scope="session")
 def example_sqlar(dist):
     return dist / "plugins" / "libopdock_example_sqlar.so"
 

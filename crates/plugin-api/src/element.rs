@@ -191,20 +191,34 @@ floats! {
     f8e4m3fn => f32: f8e4m3fn::to_f32, f8e4m3fn::from_f32;
     f8e5m2 => f32: f8e5m2::to_f32, f8e5m2::from_f32;
     f16 => f32: widen_half, narrow_half;
-    bf16 => f32: bf16::to_f32, bf16::from_f32;
+    bf16 => f32: widen_brain, narrow_brain;
     f32 => f32: f32::from, f32::from;
     f64 => f64: f64::from, f64::from;
 }
 
-// The crate's own conversions ask for the processor's features on each call, so a loop over them stays scalar. These
-// have no branch that cannot become a select.
+// The `half` crate's own conversions branch, or ask for the processor's features on each call. These have no branch that
+// cannot become a select, so a loop over them compiles to a few vector instructions.
+
+#[inline(always)]
+fn widen_brain(brain: bf16) -> f32 {
+    f32::from_bits(u32::from(brain.to_bits()) << 16)
+}
+
+#[inline(always)]
+fn narrow_brain(wide: f32) -> bf16 {
+    let to_even = 0x7fff + ((wide.to_bits() >> 16) & 1);
+    let bits = if wide.is_nan() { wide.to_bits() | 1 << 22 } else { wide.to_bits().wrapping_add(to_even) };
+    bf16::from_bits((bits >> 16) as u16)
+}
 
 #[inline(always)]
 fn widen_half(half: f16) -> f32 {
     let (sign, shifted) = (u32::from(half.to_bits() & 0x8000) << 16, u32::from(half.to_bits() & 0x7fff) << 13);
-    // Scaling by 2^112 moves the exponent's bias, and normalises a subnormal.
-    let finite = f32::from_bits(shifted) * f32::from_bits((127 + 112) << 23);
-    f32::from_bits(sign | if shifted >= 0x1f << 23 { shifted | 0xff << 23 } else { finite.to_bits() })
+    let normal = f32::from_bits(shifted + if shifted >= 0x1f << 23 { 224 << 23 } else { 112 << 23 });
+    // This is the smaller of the two just for a subnormal half. It passes through no subnormal float, which is slow on
+    // some processors, and counts as 0 on TensorFlow's threads.
+    let subnormal = normal + normal - 1.0 / 16384.0;
+    f32::from_bits(sign | if subnormal < normal { subnormal } else { normal }.to_bits())
 }
 
 #[inline(always)]
@@ -286,6 +300,16 @@ macro_rules! match_type {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn bfloat16_converts_as_the_crate_converts_it_even_at_each_tie() {
+        for brain in (0..=u16::MAX).map(bf16::from_bits) {
+            assert!(brain.widen().to_bits() == brain.to_f32().to_bits() || (brain.is_nan() && brain.widen().is_nan()));
+            for value in [0, 1, 0x7fff, 0x8000, 0x8001].map(|low| f32::from_bits(brain.widen().to_bits() | low)) {
+                assert_eq!(bf16::narrow(value).to_bits(), bf16::from_f32(value).to_bits(), "{value}");
+            }
+        }
+    }
 
     #[test]
     fn halves_convert_as_the_crate_converts_them_even_at_each_tie() {

@@ -33,6 +33,7 @@ mod float8;
 pub mod fs;
 pub mod kernel;
 mod layout;
+pub mod math;
 mod op;
 mod plugin;
 mod secrets;
@@ -68,6 +69,6 @@ pub mod prelude {
     pub use crate::{Attrs, Code, DType, Device, Element, Error, Float, KernelBuilder, LogLevel, Plugin, Real, Result};
     pub use crate::{
         Shape, ShapeContext, Tensor, TensorView, bf16, ensure, export_plugin, f8e4m3fn, f8e5m2, f16, for_types,
-        match_type, simd,
+        match_type, math, simd,
     };
 }

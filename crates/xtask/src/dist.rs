@@ -10,7 +10,8 @@ use crate::command::{self, cargo, cc, run};
 use crate::venv::Venv;
 use crate::{c_library, paths};
 
-const RUST_PLUGINS: [&str; 3] = ["opdock-cloud", "opdock-example-kernels", "opdock-example-sqlar"];
+const RUST_PLUGINS: [&str; 4] =
+    ["opdock-cloud", "opdock-example-kernels", "opdock-example-llm", "opdock-example-sqlar"];
 const BRIDGES: [&str; 2] = ["opdock-onnxruntime", "opdock-tensorflow"];
 const PYTHON_MODULE: &str = "opdock-python";
 /// The docs, and the sources that they link to.

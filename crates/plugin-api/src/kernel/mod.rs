@@ -22,6 +22,7 @@ mod input;
 mod output;
 mod params;
 mod resource;
+mod rows;
 mod sink;
 mod strided;
 mod workers;

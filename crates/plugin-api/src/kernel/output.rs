@@ -181,7 +181,7 @@ impl<'a, T: Element> Output<'a, T> {
 
     /// `initialize` has to write every slot, or fail.
     #[inline]
-    fn initialize(
+    pub(super) fn initialize(
         self,
         dims: &[usize],
         initialize: impl FnOnce(&mut [MaybeUninit<T>]) -> Result<()>,
@@ -190,7 +190,7 @@ impl<'a, T: Element> Output<'a, T> {
         let slots = unsafe { &mut *self.allocate(dims, abi::NO_REUSE)? };
         initialize(slots)?;
         self.any.frame.finish_output();
-        // SAFETY: each caller in this module writes every slot.
+        // SAFETY: each caller writes every slot.
         Ok(unsafe { slots.assume_init_mut() })
     }
 

@@ -8,7 +8,7 @@ use std::sync::OnceLock;
 use std::{ptr, slice};
 
 use crate::boundary::catch;
-use crate::{Code, Error, Result, abi};
+use crate::{Code, Error, Result, abi, ensure, simd};
 
 /// The host's threads for one call. It can be shared with the tasks that it runs.
 #[derive(Clone, Copy)]
@@ -19,7 +19,7 @@ pub struct Workers<'a> {
 
 // SAFETY: `parallel_for` and `is_cancelled` may be called from any thread during the call.
 unsafe impl Send for Workers<'_> {}
-// SAFETY: as above.
+// SAFETY: a shared reference gives no more than a copy does, and a copy may be sent.
 unsafe impl Sync for Workers<'_> {}
 
 type Task<'t> = &'t (dyn Fn(Range<usize>) -> Result<()> + Sync);
@@ -87,6 +87,47 @@ impl<'a> Workers<'a> {
             let (start, end) = (rows.start * row_len, rows.end.saturating_mul(row_len).min(len));
             // SAFETY: the ranges are disjoint and within the slice, which is borrowed until all tasks have ended.
             task(rows.start, unsafe { slice::from_raw_parts_mut(items.get().add(start), end - start) })
+        })
+    }
+
+    /// Lets `update` change each row of some slices of one length, given its number: with vector instructions, and on the
+    /// host's threads if the slices are large. The last row may be short.
+    ///
+    /// A long function is vectorised only if it is marked `#[inline(always)]`.
+    ///
+    /// ```
+    /// # use opdock_plugin_api::prelude::*;
+    /// fn swap_rows(context: Context, mut a: InputMut<f32>, mut b: InputMut<f32>) -> Result<()> {
+    ///     let row_len = a.row_len();
+    ///     context.workers().update_rows([&mut a, &mut b], row_len, |_, [a, b]| a.swap_with_slice(b))
+    /// }
+    /// ```
+    #[inline(always)]
+    pub fn update_rows<T: Send, const N: usize>(
+        self,
+        slices: [&mut [T]; N],
+        row_len: usize,
+        update: impl Fn(usize, [&mut [T]; N]) + Sync,
+    ) -> Result<()> {
+        let (len, row_len) = (slices.first().map_or(0, |first| first.len()), row_len.max(1));
+        ensure!(slices.iter().all(|slice| slice.len() == len), "the tensors whose rows are changed differ in size");
+        let slices = slices.map(|slice| Shared(slice.as_mut_ptr()));
+        self.parallel_for(len.div_ceil(row_len), Workers::GRAIN.div_ceil(row_len.saturating_mul(N.max(1))), |part| {
+            simd::dispatch(
+                #[inline(always)]
+                || {
+                    for row in part {
+                        let (start, own_len) = (row * row_len, row_len.min(len - row * row_len));
+                        // SAFETY: the row is within each slice, which is borrowed until all tasks have ended, and it is
+                        // in one task's range.
+                        let of = |index: usize| unsafe {
+                            slice::from_raw_parts_mut(slices[index].get().add(start), own_len)
+                        };
+                        update(row, std::array::from_fn(of));
+                    }
+                },
+            );
+            Ok(())
         })
     }
 

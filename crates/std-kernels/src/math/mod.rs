@@ -2,7 +2,6 @@
 
 mod binary;
 mod cast;
-mod functions;
 mod gemm;
 mod matmul;
 mod normalize;

@@ -3,10 +3,11 @@
 
 use std::slice::ChunksExact;
 
+use opdock_plugin_api::math::Functions;
 use opdock_plugin_api::prelude::*;
+use opdock_plugin_api::with_fusion;
 
 use super::Number;
-use super::functions::{Functions, with_fusion};
 use super::number::Ranked;
 use crate::declare::{FLOAT, cpu_for, one, op};
 
@@ -76,16 +77,16 @@ fn by_rows<T: Element>(x: Input<T>, y: Output<T>, write: impl Fn(ChunksExact<T>,
 }
 
 /// A float whose sums are kept in the type that it is computed in.
-trait Smooth: Float<Wide: Functions + Ranked> + Number<Sum = Self::Wide> {}
+trait Smooth: Float<Wide: Ranked> + Number<Sum = Self::Wide> {}
 
-impl<T: Float<Wide: Functions + Ranked> + Number<Sum = T::Wide>> Smooth for T {}
+impl<T: Float<Wide: Ranked> + Number<Sum = T::Wide>> Smooth for T {}
 
 #[inline(always)]
 fn sum_of_exponentials<const F: bool, T: Smooth>(row: &[T], largest: T::Wide) -> T::Wide {
     simd::sum(
         row,
         #[inline(always)]
-        |x| (x.widen() - largest).exp_of_negative::<F>(),
+        |x| Functions::<F>::exp_of_negative(x.widen() - largest),
     )
 }
 
@@ -118,7 +119,7 @@ fn softmax_row<const F: bool, T: Smooth>(row: &[T], largest: T::Wide, next: &[T]
         #[inline(always)]
         |index| {
             best = best.max(next[index].widen().rank());
-            T::narrow((row[index].widen() - largest).exp_of_negative::<F>() * factor)
+            T::narrow(Functions::<F>::exp_of_negative(row[index].widen() - largest) * factor)
         },
     );
     if !is_narrow {
@@ -136,7 +137,7 @@ fn log_softmax<const F: bool, T: Smooth>(x: Input<T>, y: Output<T>) -> Result<()
         |rows, y| {
             for row in rows {
                 let largest = T::largest(row);
-                let log = sum_of_exponentials::<F, T>(row, largest).log::<F>();
+                let log = Functions::<F>::log(sum_of_exponentials::<F, T>(row, largest));
                 y.extend(row.iter().map(|x| T::narrow(x.widen() - largest - log)));
             }
         },

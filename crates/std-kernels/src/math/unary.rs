@@ -1,9 +1,10 @@
 //! Elementwise ops of one input.
 
+use opdock_plugin_api::math::Functions;
 use opdock_plugin_api::prelude::*;
+use opdock_plugin_api::with_fusion;
 
 use super::Number;
-use super::functions::{Functions, with_fusion};
 use crate::declare::{FLOAT, NUMBER, REAL, cpu_for, op};
 
 const INEXACT: &str = "T: {half, bfloat16, float, double, complex64, complex128}";
@@ -45,13 +46,13 @@ pub(super) fn register(plugin: &mut Plugin) -> Result<()> {
         "Relu" (features -> activations), REAL, numbers, "Computes max(x, 0).", |x| Number::maximum(x, Default::default());
         "Sqrt" (x -> y), INEXACT, floats, "Computes the square root.", |x| T::narrow(x.widen().sqrt());
         "Rsqrt" (x -> y), INEXACT, floats, "Computes 1 / sqrt(x).", |x| T::narrow(x.widen().sqrt().recip());
-        "Exp" (x -> y), INEXACT, wide, "Computes e to the power of x.", |x| Functions::exp::<F>(x);
-        "Log" (x -> y), INEXACT, wide, "Computes the natural logarithm.", |x| Functions::log::<F>(x);
-        "Log1p" (x -> y), INEXACT, wide, "Computes log(1 + x), accurately for small x.", |x| x.log1p::<F>();
-        "Tanh" (x -> y), INEXACT, wide, "Computes the hyperbolic tangent.", |x| Functions::tanh::<F>(x);
-        "Sigmoid" (x -> y), INEXACT, wide, "Computes 1 / (1 + exp(-x)).", |x| x.sigmoid::<F>();
-        "Erf" (x -> y), FLOAT, wide, "Computes the error function.", |x| Functions::erf::<F>(x);
-        "Erfc" (x -> y), FLOAT, wide, "Computes 1 - erf(x), accurately for large x.", |x| Functions::erfc::<F>(x);
+        "Exp" (x -> y), INEXACT, wide, "Computes e to the power of x.", |x| Functions::<F>::exp(x);
+        "Log" (x -> y), INEXACT, wide, "Computes the natural logarithm.", |x| Functions::<F>::log(x);
+        "Log1p" (x -> y), INEXACT, wide, "Computes log(1 + x), accurately for small x.", |x| Functions::<F>::log1p(x);
+        "Tanh" (x -> y), INEXACT, wide, "Computes the hyperbolic tangent.", |x| Functions::<F>::tanh(x);
+        "Sigmoid" (x -> y), INEXACT, wide, "Computes 1 / (1 + exp(-x)).", |x| Functions::<F>::sigmoid(x);
+        "Erf" (x -> y), FLOAT, wide, "Computes the error function.", |x| Functions::<F>::erf(x);
+        "Erfc" (x -> y), FLOAT, wide, "Computes 1 - erf(x), accurately for large x.", |x| Functions::<F>::erfc(x);
     }
 
     let doc = "Computes x * P(X < x) for a standard normal X.\n\n\
@@ -64,13 +65,13 @@ fn gelu(is_approximate: &bool, x: AnyInput, y: AnyOutput) -> Result<()> {
     if *is_approximate {
         apply!(x, y, wide, |x| approximate_gelu::<F, _>(x))
     } else {
-        apply!(x, y, wide, |x| x * x.normal_cdf::<F>())
+        apply!(x, y, wide, |x| x * Functions::<F>::normal_cdf(x))
     }
 }
 
 /// `(1 + tanh(u)) / 2` is `sigmoid(2u)`, which does not cancel.
 #[inline(always)]
-fn approximate_gelu<const F: bool, T: Functions>(x: T) -> T {
+fn approximate_gelu<const F: bool, T: Real>(x: T) -> T {
     let slope = 2.0 * std::f64::consts::FRAC_2_SQRT_PI * std::f64::consts::FRAC_1_SQRT_2;
-    x * (x * (T::from_f64(slope) + T::from_f64(slope * 0.044715) * x * x)).sigmoid::<F>()
+    x * Functions::<F>::sigmoid(x * (T::from_f64(slope) + T::from_f64(slope * 0.044715) * x * x))
 }

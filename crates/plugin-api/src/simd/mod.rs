@@ -2,6 +2,11 @@
 
 #![allow(unsafe_code)]
 
+mod slices;
+#[cfg(target_arch = "x86_64")]
+mod x86;
+
+pub use self::slices::{dot, narrow, widen};
 use crate::Real;
 
 /// Runs `body`, compiled for AVX2 with FMA if this is an x86-64 processor that has them, and else for the target.
@@ -127,6 +132,31 @@ fn fold_lanes<S: Real>(lanes: &[S; 32]) -> S {
     ((eight[0] + eight[4]) + (eight[2] + eight[6])) + ((eight[1] + eight[5]) + (eight[3] + eight[7]))
 }
 
+/// The largest `term` over a slice, in a form that compiles to vector instructions. It passes over a NaN, and is minus
+/// infinity if there is nothing else.
+#[inline(always)]
+pub fn max<A: Copy, S: Real>(values: &[A], term: impl Fn(A) -> S) -> S {
+    let (blocks, rest) = values.as_chunks::<32>();
+    let mut lanes = [S::from_f64(f64::NEG_INFINITY); 32];
+    for block in blocks {
+        for lane in 0..32 {
+            lanes[lane] = larger(lanes[lane], term(block[lane]));
+        }
+    }
+    rest.iter().fold(largest_lane(&lanes), |largest, value| larger(largest, term(*value)))
+}
+
+#[inline(always)]
+fn larger<S: Real>(largest: S, value: S) -> S {
+    if largest < value { value } else { largest }
+}
+
+/// Not inlined, like [`fold_lanes`].
+#[inline(never)]
+fn largest_lane<S: Real>(lanes: &[S; 32]) -> S {
+    lanes.iter().copied().fold(lanes[0], larger)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -137,6 +167,16 @@ mod tests {
             let values: Vec<f64> = (1..=len).map(f64::from).collect();
             assert_eq!(sum(&values, |v| v), f64::from(len) * f64::from(len + 1) / 2.0);
         }
+    }
+
+    #[test]
+    fn the_largest_is_found_at_any_place_and_a_nan_is_passed_over() {
+        for place in 0..70 {
+            let mut values = [-2.0_f32; 70];
+            (values[place], values[(place + 32) % 70]) = (-1.0, f32::NAN);
+            assert_eq!(max(&values, |v| v), -1.0);
+        }
+        assert_eq!(max(&[], |v: f64| v), f64::NEG_INFINITY);
     }
 
     #[test]
