@@ -4,6 +4,7 @@
 #![forbid(unsafe_code)]
 
 mod failure;
+mod late_failure;
 mod patience;
 mod read_ahead;
 mod runtime;

@@ -21,6 +21,7 @@ use reqwest::redirect;
 use tokio::time::{Instant, timeout, timeout_at};
 
 use crate::failure::root_cause;
+use crate::late_failure::{Expected, is_copy};
 
 /// A request's body is handed over in pieces of this size, each of which counts as progress.
 const PIECE: usize = 64 << 10;
@@ -75,8 +76,7 @@ impl Transport {
     }
 
     async fn exchange(&self, request: reqwest::Request, progress: &Progress) -> Result<HttpResponse, HttpError> {
-        let is_copy = request.headers().keys().any(|name| name.as_str().ends_with("-copy-source"));
-        let limit = if is_copy { self.timeout * COPY_ALLOWANCE } else { self.timeout };
+        let limit = if is_copy(request.headers()) { self.timeout * COPY_ALLOWANCE } else { self.timeout };
         let mut pending = std::pin::pin!(self.client.execute(request));
         let response = loop {
             match timeout_at(progress.last() + limit, &mut pending).await {
@@ -123,9 +123,13 @@ impl HttpService for Transport {
             request.headers_mut().insert(CONTENT_LENGTH, length.into());
         }
         let deletes = request.method() == Method::DELETE || request.uri().query() == Some("delete");
-        let progress = Progress::now();
+        let (progress, expected) = (Progress::now(), Expected::of(&request));
         let request = request.map(|body| progress.track(body)).try_into().map_err(classify)?;
-        self.exchange(request, &progress).await.map_err(|error| match error.kind() {
+        let outcome = match (self.exchange(request, &progress).await, expected) {
+            (Ok(response), Some(expected)) => expected.check(response).await,
+            (outcome, _) => outcome,
+        };
+        outcome.map_err(|error| match error.kind() {
             // Deleting twice does no harm, but object_store tries it again only if it was never sent.
             HttpErrorKind::Interrupted if deletes => HttpError::new(HttpErrorKind::Request, error),
             _ => error,

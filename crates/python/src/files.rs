@@ -6,8 +6,8 @@ use std::path::PathBuf;
 use std::sync::{Mutex, PoisonError};
 use std::time::SystemTime;
 
-use opdock_host::fs::{self, FileKind, FsPath, Metadata, WriteMode};
-use opdock_host::{Error, Result};
+use opdock_host::fs::{self, FileKind, FsPath, FsPathBuf, Metadata, WriteMode, WriteOptions};
+use opdock_host::{Code, Error, Host, Result, TransferJob, TransferKind};
 use opdock_plugin_api::boundary::array;
 use pyo3::buffer::PyBuffer;
 use pyo3::exceptions::PyValueError;
@@ -37,7 +37,7 @@ fn describe(metadata: Metadata) -> Description {
 }
 
 #[pyclass(frozen, module = "opdock._native")]
-pub(crate) struct Files(fs::Files);
+pub(crate) struct Files(Host);
 
 impl Files {
     fn at<T: Send>(
@@ -47,18 +47,7 @@ impl Files {
     ) -> PyResult<T> {
         let bytes = string_bytes(uri)?;
         let path = FsPath::new(bytes.as_bytes());
-        uri.py().detach(|| work(&self.0, path)).or_raise()
-    }
-
-    fn between<T: Send>(
-        &self,
-        from: &Bound<PyAny>,
-        to: &Bound<PyAny>,
-        work: impl FnOnce(&fs::Files, &FsPath, &FsPath) -> Result<T> + Send,
-    ) -> PyResult<T> {
-        let bytes = string_bytes(to)?;
-        let to = FsPath::new(bytes.as_bytes());
-        self.at(from, |files, from| work(files, from, to))
+        uri.py().detach(|| work(self.0.files(), path)).or_raise()
     }
 }
 
@@ -67,7 +56,7 @@ impl Files {
     /// Those of the process's host.
     #[new]
     fn new() -> Files {
-        Files(host().files().clone())
+        Files(host().clone())
     }
 
     /// Those of a new host with one plugin, since a host's options are fixed.
@@ -80,7 +69,7 @@ impl Files {
     ) -> PyResult<Files> {
         let host = builder_with(&options).build();
         py.detach(|| plugin.map(|path| load_into(&host, path, timeout)).transpose()).or_raise()?;
-        Ok(Files(host.files().clone()))
+        Ok(Files(host))
     }
 
     fn stat(&self, uri: &Bound<PyAny>) -> PyResult<Description> {
@@ -118,36 +107,88 @@ impl Files {
         self.at(uri, |files, uri| files.delete_tree(uri))
     }
 
-    fn copy(&self, source: &Bound<PyAny>, target: &Bound<PyAny>) -> PyResult<()> {
-        self.between(source, target, |files, from, to| files.copy(from, to))
+    fn glob<'py>(&self, pattern: &Bound<'py, PyAny>) -> PyResult<Vec<Bound<'py, PyString>>> {
+        let uris = self.at(pattern, |files, pattern| files.glob(pattern))?;
+        uris.iter().map(|uri| decode(pattern.py(), uri.as_bytes())).collect()
     }
 
-    fn rename(&self, source: &Bound<PyAny>, target: &Bound<PyAny>) -> PyResult<()> {
-        self.between(source, target, |files, from, to| files.rename(from, to))
+    fn permissions(&self, uri: &Bound<PyAny>) -> PyResult<Option<u32>> {
+        self.at(uri, |files, uri| files.permissions(uri))
     }
 
-    fn same_file(&self, source: &Bound<PyAny>, target: &Bound<PyAny>) -> PyResult<bool> {
-        self.between(source, target, |files, first, second| files.same_file(first, second))
+    fn same_file(&self, first: &Bound<PyAny>, second: &Bound<PyAny>) -> PyResult<bool> {
+        let second = FsPathBuf::from(string_bytes(second)?.as_bytes());
+        self.at(first, |files, first| files.same_file(first, second))
+    }
+
+    /// The name that a copy takes inside a directory; `None` for a root, and for a path that ends in `.` or `..`.
+    fn own_name<'py>(&self, uri: &Bound<'py, PyAny>) -> PyResult<Option<Bound<'py, PyString>>> {
+        let name = self.at(uri, |_, uri| Ok(self.0.transfer().own_name(uri).map(FsPath::to_owned)))?;
+        name.map(|name| decode(uri.py(), name.as_bytes())).transpose()
+    }
+
+    /// Admits all of some copies and moves, or none. Each is `entry`, `tree` or `move`, with a source and a target.
+    fn prepare(&self, py: Python, requests: Vec<(String, Bound<PyAny>, Bound<PyAny>)>) -> PyResult<Vec<Job>> {
+        let owned = |uri: &Bound<PyAny>| string_bytes(uri).map(|bytes| FsPathBuf::from(bytes.as_bytes()));
+        let convert = |(kind, from, to): &(String, _, _)| {
+            let kind = match kind.as_str() {
+                "entry" => TransferKind::CopyEntry,
+                "tree" => TransferKind::CopyTree,
+                "move" => TransferKind::Move,
+                _ => return Err(PyValueError::new_err(format!("'{kind}' is no kind of transfer"))),
+            };
+            Ok((kind, owned(from)?, owned(to)?))
+        };
+        let requests = requests.iter().map(convert).collect::<PyResult<Vec<_>>>()?;
+        let jobs = py.detach(|| self.0.transfer().prepare(&requests));
+        jobs.into_iter().map(|job| job.map(Job).or_raise()).collect()
+    }
+
+    /// `progress` gets the bytes copied so far and the bytes in all. An exception from it, or Ctrl-C, ends the job.
+    fn run(&self, py: Python, job: &Job, progress: Py<PyAny>) -> PyResult<()> {
+        let mut raised = None;
+        let report = |done, total| {
+            let outcome =
+                Python::attach(|py| py.check_signals().and_then(|()| progress.call1(py, (done, total)).map(drop)));
+            outcome.map_err(|error| {
+                raised = Some(error);
+                Error::new(Code::CANCELLED, "it was interrupted")
+            })
+        };
+        let outcome = py.detach(|| self.0.transfer().try_with_progress(report).run(&job.0));
+        raised.map_or_else(|| outcome.or_raise(), Err)
     }
 
     fn open_reader(&self, uri: &Bound<PyAny>) -> PyResult<Reader> {
         self.at(uri, |files, uri| files.open_reader(uri)).map(Reader)
     }
 
-    /// Opens a file in Python's mode `w`, `x` or `a`. Gives it, and whether it shows before it is closed.
-    fn open_writer(&self, uri: &Bound<PyAny>, mode: char) -> PyResult<(Writer, bool)> {
+    /// Whether the only way to replace a file is to empty it first.
+    fn writes_in_place(&self, uri: &Bound<PyAny>) -> PyResult<bool> {
+        self.at(uri, writes_in_place)
+    }
+
+    /// Opens a file in Python's mode `w`, `x` or `a`. `permissions` are those of a new one.
+    fn open_writer(&self, uri: &Bound<PyAny>, mode: char, permissions: Option<u32>) -> PyResult<Writer> {
         self.at(uri, |files, uri| {
-            let can_write = |mode| files.capabilities(uri).map(|all| all.can_write(mode));
             let mode = match mode {
                 'a' => WriteMode::APPEND,
                 'x' => WriteMode::CREATE_NEW,
-                _ if !can_write(WriteMode::REPLACE)? && can_write(WriteMode::TRUNCATE)? => WriteMode::TRUNCATE,
+                _ if writes_in_place(files, uri)? => WriteMode::TRUNCATE,
                 _ => WriteMode::REPLACE,
             };
-            Ok((Writer(Mutex::new(Some(files.open_writer(uri, mode)?))), mode.is_in_place()))
+            let file = files.open_writer_with(uri, &WriteOptions::new(mode).with_permissions(permissions))?;
+            Ok(Writer(Mutex::new(Some(file))))
         })
     }
 }
+
+fn writes_in_place(files: &fs::Files, uri: &FsPath) -> Result<bool> {
+    files.capabilities(uri).map(|all| !all.can_write(WriteMode::REPLACE) && all.can_write(WriteMode::TRUNCATE))
+}
+
+#[pyclass(frozen, module = "opdock._native")]
+pub(crate) struct Job(TransferJob);
 
 #[pyclass(frozen, module = "opdock._native")]
 pub(crate) struct Reader(fs::Reader);
@@ -156,6 +197,15 @@ pub(crate) struct Reader(fs::Reader);
 impl Reader {
     fn size(&self, py: Python) -> PyResult<Option<u64>> {
         py.detach(|| self.0.size()).or_raise()
+    }
+
+    fn version(&self, py: Python) -> PyResult<Option<&str>> {
+        py.detach(|| self.0.version()).or_raise()
+    }
+
+    /// The version, or a digest of the whole file.
+    fn fingerprint(&self, py: Python) -> PyResult<String> {
+        py.detach(|| self.0.fingerprint()).or_raise()
     }
 
     fn read_all<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyBytes>> {

@@ -35,7 +35,7 @@ mod _native {
     #[pymodule_export]
     use crate::errors::without_secrets;
     #[pymodule_export]
-    use crate::files::{Files, Reader, Writer};
+    use crate::files::{Files, Job, Reader, Writer};
     #[pymodule_export]
     use crate::function::make_function;
     #[pymodule_export]

@@ -147,3 +147,40 @@ def test_an_abort_is_tried_again_if_its_connection_breaks(fs, bucket, serve):
     options = [f"s3.endpoint={serve(respond)}"]
     assert "warning" not in fs.fails("PERMISSION_DENIED", "put", "s3://mock/x", input=bytes(9 * MIB), options=options)
     assert aborts == ["/mock/x?uploadId=1"] * 2
+
+
+def one_object(request, deleted):
+    """Answers as a bucket in which every key but `missing` is there."""
+    request.rfile.read(int(request.headers.get("Content-Length", 0)))
+    if "list-type" in request.path:
+        return request.answer(200, EMPTY_LISTING)
+    if request.command in ("POST", "DELETE"):
+        deleted.append(request.path)
+        return request.answer(200, b"<DeleteResult></DeleteResult>")
+    if request.path.endswith("missing"):
+        return request.answer(404)
+    return request.answer(200, Content_Length=3, ETag='"1"', Last_Modified="Mon, 11 Nov 2024 00:01:12 GMT")
+
+
+@pytest.mark.parametrize(
+    ("body", "code", "target"),
+    [
+        (b"<?xml version='1.0'?>\n<Error><Code>OperationAborted</Code></Error>", "UNAVAILABLE", "old"),
+        (b"<Error><Code>AccessDenied</Code></Error>", "PERMISSION_DENIED", "old"),
+        (b"   ", "UNAVAILABLE", "old"),
+        (b"<CopyObjectResult><ETag>", "UNAVAILABLE", "old"),
+        (b"<CopyObjectResult></CopyObjectResult>", "DATA_LOSS", "missing"),
+    ],
+)
+def test_a_move_keeps_its_source_if_the_copy_fails_inside_a_200(fs, serve, minio, body, code, target):
+    def respond(request):
+        request.answer(200, body) if "x-amz-copy-source" in request.headers else one_object(request, deleted)
+
+    deleted, options = [], [f"s3.endpoint={serve(respond)}", "s3.retries=1"]
+    fs.fails(code, "mv", "s3://b/source", f"s3://b/{target}", options=options, env=minio.env)
+    assert deleted == []
+
+
+def test_an_error_inside_a_200_is_no_empty_listing(fs, serve, minio):
+    url = serve(lambda request: request.answer(200, b"<Error><Code>ServiceUnavailable</Code></Error>"))
+    fs.fails("UNAVAILABLE", "ls", "s3://b", options=[f"s3.endpoint={url}", "s3.retries=0"], env=minio.env)

@@ -102,3 +102,10 @@ def test_https_trusts_the_systems_certificates_and_no_others(fs, serve, tmp_path
     assert "certificate" in fs.fails("FAILED_PRECONDITION", "cat", url)
     downgrade = serve(lambda request: request.answer(302, Location=serve(ranged)), tls)
     assert "from https to http" in fs.fails("FAILED_PRECONDITION", "cat", downgrade, env=trust)
+
+
+def test_a_query_is_neither_a_pattern_nor_part_of_a_copys_name(fs, serve, tmp_path):
+    url = serve(lambda request: request.answer(200, b"text")) + "/f.txt?sig=a/hunter2"
+    assert fs.lines("glob", url) == [url]
+    fs("cp", url, tmp_path)
+    assert [path.name for path in tmp_path.iterdir()] == ["f.txt"]

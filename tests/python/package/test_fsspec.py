@@ -218,3 +218,128 @@ def test_a_plugin_without_the_scheme_is_refused(example_kernels, example_c):
         opdock.fsspec.register(example_kernels)
     with pytest.raises(ValueError, match=r"has no scheme 's3' \(it has: scratch\)"):
         opdock.fsspec.register(example_c, schemes=["s3"])
+
+
+def test_a_name_with_a_slash_never_means_a_file(fs, root):
+    fill(fs, root, {"a": b"kept", "b": b"other", "d/f": b""})
+    for change in (
+        lambda: fs.rm(f"{root}/a/"),
+        lambda: fs.rm(f"{root}/a/", recursive=True),
+        lambda: fs.rm(f"{root}/a/", recursive=True, maxdepth=1),
+        lambda: fs.rm(fsspec.url_to_fs(fs.unstrip_protocol(f"{root}/a/"))[1]),
+        lambda: fs.mv(f"{root}/a/", f"{root}/c"),
+        lambda: fs.pipe(f"{root}/a/", b"new"),
+        lambda: fs.cp_file(f"{root}/b", f"{root}/a/"),
+    ):
+        with pytest.raises(opdock.Error):
+            change()
+    assert not fs.exists(f"{root}/a/")
+    fs.rm(f"{root}/*/", recursive=True)
+    assert contents(fs, root) == {"a": b"kept", "b": b"other"}
+
+
+def test_the_name_of_something_that_exists_is_no_pattern(fs, root):
+    fill(fs, root, {"t[1]": b"named", "t1": b"matched", "d[1]/f": b"f"})
+    assert fs.cat(f"{root}/t[1]") == b"named"
+    fs.cp(f"{root}/t[1]", f"{root}/copy")
+    fs.mv(f"{root}/d[1]", f"{root}/moved", recursive=True)
+    fs.rm(f"{root}/t[1]")
+    assert contents(fs, root) == {"copy": b"named", "moved/f": b"f", "t1": b"matched"}
+
+
+@pytest.mark.parametrize("verb", ["cp", "mv"])
+def test_no_source_or_copy_is_overwritten_by_another(fs, root, verb):
+    files = {"a/x": b"1", "b/x": b"2", "d/e/e/f": b"3", "d/e/f": b"4"}
+    fill(fs, root, files)
+    a, b = f"{root}/a/x", f"{root}/b/x"
+    for sources, target in [([a, b], f"{root}/new/"), ([a, b], f"{root}/b/"), ([a, b], [b, a])]:
+        with pytest.raises(FileExistsError, match="would overwrite"):
+            getattr(fs, verb)(sources, target)
+    with pytest.raises(FileExistsError, match="would overwrite"):
+        getattr(fs, verb)(f"{root}/d/e/", f"{root}/d", recursive=True)
+    with pytest.raises(OSError, match=r"into itself|inside"):
+        getattr(fs, verb)(f"{root}/d", f"{root}/d/e", recursive=True)
+    assert contents(fs, root) == files
+
+
+def test_a_list_of_directories_moves_with_its_contents(fs, root):
+    fill(fs, root, {"a/f": b"1", "b/g": b"2"})
+    fs.mv([f"{root}/b", f"{root}/a"], [f"{root}/c", f"{root}/b2"], recursive=True)
+    assert contents(fs, root) == {"b2/f": b"1", "c/g": b"2"}
+
+
+def test_get_and_put_have_the_guards_of_any_copy(tmp_path):
+    fs, root = fsspec.filesystem("sqlar"), f"{tmp_path}/a.db!"
+    fill(fs, root, {"a/x": b"1", "b/x": b"2"})
+    with pytest.raises(OSError, match="the file in which it is stored"):
+        fs.get(f"{root}/a/x", f"{tmp_path}/a.db")
+    with pytest.raises(FileExistsError, match="would overwrite"):
+        fs.get([f"{root}/a/x", f"{root}/b/x"], f"{tmp_path}/out/")
+    for refused in (lambda: fs.mv(f"{root}/", f"{tmp_path}/b.db!/", True), lambda: fs.rm(f"{root}/a/..", True, 9)):
+        with pytest.raises(ValueError, match="root"):
+            refused()
+    assert contents(fs, root) == {"a/x": b"1", "b/x": b"2"}
+
+
+def test_a_download_that_is_interrupted_leaves_the_old_file(fs, root, tmp_path):
+    class Interrupting(fsspec.Callback):
+        def relative_update(self, inc=1):
+            raise KeyboardInterrupt
+
+    fill(fs, root, {"f": b"new"})
+    (tmp_path / "f").write_bytes(b"old")
+    with pytest.raises(KeyboardInterrupt):
+        fs.get_file(f"{root}/f", tmp_path / "f", callback=Interrupting())
+    assert (tmp_path / "f").read_bytes() == b"old"
+    fs.get_file(f"{root}/f", tmp_path / "f", callback=(callback := fsspec.Callback()))
+    assert (callback.value, callback.size, (tmp_path / "f").read_bytes()) == (3, 3, b"new")
+
+
+def test_private_things_stay_private_into_and_out_of_an_archive(tmp_path):
+    fs, root = fsspec.filesystem("sqlar"), f"{tmp_path}/a.db!"
+    (tmp_path / "d").mkdir(0o700)
+    (tmp_path / "d/f").touch(0o600)
+    fs.put(f"{tmp_path}/d", f"{root}/in/d", recursive=True)
+    fs.cp(f"{root}/in/d", f"{root}/copy", recursive=True)
+    fs.get(f"{root}/copy", f"{tmp_path}/out", recursive=True)
+    assert [(tmp_path / name).stat().st_mode & 0o777 for name in ("out", "out/f", "a.db")] == [0o700, 0o600, 0o600]
+
+
+def test_a_recursive_copy_takes_what_is_behind_a_link(fs, root, tmp_path):
+    for name in ("d", "elsewhere"):
+        (tmp_path / name).mkdir()
+    (tmp_path / "elsewhere/f").write_bytes(b"f")
+    (tmp_path / "d/link").symlink_to("../elsewhere")
+    fs.put(f"{tmp_path}/d/", root, recursive=True)
+    assert contents(fs, root) == {"link/f": b"f"}
+
+
+@pytest.fixture(params=["mem", "sqlar", "times", "no_times"])
+def changing(request, tmp_path, built_plugin):
+    """A filesystem and a path: with versions, with only times, or with neither."""
+    if request.param in ("mem", "sqlar"):
+        opdock.fsspec.register()
+        return fsspec.filesystem(request.param), f"{tmp_path}/a.db!/f"
+    opdock.fsspec.register(built_plugin("faulty_fs"))
+    return fsspec.filesystem("faulty", root=str(tmp_path), flaw=request.param), "f"
+
+
+def test_a_pickled_reader_never_goes_on_in_a_newer_version(changing):
+    fs, path = changing
+    fs.pipe(path, b"old")
+    with fs.open(path) as file:
+        pickled = pickle.dumps(file)
+    assert pickle.loads(pickled).read() == b"old"
+    fs.pipe(path, b"new")
+    copy = pickle.loads(pickled)
+    with pytest.raises(opdock.errors.AbortedError, match="has changed"):
+        copy.read()
+
+
+def test_a_checked_cache_never_serves_an_older_version(changing, tmp_path):
+    fs, path = changing
+    cache = fsspec.filesystem("filecache", fs=fs, cache_storage=str(tmp_path / "cache"), check_files=True)
+    for data in (b"one", b"two", b"six"):
+        fs.pipe(path, data)
+        assert cache.cat(path) == data
+        assert fs.ukey(path) == fs.ukey(path)

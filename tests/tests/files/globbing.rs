@@ -1,6 +1,7 @@
 //! What a glob matches, and how little it lists.
 
-use opdock_host::{Code, Host};
+use opdock_host::fs::{Entry, Filesystem, FsPath, Listing, Metadata, ReadableFile};
+use opdock_host::{Code, Error, Host, Result};
 use opdock_tests::assert_fails;
 use proptest::prelude::*;
 use proptest::sample::select;
@@ -10,6 +11,41 @@ use crate::fixture::Fixture;
 
 fn glob(host: &Host, pattern: &str) -> Vec<String> {
     host.files().glob(pattern).unwrap().iter().map(ToString::to_string).collect()
+}
+
+/// `inner://URI!/NAME`: two files in each directory of one of two archives.
+struct Inner;
+
+impl Filesystem for Inner {
+    fn stat(&self, path: &FsPath) -> Result<Metadata> {
+        let (archive, name) = path.to_str()?.split_once('!').ok_or_else(|| Error::not_found("no archive"))?;
+        if !["file:///a/b.tar", "https://host/b.tar?sig=a//b"].contains(&archive) {
+            return Err(Error::not_found("no such archive"));
+        }
+        Ok(if name.ends_with(".bin") { Metadata::file(0) } else { Metadata::directory() })
+    }
+
+    fn list(&self, path: &FsPath) -> Result<Listing> {
+        self.stat(path)?;
+        Ok(Box::new(["a.bin", "b.bin"].map(|name| Ok(Entry::new(name, Metadata::file(0)))).into_iter()))
+    }
+
+    fn open_reader(&self, _: &FsPath) -> Result<Box<dyn ReadableFile>> {
+        Ok(Box::new(Vec::new()))
+    }
+}
+
+#[test]
+fn a_uri_inside_a_path_stays_as_it_is_typed() {
+    let host = Host::new();
+    host.link("inner", |plugin| plugin.filesystem("inner", |_| Ok(Inner))).unwrap();
+    for folder in ["inner://file:///a/b.tar!/d", "inner://https://host/b.tar?sig=a//b!/d"] {
+        let both = ["a.bin", "b.bin"].map(|name| format!("{folder}/{name}"));
+        for pattern in ["*.bin", "?.bin", "**"] {
+            assert_eq!(glob(&host, &format!("{folder}/{pattern}")), both);
+        }
+        assert_eq!(glob(&host, &both[0]), both[..1]);
+    }
 }
 
 /// <https://github.com/tensorflow/tensorflow/issues/57939>

@@ -2,6 +2,8 @@
 
 #![cfg(unix)]
 
+#[cfg(target_os = "linux")]
+mod access;
 mod bucket;
 mod conformance;
 mod devices;
@@ -11,5 +13,6 @@ mod globbing;
 mod local_writes;
 mod model;
 mod routing;
+mod sources;
 mod transfers;
 mod versions;

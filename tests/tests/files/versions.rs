@@ -84,3 +84,31 @@ fn writers_that_try_again_lose_none_of_one_anothers_changes() {
         assert_eq!(files.read(uri).unwrap(), [12], "{uri}");
     }
 }
+
+#[test]
+fn a_write_if_absent_goes_through_a_dangling_link() {
+    let fixture = Fixture::new(&["link>f"]);
+    let link = fixture.path("link").display().to_string();
+    write(fixture.files(), &link, replace().if_absent(), || Ok(())).unwrap();
+    assert_fails(write(fixture.files(), &link, replace().if_absent(), || Ok(())), Code::ABORTED, &["changed"]);
+    assert_eq!(fixture.tree(), ["f=new", "link>f"]);
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn of_several_hosts_that_replace_one_version_on_a_plain_scheme_one_wins() {
+    let fixture = Fixture::new(&["contested=old"]);
+    let (root, ready) = (fixture.path("").display().to_string(), std::sync::Barrier::new(8));
+    let options = replace().if_version(fingerprint(fixture.files(), "faulty://contested"));
+    let contend = || {
+        let own = Fixture::with_faults(&[], &[("root", &root)]);
+        let wait = || {
+            ready.wait();
+            Ok(())
+        };
+        write(own.files(), "faulty://contested", options.clone(), wait).is_ok()
+    };
+    let winners =
+        std::thread::scope(|scope| [(); 8].map(|()| scope.spawn(contend)).map(|thread| thread.join().unwrap()));
+    assert_eq!(winners.iter().filter(|has_won| **has_won).count(), 1);
+}

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use opdock_host::fs::{WriteMode, Writer};
+use opdock_host::fs::{WriteMode, WriteOptions, Writer};
 use opdock_host::{Code, Result};
 
 use super::Script;
@@ -30,13 +30,15 @@ pub(super) fn scripts() -> impl Iterator<Item = (String, Script)> {
     let in_place = [("truncate", WriteMode::TRUNCATE), ("append", WriteMode::APPEND)];
     let all = [staged, in_place].concat();
     type ForMode = fn(&mut Trial, WriteMode) -> Verdict;
-    let by_mode: [(&str, &[_], ForMode); 6] = [
+    let by_mode: [(&str, &[_], ForMode); 8] = [
         ("shows_only_at_close", &staged, shows_only_at_close),
         ("abort_leaves_what_was_there", &staged, abort_leaves_what_was_there),
         ("has_one_winner", &staged[1..], has_one_winner),
         ("shows_after_flush", &in_place, shows_after_flush),
         ("tells_its_position", &all, tells_its_position),
         ("writes_a_large_file", &staged[..1], writes_a_large_file),
+        ("gives_way_to_a_newer_version", &staged[..1], gives_way_to_a_newer_version),
+        ("keeps_a_file_private", &staged[..1], keeps_a_file_private),
     ];
     let mut scripts: Vec<(String, Script)> = Vec::new();
     for (behaviour, modes, script) in by_mode {
@@ -123,6 +125,41 @@ fn has_one_winner(trial: &mut Trial, mode: WriteMode) -> Verdict {
     trial.step("close the first", first.close())?;
     trial.expect_error("close the second", second.and_then(Open::close), Code::ALREADY_EXISTS)?;
     trial.expect_tree(&[("f", "first")])
+}
+
+/// Without versions of the filesystem's own, this tries the host's digests.
+fn gives_way_to_a_newer_version(trial: &mut Trial, mode: WriteMode) -> Verdict {
+    let (files, uri) = (trial.files, trial.uri("f"));
+    let version = || files.open_reader(&uri)?.fingerprint();
+    let open = |version: &str| {
+        let options = WriteOptions::new(mode).if_version(version.to_owned());
+        files.open_writer_with(&uri, &options).map(|writer| Open(Some(writer)))
+    };
+    trial.given("f", "one")?;
+    let first = trial.step("ask the version of $R/f", version())?;
+    trial.expect("ask it again", version(), first.clone())?;
+    let late = trial.step("open $R/f to replace that version", open(&first))?;
+    trial.step("replace $R/f with \"two\"", files.write(&uri, "two"))?;
+    let second = trial.step("ask the version of $R/f", version())?;
+    trial.expect("see whether it is another", Ok(second != first), true)?;
+    trial.expect_error("close the file that is open", late.close(), Code::ABORTED)?;
+    trial.expect_tree(&[("f", "two")])?;
+    trial.step("replace the second version with nothing", open(&second).and_then(Open::close))?;
+    trial.expect_tree(&[("f", "")])
+}
+
+/// A filesystem that has no permissions only has to take the option.
+fn keeps_a_file_private(trial: &mut Trial, mode: WriteMode) -> Verdict {
+    let (files, uri, copy) = (trial.files, trial.uri("f"), trial.uri("g"));
+    let created = files.open_writer_with(&uri, &WriteOptions::new(mode).with_permissions(0o600));
+    trial.step("create $R/f with the permissions 600", created.and_then(Writer::close))?;
+    let expected = trial.step("ask its permissions", files.permissions(&uri))?.map(|_| "600".to_owned());
+    trial.step("replace $R/f", files.write(&uri, "new"))?;
+    trial.step("copy $R/f to $R/g", files.copy(&uri, &copy))?;
+    [uri, copy].iter().zip(["$R/f", "$R/g"]).try_for_each(|(uri, shown)| {
+        let octal = files.permissions(uri).map(|bits| bits.map(|bits| format!("{bits:o}")));
+        trial.expect(format_args!("ask the permissions of {shown}"), octal, expected.clone())
+    })
 }
 
 fn shows_after_flush(trial: &mut Trial, mode: WriteMode) -> Verdict {

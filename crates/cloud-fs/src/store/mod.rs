@@ -192,7 +192,11 @@ impl<P: Provider> Filesystem for ObjectStorage<P> {
 
     fn same_file(&self, first: &FsPath, second: &FsPath) -> Result<bool> {
         let (first, second) = (Location::parse(first)?, Location::parse(second)?);
-        Ok((first.bucket, first.key) == (second.bucket, second.key))
+        // An access point is a second name of a bucket.
+        if first.key == second.key && first.bucket != second.bucket {
+            return Err(Error::unimplemented("the two buckets may be one"));
+        }
+        Ok(first.key == second.key)
     }
 
     fn delete_tree(&self, path: &FsPath) -> Result<()> {

@@ -1,9 +1,11 @@
 //! The settings of a bucket: the environment, then the scheme's options, then the bucket's own.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 use std::sync::Arc;
 
 use object_store::ClientConfigKey;
+use opdock_plugin_api::fs::expand_home;
 use opdock_plugin_api::{Error, Result, ensure};
 use reqwest::Url;
 
@@ -85,6 +87,9 @@ impl<P: Provider> Resolved<P> {
             let displaced =
                 P::DISPLACES.iter().find(|row| key_of::<P>(row.0) == Some(key)).map_or(&[][..], |row| row.1);
             inherited.retain(|(old, _)| *old != key && !displaced.iter().any(|name| key_of::<P>(name) == Some(*old)));
+            let names_file =
+                ["_service_account", "_credentials", "_file"].iter().any(|end| key.as_ref().ends_with(end));
+            let value = if names_file { expand_home(Path::new(&value))?.display().to_string() } else { value };
             own.push((key, value));
         }
         inherited.append(&mut own);

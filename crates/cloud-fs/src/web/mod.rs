@@ -5,8 +5,10 @@ mod spool;
 
 use std::sync::Arc;
 
-use opdock_plugin_api::fs::{Capabilities, Filesystem, FsPath, Listing, Metadata, Options, ReadableFile, Versioned};
-use opdock_plugin_api::{Error, Result};
+use opdock_plugin_api::fs::{
+    Capabilities, Entry, Filesystem, FsPath, Listing, Metadata, Options, ReadableFile, Versioned,
+};
+use opdock_plugin_api::{Code, Error, Result};
 use reqwest::Url;
 
 use self::resource::{Resource, Version};
@@ -50,6 +52,19 @@ impl Filesystem for Web {
 
     fn list(&self, _: &FsPath) -> Result<Listing> {
         Err(Error::unimplemented("HTTP has no listings"))
+    }
+
+    /// The `?` of a query is no wildcard.
+    fn glob(&self, pattern: &FsPath) -> Result<Listing> {
+        let address = pattern.to_str()?.split_once('?').map(|(address, _)| address);
+        if address.is_none_or(|address| address.contains(['*', '\\'])) {
+            return Err(Error::unimplemented("it has no query"));
+        }
+        let found = match self.stat(pattern) {
+            Err(error) if error.code() == Code::NOT_FOUND => None,
+            found => Some(Ok(Entry::new(pattern, found?))),
+        };
+        Ok(Box::new(found.into_iter()))
     }
 
     fn open_reader(&self, path: &FsPath) -> Result<Box<dyn ReadableFile>> {

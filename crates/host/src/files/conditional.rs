@@ -1,10 +1,8 @@
 //! Replacing a file only if it has not changed, for a filesystem that cannot promise that by itself.
 
-use std::sync::Arc;
-
 use super::layer::Place;
-use super::{FileLayer, tolerate};
-use crate::fs::{Files, FsPathBuf, WritableFile, WriteMode, WriteOptions};
+use super::{FileLayer, local, tolerate};
+use crate::fs::{FsPath, FsPathBuf, WritableFile, WriteMode, WriteOptions};
 use crate::{Code, Error, Result};
 
 pub(super) fn changed() -> Error {
@@ -21,10 +19,15 @@ pub(super) fn open(layer: &FileLayer, place: &Place, options: &WriteOptions) -> 
         }
     } else if place.run(|filesystem, path| filesystem.capabilities(path))?.can_write(WriteMode::CREATE_NEW) {
         plain.mode = WriteMode::CREATE_NEW;
-        let file = place.open_writer(&plain).map_err(|error| match error.code() {
-            Code::ALREADY_EXISTS => place.origin().blame(changed()),
-            _ => error,
-        })?;
+        // That mode takes a dangling link for a file, where a replacement writes through it.
+        let behind_link = (place.scheme.is_local() && local::is_link(place.path)).then(|| local::real_path(place.path));
+        let behind_link = behind_link.flatten();
+        let file = layer.place("write", behind_link.as_deref().unwrap_or(place.uri))?.open_writer(&plain).map_err(
+            |error| match error.code() {
+                Code::ALREADY_EXISTS => place.origin().blame(changed()),
+                _ => error,
+            },
+        )?;
         return Ok(Box::new(Conditional { file, check: None }));
     }
     let check = Check { layer: layer.clone(), uri: place.uri.into(), version };
@@ -56,10 +59,10 @@ impl WritableFile for Conditional {
                 .map_err(|error| if error.code() == Code::ALREADY_EXISTS { changed() } else { error });
         };
         let scheme = layer.place("write", &uri)?.scheme;
-        // No other thread of this process comes between the check and the close.
-        let _turn = scheme.replacing().enter();
-        let present = tolerate(Files::new(Arc::new(layer), Arc::new(|_| {})).open_reader(&uri), &[Code::NOT_FOUND])?;
-        if present.map(|reader| reader.fingerprint()).transpose()? != version {
+        // No other writer on this machine comes between the check and the close.
+        let in_process = scheme.replacing().enter();
+        let _on_machine = in_process.as_ref().map(|_| lock_on_machine(&scheme.name, &uri)).transpose()?;
+        if tolerate(layer.fingerprint(&uri), &[Code::NOT_FOUND])? != version {
             return Err(changed());
         }
         self.file.close()
@@ -72,4 +75,31 @@ impl WritableFile for Conditional {
     fn sync(&mut self) -> Result<()> {
         self.file.sync()
     }
+}
+
+/// Locks all files of this name on a scheme, however their directories are spelt. The lock is the name of a socket that
+/// nothing connects to, which needs no directory and ends with its process. Where sockets are forbidden there is none.
+#[cfg(target_os = "linux")]
+fn lock_on_machine(scheme: &str, uri: &FsPath) -> Result<impl Sized + use<>> {
+    use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+    use std::os::linux::net::SocketAddrExt;
+    use std::os::unix::net::{SocketAddr, UnixDatagram};
+    use std::time::{Duration, Instant};
+
+    /// The holder may be uploading a large file.
+    const PATIENCE: Duration = Duration::from_secs(300);
+    let hash = BuildHasherDefault::<DefaultHasher>::default().hash_one((scheme, uri.file_name()));
+    let (address, began) = (SocketAddr::from_abstract_name(format!("opdock-replacing-{hash:x}"))?, Instant::now());
+    while began.elapsed() < PATIENCE {
+        match UnixDatagram::bind_addr(&address) {
+            Err(error) if error.kind() == std::io::ErrorKind::AddrInUse => std::thread::sleep(Duration::from_millis(2)),
+            bound => return Ok(bound.ok()),
+        }
+    }
+    Err(Error::new(Code::UNAVAILABLE, "another process keeps it locked"))
+}
+
+#[cfg(not(target_os = "linux"))]
+fn lock_on_machine(_: &str, _: &FsPath) -> Result<()> {
+    Ok(())
 }

@@ -22,16 +22,29 @@ struct Glob {
 }
 
 pub(super) fn expand(layer: FileLayer, prefix: &FsPath, path: &FsPath) -> Result<Listing> {
-    let path = path.as_bytes();
+    let (inner, path) = path.as_bytes().split_at(end_of_inner_uri(path.as_bytes()));
     let names = path.split(|byte| *byte == b'/').filter(|name| !name.is_empty());
     let components = names.map(Pattern::parse).collect::<Result<Vec<_>>>()?;
-    let root = FsPathBuf::from([prefix.as_bytes(), if path.starts_with(b"/") { b"/" } else { b"" }].concat());
+    let root = FsPathBuf::from([prefix.as_bytes(), inner, if path.starts_with(b"/") { b"/" } else { b"" }].concat());
     if components.is_empty() {
         let found = tolerate(layer.stat(&root), ABSENT)?;
         return Ok(Box::new(found.map(|metadata| Ok(Entry::new(root, metadata))).into_iter()));
     }
     let pending = vec![Visit { uri: root, positions: vec![0], depth: 0 }];
     Ok(Box::new(Glob { layer, components, only_directories: path.ends_with(b"/"), pending, current: None }))
+}
+
+/// How much of a pattern stays as it is typed because it belongs to a URI inside the path: the double slash after its
+/// scheme, and of a web address all up to the `!` that ends it, since the `?` of its query is no wildcard.
+fn end_of_inner_uri(path: &[u8]) -> usize {
+    let plain = &path[..path.iter().position(|byte| b"*?[\\".contains(byte)).unwrap_or(path.len())];
+    let Some(colon) = plain.windows(3).rposition(|three| three == b"://") else { return 0 };
+    let scheme = plain[..colon].to_ascii_lowercase();
+    let has_query = (scheme.ends_with(b"http") || scheme.ends_with(b"https")) && path.get(plain.len()) == Some(&b'?');
+    match path[colon..].iter().position(|byte| *byte == b'!').map(|mark| colon + mark) {
+        Some(mark) if has_query && mark > plain.len() => mark + 1,
+        _ => colon + "://".len(),
+    }
 }
 
 impl Glob {

@@ -6,11 +6,11 @@ use arc_swap::ArcSwap;
 use opdock_plugin_api::ensure;
 
 use super::open_files::{Origin, TrackedListing, TrackedReader, TrackedWriter};
-use super::uri::{Uri, shown, without_end_slashes};
+use super::uri::{Uri, without_end_slashes};
 use super::{ABSENT, Scheme, Transfer, conditional, glob, span, tolerate, tree};
 use crate::fs::{
-    Capabilities, Entry, Filesystem, FsPath, FsPathBuf, Listing, Metadata, ReadableFile, WritableFile, WriteMode,
-    WriteOptions, Writer,
+    Capabilities, Entry, Files, Filesystem, FsPath, FsPathBuf, Listing, Metadata, ReadableFile, WritableFile,
+    WriteMode, WriteOptions, Writer,
 };
 use crate::registry::Registry;
 use crate::{Code, Error, Result};
@@ -57,7 +57,7 @@ impl Place<'_> {
         let _span = span(self.verb, self.uri);
         let outcome = self.scheme.filesystem().and_then(|own| tolerate(operation(own), &[Code::UNIMPLEMENTED]));
         outcome.map_err(|error| {
-            let (from, to) = (shown(self.uri), shown(target.uri));
+            let (from, to) = (self.uri, target.uri);
             self.scheme.blame(error).context(format_args!("cannot {} '{from}' to '{to}'", self.verb))
         })
     }
@@ -71,6 +71,30 @@ impl Place<'_> {
         own.map_or_else(|| self.run(|filesystem, path| filesystem.open_writer(path, options.mode)), Ok)
     }
 
+    /// Whether the name is a directory's by its form. The system heeds that by itself, but a plugin may drop the slash.
+    fn ends_in_slash(&self) -> bool {
+        self.path.as_bytes().ends_with(b"/") && !self.scheme.is_local()
+    }
+
+    /// Refuses to take `a/` for the file `a`.
+    pub(super) fn check_end_slash(&self) -> Result<()> {
+        self.run(|filesystem, path| {
+            let is_file = self.ends_in_slash() && filesystem.stat(path).is_ok_and(|found| !found.is_dir());
+            if is_file { Err(Error::failed_precondition("it is not a directory")) } else { Ok(()) }
+        })
+    }
+
+    /// Refuses to put a file at `a/`.
+    pub(super) fn check_file_name(&self) -> Result<()> {
+        if !self.ends_in_slash() {
+            return Ok(());
+        }
+        self.run(|filesystem, path| match filesystem.stat(path) {
+            Err(error) if error.code() == Code::INVALID_ARGUMENT => Err(error),
+            _ => Err(Error::failed_precondition("a name that ends in '/' is a directory's")),
+        })
+    }
+
     pub(super) fn shares_scheme(&self, other: &Place) -> bool {
         Arc::ptr_eq(&self.scheme, &other.scheme)
     }
@@ -81,6 +105,15 @@ impl Place<'_> {
 }
 
 impl FileLayer {
+    /// For reading. It would not warn of a writer that is dropped.
+    pub(super) fn files(&self) -> Files {
+        Files::new(Arc::new(self.clone()), Arc::new(|_| {}))
+    }
+
+    pub(super) fn fingerprint(&self, uri: &FsPath) -> Result<String> {
+        self.files().open_reader(uri)?.fingerprint()
+    }
+
     /// `verb` says in errors what could not be done.
     pub(super) fn place<'a>(&self, verb: &'static str, uri: &'a FsPath) -> Result<Place<'a>> {
         let find = || {
@@ -93,7 +126,7 @@ impl FileLayer {
             };
             Ok(Place { scheme: registry.scheme(&scheme)?.clone(), uri, path, verb })
         };
-        find().map_err(|error: Error| error.context(format_args!("cannot {verb} '{}'", shown(uri))))
+        find().map_err(|error: Error| error.context(format_args!("cannot {verb} '{}'", uri)))
     }
 }
 
@@ -134,6 +167,7 @@ impl Filesystem for FileLayer {
                 Err(Error::unimplemented(format!("the filesystem does not support the mode '{mode}'")))
             }
         })?;
+        place.check_file_name()?;
         let file = match options.version {
             Some(_) => conditional::open(self, &place, options),
             None => place.open_writer(options),
@@ -155,7 +189,9 @@ impl Filesystem for FileLayer {
     }
 
     fn delete_file(&self, uri: &FsPath) -> Result<()> {
-        self.place("delete", uri)?.run(|filesystem, path| filesystem.delete_file(path))
+        let place = self.place("delete", uri)?;
+        place.check_end_slash()?;
+        place.run(|filesystem, path| filesystem.delete_file(path))
     }
 
     fn delete_dir(&self, uri: &FsPath) -> Result<()> {
@@ -196,10 +232,13 @@ impl Filesystem for FileLayer {
     fn delete_tree(&self, uri: &FsPath) -> Result<()> {
         let place = self.place("delete", uri)?;
         place.run(|_, path| tree::check_deletable(path))?;
-        let uri = without_end_slashes(uri);
-        if uri != place.uri && tolerate(self.stat(uri), ABSENT)?.is_some_and(|found| !found.is_dir()) {
+        let bare = without_end_slashes(uri);
+        let is_file = bare != uri && tolerate(self.stat(bare), ABSENT)?.is_some_and(|found| !found.is_dir());
+        // On an object store a file and a directory may share the name, and then only the slash tells them apart.
+        if is_file && !tolerate(self.stat(uri), ABSENT)?.is_some_and(|found| found.is_dir()) {
             return Err(place.origin().blame(Error::failed_precondition("it is not a directory")));
         }
+        let uri = if is_file { uri } else { bare };
         let own = self.place("delete", uri)?.offer(|filesystem, path| filesystem.delete_tree(path))?;
         own.map_or_else(|| tree::delete_tree(self, uri), Ok)
     }

@@ -8,7 +8,6 @@ mod local;
 mod memory;
 mod open_files;
 mod pattern;
-mod plan;
 mod scheme;
 mod transfer;
 mod tree;
@@ -19,7 +18,7 @@ use tracing::span::EnteredSpan;
 
 pub(crate) use self::layer::FileLayer;
 pub(crate) use self::scheme::Scheme;
-pub use self::transfer::Transfer;
+pub use self::transfer::{Transfer, TransferJob, TransferKind};
 use crate::fs::FsPath;
 use crate::{Code, Result};
 
@@ -32,7 +31,7 @@ pub(crate) fn register(plugin: &mut Plugin) -> Result<()> {
 /// Covers one call into a filesystem, for whoever is tracing.
 #[inline]
 fn span(verb: &'static str, uri: &FsPath) -> EnteredSpan {
-    tracing::debug_span!("file", verb, uri = %uri::shown(uri)).entered()
+    tracing::debug_span!("file", verb, uri = %uri.without_secrets()).entered()
 }
 
 /// `None` in place of an error with one of these codes.

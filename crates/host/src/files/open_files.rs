@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use super::uri::{is_plain_name, shown};
+use super::uri::is_plain_name;
 use super::{ABSENT, FileLayer, Scheme, span, tolerate};
 use crate::fork::ThisProcess;
 use crate::fs::{Entry, FileKind, Filesystem, FsPathBuf, Listing, ReadableFile, WritableFile};
@@ -19,7 +19,7 @@ pub(super) struct Origin {
 
 impl Origin {
     pub(super) fn blame(&self, error: Error) -> Error {
-        self.scheme.blame(error).context(format_args!("cannot {} '{}'", self.verb, shown(&self.uri)))
+        self.scheme.blame(error).context(format_args!("cannot {} '{}'", self.verb, self.uri))
     }
 
     fn attempt<F, T>(&self, verb: &'static str, file: Option<F>, operation: impl FnOnce(F) -> Result<T>) -> Result<T> {

@@ -2,7 +2,7 @@
 
 use opdock_plugin_api::ensure;
 
-use super::uri::{parent, shown};
+use super::uri::{parent, without_end_slashes};
 use super::{FileLayer, tolerate};
 use crate::fs::{Capabilities, Entry, Filesystem, FsPath, FsPathBuf, Listing};
 use crate::{Code, Error, Result};
@@ -12,10 +12,7 @@ pub(super) const MAX_DEPTH: usize = 512;
 
 pub(super) fn check_depth(depth: usize, root: &FsPath) -> Result<()> {
     if depth > MAX_DEPTH {
-        return Err(Error::resource_exhausted(format!(
-            "'{}' has more than {MAX_DEPTH} levels of directories",
-            shown(root)
-        )));
+        return Err(Error::resource_exhausted(format!("'{}' has more than {MAX_DEPTH} levels of directories", root)));
     }
     Ok(())
 }
@@ -24,10 +21,9 @@ pub(super) fn create_dirs(layer: &FileLayer, uri: &FsPath) -> Result<()> {
     let ensure_dir = |uri: &FsPath| match layer.create_dir(uri) {
         Err(error) if error.code() == Code::ALREADY_EXISTS => match tolerate(layer.stat(uri), &[Code::NOT_FOUND])? {
             Some(metadata) if metadata.is_dir() => Ok(()),
-            _ => Err(Error::failed_precondition(format!(
-                "cannot create the directory '{}': a file has that name",
-                shown(uri)
-            ))),
+            _ => {
+                Err(Error::failed_precondition(format!("cannot create the directory '{}': a file has that name", uri)))
+            }
         },
         outcome => outcome,
     };
@@ -45,6 +41,21 @@ pub(super) fn check_deletable(path: &FsPath) -> Result<()> {
     check_named(path)
 }
 
+/// Whether this is a root that has a path, such as a bucket or `sqlar://a.db!/`. Only a filesystem knows where its roots
+/// are: what lies above one is no path to it.
+pub(super) fn is_root(layer: &FileLayer, uri: &FsPath) -> bool {
+    let bytes = without_end_slashes(uri).as_bytes();
+    let above = FsPath::new(&bytes[..bytes.iter().rposition(|byte| *byte == b'/').map_or(0, |slash| slash + 1)]);
+    layer.place("access", uri).is_ok_and(|place| !place.scheme.is_local())
+        && layer.stat(uri).is_ok_and(|found| found.is_dir())
+        && layer.stat(above).is_err_and(|error| error.code() == Code::INVALID_ARGUMENT)
+}
+
+pub(super) fn check_not_root(layer: &FileLayer, uri: &FsPath) -> Result<()> {
+    ensure!(!is_root(layer, uri), "it is the root of its filesystem; name what is in it");
+    Ok(())
+}
+
 /// Refuses a path that reaches a directory without naming it.
 pub(super) fn check_named(path: &FsPath) -> Result<()> {
     let last = path.as_bytes().rsplit(|byte| *byte == b'/').find(|name| !name.is_empty());
@@ -59,6 +70,7 @@ pub(super) fn delete_tree(layer: &FileLayer, uri: &FsPath) -> Result<()> {
             if !layer.stat(uri)?.is_dir() {
                 return Err(error);
             }
+            layer.place("delete", uri)?.run(|_, _| check_not_root(layer, uri))?;
             delete_directory(layer, uri, uri, 0)
         }
         outcome => outcome,
@@ -89,7 +101,12 @@ fn delete_directory(layer: &FileLayer, root: &FsPath, uri: &FsPath, depth: usize
 pub(super) fn delete_emptied(layer: &FileLayer, uri: &FsPath) -> Result<()> {
     match tolerate(layer.delete_dir(uri), &[Code::NOT_FOUND]) {
         // What is left is a file that shared the name of the prefix.
-        Err(_) if !has_directories(layer, uri)? && layer.stat(uri).is_ok_and(|found| !found.is_dir()) => Ok(()),
+        Err(_)
+            if !has_directories(layer, uri)?
+                && layer.stat(without_end_slashes(uri)).is_ok_and(|found| !found.is_dir()) =>
+        {
+            Ok(())
+        }
         outcome => outcome.map(drop),
     }
 }

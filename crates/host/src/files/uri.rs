@@ -28,11 +28,6 @@ impl Uri<'_> {
     }
 }
 
-/// A URI as a message has it.
-pub(super) fn shown(uri: &FsPath) -> String {
-    uri.without_secrets()
-}
-
 /// The URI without its last component, if that leaves one.
 pub(super) fn parent(uri: &FsPath) -> Option<&FsPath> {
     let Uri { prefix, path, .. } = Uri::parse(uri).ok()?;

@@ -3,7 +3,7 @@
 use std::hash::Hasher;
 
 use super::{ReadableFile, Reader};
-use crate::Result;
+use crate::{Error, Result};
 
 /// A readable file, such as a `Vec<u8>`, together with its [`version`](ReadableFile::version).
 pub struct Versioned<F> {
@@ -46,6 +46,10 @@ pub(super) fn digest(reader: &Reader) -> Result<String> {
     while let count @ 1.. = reader.read_at(size, &mut buffer)? {
         hasher.write(&buffer[..count]);
         size += count as u64;
+        // Files in /proc claim to be empty.
+        if reader.size()?.is_some_and(|claimed| claimed != 0 && size > claimed) {
+            return Err(Error::data_loss("the file gives more bytes than its size"));
+        }
     }
     Ok(format!("digest-{size}-{:016x}", hasher.finish()))
 }

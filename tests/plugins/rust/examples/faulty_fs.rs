@@ -16,7 +16,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use opdock_plugin_api::fs::{
-    Entry, FileKind, Filesystem, FsPath, Listing, Metadata, Options, ReadableFile, WritableFile, WriteMode,
+    Capabilities, Entry, FileKind, Filesystem, FsPath, Listing, Metadata, Options, ReadableFile, WritableFile,
+    WriteMode,
 };
 use opdock_plugin_api::{Code, Error, Plugin, Result, export_plugin};
 
@@ -62,13 +63,18 @@ impl Faults {
 struct Faulty(Arc<Faults>);
 
 impl Filesystem for Faulty {
+    fn capabilities(&self, _: &FsPath) -> Result<Capabilities> {
+        let mode = if self.0.flaw == "only_in_place" { Capabilities::TRUNCATE } else { Capabilities::REPLACE };
+        Ok(Capabilities::DIRECTORIES | mode)
+    }
+
     fn stat(&self, path: &FsPath) -> Result<Metadata> {
         if self.0.flaw == "endless" {
             return Ok(Metadata::directory());
         }
         let found = fs::metadata(self.0.enter("stat", path)?)?;
         Ok(if found.is_dir() { Metadata::directory() } else { Metadata::file(found.len()) }
-            .modified_at(found.modified()?))
+            .modified_at(found.modified().ok().filter(|_| self.0.flaw != "no_times")))
     }
 
     fn list(&self, path: &FsPath) -> Result<Listing> {
@@ -103,7 +109,7 @@ impl Filesystem for Faulty {
 
     fn open_writer(&self, path: &FsPath, _: WriteMode) -> Result<Box<dyn WritableFile>> {
         let target = self.0.enter("open_writer", path)?;
-        if self.0.flaw == "writes_in_place" {
+        if matches!(&*self.0.flaw, "writes_in_place" | "only_in_place") {
             File::create(&target)?;
         }
         Ok(Box::new(Writer { faults: self.0.clone(), path: path.to_string(), bytes: Vec::new() }))
@@ -162,7 +168,12 @@ impl WritableFile for Writer {
     }
 
     fn close(self: Box<Self>) -> Result<()> {
-        Ok(fs::write(self.faults.enter("close", self.path.as_ref())?, &self.bytes)?)
+        let is_same = || fs::read(self.faults.root.join(&self.path)).is_ok_and(|old| old == self.bytes);
+        if self.faults.flaw == "skips_same_contents" && is_same() {
+            return Ok(());
+        }
+        let lost = usize::from(self.faults.flaw == "loses_a_byte");
+        Ok(fs::write(self.faults.enter("close", self.path.as_ref())?, &self.bytes[lost..])?)
     }
 }
 

@@ -3,7 +3,6 @@
 mod cat;
 mod ls;
 mod output;
-mod owners;
 mod placement;
 mod progress;
 mod put;
@@ -14,10 +13,10 @@ use std::ffi::OsString;
 use std::io::Write;
 
 use opdock_host::fs::{FileKind, Files, FsPath};
-use opdock_host::{Code, Error, Host, Result};
+use opdock_host::{Code, Error, Host, Result, TransferKind};
 
 use self::output::Output;
-use self::transfer::{Operands, Verb};
+use self::transfer::Operands;
 use crate::console::Outcome;
 
 /// How much `cat` and `put` hold at a time.
@@ -82,9 +81,9 @@ impl Fs {
             Fs::Ls(command) => command.execute(files, out),
             Fs::Cat(command) => command.execute(files, out),
             Fs::Put(command) => command.execute(files, out),
-            Fs::Cp { recursive: false, operands } => operands.transfer(Verb::Copy, host, out),
-            Fs::Cp { recursive: true, operands } => operands.transfer(Verb::CopyTree, host, out),
-            Fs::Mv(operands) => operands.transfer(Verb::Move, host, out),
+            Fs::Cp { recursive: false, operands } => operands.transfer(TransferKind::Copy, host, out),
+            Fs::Cp { recursive: true, operands } => operands.transfer(TransferKind::CopyTree, host, out),
+            Fs::Mv(operands) => operands.transfer(TransferKind::Move, host, out),
             Fs::Rm { recursive: false, uris } => out.each(&uris, |_, uri| Ok(delete_file(files, uri.as_ref())?)),
             Fs::Rm { recursive: true, uris } => out.each(&uris, |_, uri| Ok(files.delete_tree(uri)?)),
             Fs::Rmdir { uris } => out.each(&uris, |_, uri| Ok(files.delete_dir(uri)?)),
@@ -110,7 +109,7 @@ fn is_directory(files: &Files, uri: &FsPath) -> bool {
 }
 
 fn needs_recursion(verb: &str, uri: &FsPath) -> Error {
-    Error::failed_precondition(format!("cannot {verb} '{}': it is a directory; add -r", uri.without_secrets()))
+    Error::failed_precondition(format!("cannot {verb} '{uri}': it is a directory; add -r"))
 }
 
 /// Whether a standard stream is redirected to or from this file, which would then grow for as long as it is read.

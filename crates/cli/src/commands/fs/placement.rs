@@ -1,7 +1,7 @@
 //! Where `cp` and `mv` put a source: at the target, or under its own name inside it.
 
 use opdock_host::fs::{Capabilities, Files, FsPath, FsPathBuf};
-use opdock_host::{Code, Error, Result};
+use opdock_host::{Error, Host, Result};
 
 use super::is_directory;
 
@@ -15,8 +15,6 @@ pub(super) struct Placement<'a> {
     pub(super) from: &'a FsPath,
     pub(super) to: FsPathBuf,
     pub(super) is_dir: bool,
-    /// `None` for a root and for a path that ends in `.` or `..`, which stand for their contents.
-    pub(super) name: Option<&'a FsPath>,
 }
 
 impl<'a> Target<'a> {
@@ -27,40 +25,25 @@ impl<'a> Target<'a> {
             || files.stat_if_exists(uri)?.is_some_and(|metadata| metadata.is_dir());
         if sources > 1 && !is_container {
             let remedy = if needs_no_mkdir { "; end its name with a slash" } else { "" };
-            let uri = uri.without_secrets();
             let message = format!("the target of several sources must be a directory, and '{uri}' is none{remedy}");
             return Err(Error::failed_precondition(message));
         }
         Ok(Target { uri, is_container })
     }
 
-    pub(super) fn place(&self, files: &Files, from: &'a FsPath) -> Result<Placement<'a>> {
-        let is_dir = is_directory(files, from);
-        let name = own_name(files, from, is_dir);
+    pub(super) fn place(&self, host: &Host, from: &'a FsPath) -> Result<Placement<'a>> {
+        let is_dir = is_directory(host.files(), from);
         if !self.is_container && !is_dir && ends_in_slash(self.uri) {
-            files.stat(from)?;
-            let (from, to) = (from.without_secrets(), self.uri.without_secrets());
+            host.files().stat(from)?;
+            let to = self.uri;
             return Err(Error::not_found(format!("cannot put '{from}' in '{to}': there is no such directory")));
         }
-        let to = name.filter(|_| self.is_container).map_or_else(|| self.uri.into(), |name| self.uri.join(name));
-        Ok(Placement { from, to, is_dir, name })
+        let name = self.is_container.then(|| host.transfer().own_name(from)).flatten();
+        let to = name.map_or_else(|| self.uri.into(), |name| self.uri.join(name));
+        Ok(Placement { from, to, is_dir })
     }
 }
 
 fn ends_in_slash(uri: &FsPath) -> bool {
     uri.as_bytes().ends_with(b"/")
-}
-
-fn own_name<'a>(files: &Files, uri: &'a FsPath, is_dir: bool) -> Option<&'a FsPath> {
-    let bytes = uri.as_bytes();
-    let end = bytes.iter().rposition(|byte| *byte != b'/')? + 1;
-    let start = bytes[..end].iter().rposition(|byte| *byte == b'/').map_or(0, |slash| slash + 1);
-    let (parent, name) = (&bytes[..start], &bytes[start..end]);
-    let is_root = match parent {
-        [] => name.ends_with(b":") && bytes[end..].starts_with(b"//"),
-        _ if parent.eq_ignore_ascii_case(b"file://") => false,
-        // Only a filesystem knows where its root is. What lies above one, such as `sqlar://a.db!/`, is no path to it.
-        _ => is_dir && files.stat(parent).is_err_and(|error| error.code() == Code::INVALID_ARGUMENT),
-    };
-    (!is_root && !matches!(name, b"." | b"..")).then(|| FsPath::new(name))
 }

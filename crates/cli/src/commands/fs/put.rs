@@ -37,8 +37,7 @@ impl Put {
                 Err(error) if error.kind() == ErrorKind::Interrupted => {}
                 Err(error) => {
                     writer.abort();
-                    return Err(Error::from(error)
-                        .context(format_args!("cannot read standard input for '{}'", uri.without_secrets())));
+                    return Err(Error::from(error).context(format_args!("cannot read standard input for '{uri}'")));
                 }
             }
         }

@@ -11,7 +11,7 @@ use walkdir::WalkDir;
 use super::access;
 use super::system::{self, native};
 use super::writer::{directory_of, temporary_name};
-use crate::files::{clock, tree::check_deletable, uri::without_end_slashes};
+use crate::files::{clock, uri::without_end_slashes};
 use crate::fs::FsPath;
 use crate::{Code, Error, Result};
 
@@ -24,8 +24,11 @@ struct Item {
 }
 
 /// `progress` gets the bytes copied so far, and the bytes in all.
-pub(in crate::files) fn move_across_devices(from: &FsPath, to: &FsPath, progress: impl FnMut(u64, u64)) -> Result<()> {
-    check_deletable(from)?;
+pub(in crate::files) fn move_across_devices(
+    from: &FsPath,
+    to: &FsPath,
+    progress: impl FnMut(u64, u64) -> Result<()>,
+) -> Result<()> {
     let absolute = |path| Ok::<_, Error>(std::path::absolute(native(path)?)?);
     let (source, target) = (absolute(without_end_slashes(from))?, absolute(to)?.components().collect::<PathBuf>());
     let items = survey(&source)?;
@@ -106,12 +109,17 @@ fn check_target(target: &Path, is_dir: bool) -> Result<()> {
     Err(Error::failed_precondition(cause))
 }
 
-fn clone_all(items: &[Item], source: &Path, clone: &Path, mut progress: impl FnMut(u64, u64)) -> Result<()> {
+fn clone_all(
+    items: &[Item],
+    source: &Path,
+    clone: &Path,
+    mut progress: impl FnMut(u64, u64) -> Result<()>,
+) -> Result<()> {
     let total = items.iter().filter(|item| item.found.is_file()).map(|item| item.found.len()).sum();
     let mut done = 0;
     let mut advance = |bytes| {
         done += bytes;
-        progress(done, done.max(total));
+        progress(done, done.max(total))
     };
     // Names that share a file go on sharing one, if the target's filesystem has hard links.
     let mut first_names = HashMap::new();
@@ -125,8 +133,7 @@ fn clone_all(items: &[Item], source: &Path, clone: &Path, mut progress: impl FnM
             }
             let first = system::inode(found).and_then(|inode| first_names.insert(inode, item));
             if first.is_some_and(|first| fs::hard_link(first.below(clone), to).is_ok()) {
-                advance(found.len());
-                return Ok(());
+                return Ok(advance(found.len())?);
             }
             let mut file = system::creating(Some(0o600)).create_new(true).open(to)?;
             super::pour(&File::open(&from)?, &mut file, &mut advance)?;

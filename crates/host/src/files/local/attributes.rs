@@ -25,14 +25,10 @@ mod linux {
     const LARGEST: usize = 64 << 10;
 
     fn fetch(call: impl Fn(&mut [u8]) -> Result<usize, Errno>) -> Result<Option<Vec<u8>>, Errno> {
-        let whole = || {
-            let mut bytes = vec![0; LARGEST];
-            call(&mut bytes).map(|len| bytes[..len].to_vec())
-        };
-        // Most files have nothing, which a call without a buffer finds out.
-        match call(&mut []).and_then(|len| if len == 0 { Ok(Vec::new()) } else { whole() }) {
+        let mut bytes = vec![0; LARGEST];
+        match call(&mut bytes) {
             Err(error) if MISSING.contains(&error) => Ok(None),
-            outcome => outcome.map(Some),
+            len => Ok(Some(bytes[..len?].to_vec())),
         }
     }
 

@@ -11,7 +11,7 @@ mod writer;
 
 use std::fs;
 use std::io::{self, ErrorKind, Read};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 pub(super) use self::across::move_across_devices;
 use self::reader::LocalReader;
@@ -32,30 +32,39 @@ fn kind(file_type: fs::FileType) -> FileKind {
     }
 }
 
-/// The absolute path without links, as far as it exists.
+/// The absolute path without links, as far as it exists. A link at its end is followed even if it dangles.
 pub(super) fn real_path(path: &FsPath) -> Option<FsPathBuf> {
     let path = std::path::absolute(native(path).ok()?).ok()?;
+    let path = writer::follow_links(path.clone()).ok().flatten().unwrap_or(path);
     let resolve = |known: &Path| Some(known.canonicalize().ok()?.join(path.strip_prefix(known).ok()?));
-    path.ancestors().find_map(resolve).map(|real| real.into_os_string().into())
+    path.ancestors().find_map(resolve).map(|real| real.components().collect::<PathBuf>().into_os_string().into())
 }
 
-/// Copies a regular file inside the kernel, and reports each piece. A new file gets the permissions of its source.
-pub(super) fn copy(from: &FsPath, to: &FsPath, progress: impl FnMut(u64)) -> Result<()> {
+pub(super) fn is_link(path: &FsPath) -> bool {
+    native(path).is_ok_and(Path::is_symlink)
+}
+
+/// Copies a regular file inside the kernel, and reports each piece.
+pub(super) fn copy(
+    from: &FsPath,
+    to: &FsPath,
+    options: &WriteOptions,
+    progress: impl FnMut(u64) -> Result<()>,
+) -> Result<()> {
     let from = native(from)?;
     if !fs::metadata(from)?.is_file() {
         return Err(Error::unimplemented("it is not a regular file"));
     }
     let source = fs::File::open(from)?;
-    let options = WriteOptions::new(WriteMode::REPLACE).with_permissions(access::permissions(from).ok());
-    let mut writer = LocalWriter::open(native(to)?, &options)?;
+    let mut writer = LocalWriter::open(native(to)?, options)?;
     pour(&source, writer.file(), progress)?;
     Box::new(writer).close()
 }
 
-fn pour(source: &fs::File, target: &mut fs::File, mut progress: impl FnMut(u64)) -> io::Result<()> {
+fn pour(source: &fs::File, target: &mut fs::File, mut progress: impl FnMut(u64) -> Result<()>) -> Result<()> {
     const PIECE: u64 = 16 << 20;
     while let count @ 1.. = io::copy(&mut source.take(PIECE), target)? {
-        progress(count);
+        progress(count)?;
     }
     Ok(())
 }

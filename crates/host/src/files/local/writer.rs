@@ -49,7 +49,7 @@ pub(super) fn directory_of(path: &Path) -> &Path {
 
 /// The end of a chain of links, which need not exist. `None` if the chain passes through an open descriptor, as
 /// `/dev/stdout` does: replacing the file behind that would cut it off from whoever opened it.
-fn follow_links(mut path: PathBuf) -> Result<Option<PathBuf>> {
+pub(super) fn follow_links(mut path: PathBuf) -> Result<Option<PathBuf>> {
     for _ in 0..=MAX_LINKS {
         let Ok(link) = fs::read_link(&path) else { return Ok(Some(path)) };
         let directory = directory_of(&path).canonicalize()?;

@@ -2,9 +2,10 @@
 
 use std::collections::HashSet;
 
-use super::tree::check_depth;
-use super::uri::{Uri, parent, shown};
-use super::{ABSENT, FileLayer, local, tolerate};
+use super::identity::{FileMap, Identity};
+use crate::files::tree::check_depth;
+use crate::files::uri::{Uri, parent};
+use crate::files::{ABSENT, FileLayer, local, tolerate};
 use crate::fs::{Entry, FileKind, Filesystem, FsPath, FsPathBuf, Metadata};
 use crate::{Error, Result};
 
@@ -32,15 +33,24 @@ pub(super) enum Role {
     BehindLink,
 }
 
+fn into_itself(from: &FsPath, to: &FsPath) -> Error {
+    Error::failed_precondition(format!("cannot copy '{from}' to '{to}': it would be copied into itself"))
+}
+
+/// A directory without its contents.
+pub(super) fn plan_entry(layer: &FileLayer, from: &FsPath, to: &FsPath, metadata: Metadata) -> Result<Vec<Step>> {
+    if layer.same_file(from, to)? {
+        return Ok(Vec::new());
+    }
+    if is_inside(layer, to, from) {
+        return Err(into_itself(from, to));
+    }
+    Ok(vec![Step { from: from.into(), to: to.into(), metadata, role: Role::Own }])
+}
+
 /// Each directory comes before its contents.
 pub(super) fn plan(layer: &FileLayer, from: &FsPath, to: &FsPath, metadata: Metadata) -> Result<Vec<Step>> {
-    let into_itself = || {
-        Error::failed_precondition(format!(
-            "cannot copy '{}' to '{}': it would be copied into itself",
-            shown(from),
-            shown(to)
-        ))
-    };
+    let into_itself = || into_itself(from, to);
     if metadata.is_dir() && is_inside(layer, to, from) {
         return Err(into_itself());
     }
@@ -51,8 +61,7 @@ pub(super) fn plan(layer: &FileLayer, from: &FsPath, to: &FsPath, metadata: Meta
             if layer.same_file(container, &step.to)? {
                 return Err(Error::failed_precondition(format!(
                     "cannot put '{}' at '{}': that is the file in which it is stored",
-                    shown(&step.from),
-                    shown(&step.to)
+                    step.from, step.to
                 )));
             }
         }
@@ -70,14 +79,14 @@ pub(super) fn plan(layer: &FileLayer, from: &FsPath, to: &FsPath, metadata: Meta
                     && is_inside(layer, &child.to, from)
                     && !layer.same_file(&child.from, &child.to)?
                 {
-                    return Err(into_itself().context(format_args!("'{}' is a link into the source", shown(&child.to))));
+                    return Err(into_itself().context(format_args!("'{}' is a link into the source", child.to)));
                 }
                 let is_directory_link = entry.metadata.kind == FileKind::LINK && child.metadata.is_dir();
                 nested_links += usize::from(is_directory_link && child.role == Role::BehindLink);
                 if nested_links > MAX_NESTED_LINKS {
                     return Err(Error::resource_exhausted(format!(
                         "cannot copy '{}': its links lead to more than {MAX_NESTED_LINKS} links to directories",
-                        shown(from)
+                        from
                     )));
                 }
                 pending.push((child, depth + 1, links.is_some()));
@@ -85,7 +94,28 @@ pub(super) fn plan(layer: &FileLayer, from: &FsPath, to: &FsPath, metadata: Meta
         }
         steps.push(step);
     }
+    if metadata.is_dir() && layer.stat(to).is_ok() {
+        check_apart(layer, &steps)?;
+    }
     Ok(steps)
+}
+
+/// Refuses a copy in which links make the target of one file the source or the target of another.
+fn check_apart(layer: &FileLayer, steps: &[Step]) -> Result<()> {
+    let files = || steps.iter().enumerate().filter(|(_, step)| !step.metadata.is_dir());
+    let mut taken = FileMap::default();
+    files().for_each(|(index, step)| taken.insert(Identity::of(layer, &step.from), index));
+    for (index, Step { from, to, .. }) in files() {
+        let target = Identity::of(layer, to);
+        if let Some(other) = taken.get(layer, &target).map(|other| &steps[other].from)
+            && !layer.same_file(from, other)?
+        {
+            let message = format!("cannot copy '{from}': it would overwrite '{to}', which is from '{other}'");
+            return Err(Error::failed_precondition(message));
+        }
+        taken.insert(target, index);
+    }
+    Ok(())
 }
 
 /// The file in which `uri` is stored, the file in which that is stored, and so on.
@@ -93,7 +123,7 @@ pub(super) fn containers(layer: &FileLayer, uri: &FsPath) -> Result<Vec<FsPathBu
     let mut chain = Vec::<FsPathBuf>::new();
     while let Some(container) = layer.container(chain.last().map_or(uri, |last| last))? {
         if chain.len() == MAX_CONTAINERS {
-            let message = format!("'{}' is stored in more than {MAX_CONTAINERS} files, one in another", shown(uri));
+            let message = format!("'{}' is stored in more than {MAX_CONTAINERS} files, one in another", uri);
             return Err(Error::resource_exhausted(message));
         }
         chain.push(container);
@@ -114,7 +144,7 @@ fn links_in(layer: &FileLayer, directory: &FsPath) -> Result<Option<HashSet<FsPa
 fn plan_child(layer: &FileLayer, directory: &Step, entry: &Entry) -> Result<Step> {
     let (from, kind) = (directory.from.join(&entry.name), entry.metadata.kind);
     let metadata = if kind == FileKind::DIRECTORY { Metadata::directory() } else { layer.stat(&from)? };
-    let refuse = |cause: &str| Err(Error::failed_precondition(format!("cannot copy '{}': {cause}", shown(&from))));
+    let refuse = |cause: &str| Err(Error::failed_precondition(format!("cannot copy '{}': {cause}", from)));
     if !metadata.is_dir() && metadata.kind != FileKind::FILE {
         return refuse("it is not a regular file or a directory");
     }
@@ -144,10 +174,12 @@ pub(super) fn is_inside(layer: &FileLayer, inner: &FsPath, outer: &FsPath) -> bo
     let root: &[u8] = if path.as_bytes().starts_with(b"/") { b"/" } else { b"" };
     let root = FsPathBuf::from([prefix.as_bytes(), root].concat());
     let is_outer = |above: &FsPath| layer.same_file(above, outer).unwrap_or(false);
-    let Ok(plain) = path.normalize() else { return ancestors(inner).any(is_outer) };
+    // The double slash of a URI inside the path has to stay.
+    let holds_uri = real.is_none() && path.as_bytes().windows(3).any(|three| three == b"://");
+    let Some(plain) = path.normalize().ok().filter(|_| !holds_uri) else { return ancestors(inner).any(is_outer) };
     !plain.as_bytes().is_empty() && ancestors(&root.join(&plain)).chain([&*root]).any(is_outer)
 }
 
-fn ancestors(uri: &FsPath) -> impl Iterator<Item = &FsPath> {
+pub(super) fn ancestors(uri: &FsPath) -> impl Iterator<Item = &FsPath> {
     std::iter::successors(parent(uri), |uri| parent(uri))
 }
