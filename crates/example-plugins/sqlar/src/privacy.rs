@@ -22,7 +22,8 @@ pub(crate) fn narrow(archive: &Path, bits: u32) -> Result<()> {
         let Ok(mode) = fs::metadata(&file).map(|found| found.permissions().mode()) else { continue };
         if mode & shut != 0 {
             fs::set_permissions(&file, Permissions::from_mode(mode & !shut)).map_err(|error| {
-                Error::from(error).context("it is private, and the archive cannot be closed to other users")
+                // A copy would go on after `PERMISSION_DENIED`, which a disk without permissions gives too.
+                Error::failed_precondition(format!("it is private, and the archive cannot be closed to others: {error}"))
             })?;
         }
     }
