@@ -339,7 +339,8 @@ proptest! {
         dims in prop::collection::vec(0_usize..4, 0..4),
         noise in prop::collection::vec(any::<u8>(), 1..40),
     ) {
-        prop_assume!(dtype != if uri == URIS[2] { DType::COMPLEX128 } else { DType::BF16 });
+        let is_foreign_to_numpy = dtype == DType::BF16 || dtype.to_string().starts_with("float8");
+        prop_assume!(if uri == URIS[2] { dtype != DType::COMPLEX128 } else { !is_foreign_to_numpy });
         let mut tensor = Tensor::zeros(dtype, &dims).unwrap();
         for (byte, noise) in tensor.as_mut_bytes().unwrap().iter_mut().zip(noise.iter().cycle()) {
             *byte = if dtype == DType::BOOL { noise & 1 } else { *noise };

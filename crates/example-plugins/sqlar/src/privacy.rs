@@ -23,7 +23,9 @@ pub(crate) fn narrow(archive: &Path, bits: u32) -> Result<()> {
         if mode & shut != 0 {
             fs::set_permissions(&file, Permissions::from_mode(mode & !shut)).map_err(|error| {
                 // A copy would go on after `PERMISSION_DENIED`, which a disk without permissions gives too.
-                Error::failed_precondition(format!("it is private, and the archive cannot be closed to others: {error}"))
+                Error::failed_precondition(format!(
+                    "it is private, and the archive cannot be closed to others: {error}"
+                ))
             })?;
         }
     }
