@@ -1,12 +1,8 @@
-"""The cost of a call from NumPy and from PyTorch, and of importing the package."""
+"""The cost of a call from NumPy, and of importing the package."""
 
-import os
-import subprocess
 import sys
 import timeit
-from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -52,32 +48,3 @@ def run(setting: Setting) -> None:
         ("The same, a load and a call", f"import opdock; opdock.load({str(plugin)!r}).affine(numpy.ones(4))"),
     ]:
         compare(work, after_numpy(statement), "the limit", lambda: 20e6, 1.0)
-    if python := os.environ.get("OPDOCK_TORCH_PYTHON"):
-        subprocess.check_call([python, __file__, plugin])
-    else:
-        print("\nPyTorch was not measured; `cargo xtask bench python --torch` installs it and does.")
-
-
-def in_pytorch(plugin: Path) -> None:
-    import torch
-
-    def around_numpy(x: torch.Tensor, scale: float = 1.0, shift: float = 0.0) -> torch.Tensor:
-        return torch.from_numpy(x.numpy() * scale + shift)
-
-    def save(ctx: Any, inputs: tuple[torch.Tensor, float, float], output: torch.Tensor) -> None:
-        ctx.scale = inputs[1]
-
-    peer = torch.library.custom_op("peer::affine", around_numpy, mutates_args=())
-    peer.register_autograd(lambda ctx, dy: (peer(dy, ctx.scale), None, None), setup_context=save)
-
-    def time(affine: Callable[..., Any], requires_grad: bool) -> Measure:
-        x = torch.tensor([1.0, 2.0, 3.0, 4.0], requires_grad=requires_grad)
-        return per_call("affine(x, scale=2.0)", 2_000, affine=affine, x=x)
-
-    affine = opdock.torch.load(plugin).affine
-    for work, requires_grad in [("PyTorch", False), ("PyTorch, recorded for autograd", True)]:
-        compare(work, time(affine, requires_grad), "`custom_op` around NumPy", time(peer, requires_grad), 1.0)
-
-
-if __name__ == "__main__":
-    in_pytorch(Path(sys.argv[1]))

@@ -18,6 +18,7 @@ import model
 import parallel
 import publish
 import python
+import pytorch
 import remote
 from harness import Setting
 
@@ -38,6 +39,7 @@ SUITES = {
     "onnxruntime": frameworks.in_onnxruntime,
     "jax": frameworks.in_jax,
     "tensorflow": frameworks.in_tensorflow,
+    "pytorch": pytorch.run,
 }
 
 

@@ -8,7 +8,7 @@ import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
 
-# test_cloud.py and test_cluster.py run theirs in a network namespace, and `cargo xtask test --torch` runs the last.
+# test_cloud.py and test_cluster.py run theirs in a network namespace, and PyTorch has an environment of its own.
 collect_ignore = ["cloud", "cluster", "pytorch"]
 
 

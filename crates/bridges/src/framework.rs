@@ -30,7 +30,6 @@ impl Framework {
     pub fn carries(self, dtype: DType) -> bool {
         match dtype {
             DType::RESOURCE => false,
-            DType::F8E4M3FN | DType::F8E5M2 => self != Framework::PyTorch,
             DType::STRING => matches!(self, Framework::TensorFlow | Framework::OnnxRuntime),
             DType::COMPLEX64 | DType::COMPLEX128 => self != Framework::OnnxRuntime,
             _ => true,

@@ -13,6 +13,8 @@ mod library;
 pub mod onnxruntime;
 #[cfg(unix)]
 pub mod tensorflow;
+#[cfg(unix)]
+pub mod torch;
 pub mod xla;
 
 pub use crate::environment::{host_from_env, ops_of};

@@ -3,7 +3,7 @@
 import keyword
 import re
 import types
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from opdock._plugins import Plugin
@@ -15,6 +15,9 @@ Call = Callable[[Op, Values, Attrs], Values]
 
 Refusal = Callable[[Op], str | None]
 """Says why a framework cannot run an op, if it cannot."""
+
+Shortcut = Callable[[Op, Sequence[str], Mapping[str, str]], tuple[str, dict[str, Any]]]
+"""Writes the first lines of an op's function, and their globals, from the parameters of its inputs and its attrs."""
 
 Opener = Callable[[Plugin], "Ops"]
 """A function at the top of a module that gives the one namespace of a plugin in a framework. Pickles name it."""
@@ -61,7 +64,7 @@ def docstring(op: Op) -> str:
     return "\n\n".join([op.doc or f"The op {op.name}.", *parts])
 
 
-def build(plugin: Plugin, opener: Opener, call: Call, refusal: Refusal) -> Ops:
+def build(plugin: Plugin, opener: Opener, call: Call, refusal: Refusal, shortcut: Shortcut | None = None) -> Ops:
     """A namespace whose functions give their arguments to `call`. That of a refused op raises when it is used.
 
     A function gives its op's `mut` inputs and then its outputs: None if there are none, and a tuple if several.
@@ -73,13 +76,14 @@ def build(plugin: Plugin, opener: Opener, call: Call, refusal: Refusal) -> Ops:
         def refuse(*_: object) -> Values:
             raise UnimplementedError(reason)
 
+        function = _function(op, name, call, shortcut) if reason is None else _function(op, name, refuse, None)
         # A method pickles as its object and its name.
-        return types.MethodType(_function(op, name, call if reason is None else refuse), namespace)
+        return types.MethodType(function, namespace)
 
     return Ops(plugin, opener, make)
 
 
-def _function(op: Op, name: str, call: Call) -> Callable[..., Any]:
+def _function(op: Op, name: str, call: Call, shortcut: Shortcut | None) -> Callable[..., Any]:
     """Compiles a function, so that Python itself binds the arguments and a tracer sees plain code.
 
     The host allows only letters, digits and underscores in a schema's names, and a letter first.
@@ -89,10 +93,14 @@ def _function(op: Op, name: str, call: Call) -> Callable[..., Any]:
     parameters = ", ".join(["_self", "/", *inputs, *(["*", *keywords] if keywords else [])])
     attrs = ", ".join(f"'{attr.name}': {parameter}" for parameter, attr in keywords.items())
     results = ", ".join(f"_results[{index}]" for index in range(len(op.results)))
-    source = f"def {name}({parameters}):\n _results = _call(_op, [{', '.join(inputs)}], {{{attrs}}})\n return {results}"
+    start, known = shortcut(op, inputs, {attr.name: own for own, attr in keywords.items()}) if shortcut else ("", {})
+    body = f"{start} _results = _call(_op, [{', '.join(inputs)}], {{{attrs}}})\n return {results}"
+    code = compile(f"def {name}({parameters}):\n{body}", f"<op {op.name}>", "exec")
     made: dict[str, Any] = {}
-    exec(compile(source, f"<op {op.name}>", "exec"), {"__name__": __name__, "_call": call, "_op": op}, made)
+    # With a `__name__` among the globals, `torch.compile` would look for the others in the module of that name.
+    exec(code, known | {"_call": call, "_op": op}, made)
     function: types.FunctionType = made[name]
+    function.__module__ = __name__
     function.__kwdefaults__ = {parameter: attr.default for parameter, attr in keywords.items() if attr.has_default}
     function.__defaults__ = (None,) * (len(op.inputs) - op.required_inputs) or None
     function.__doc__ = docstring(op)

@@ -75,6 +75,10 @@ def standard() -> Plugin:
     return _remember(_native.standard_ops())
 
 
+def loaded() -> list[Plugin]:
+    return list(_plugins.values())
+
+
 def _remember(fields: dict[str, Any]) -> Plugin:
     key = fields["path"], fields["namespace"]
     return _plugins.get(key) or _plugins.setdefault(key, Plugin(fields))

@@ -132,10 +132,6 @@ class Op:
         """The call on input tensors of these types. `attrs` has the lengths of lists, where those are ambiguous."""
         return Signature(self.native.resolve(dtypes, None, dict(attrs)))
 
-    def all_attrs(self, dtypes: Values, attrs: Attrs) -> dict[str, Any]:
-        """`plain_attrs`, with those that follow from inputs of these types."""
-        return self.resolve(dtypes, attrs).attrs
-
     def infer(self, inputs: Values, attrs: Attrs) -> list[Any]:
         """Checks a call on inputs with these `Spec`s, and gives those of the results. It needs no kernel."""
         inferred = self.native.infer(flatten(self.inputs, inputs), self.lengths(inputs), dict(attrs))
@@ -204,18 +200,6 @@ def find(name: str) -> Op:
 def flatten(args: Sequence[Arg], values: Values) -> list[Any]:
     """The tensors of all the values, in a row."""
     return [item for arg, value in zip(args, values, strict=True) for item in arg.tensors(value)]
-
-
-def group(args: Sequence[Arg], tensors: Iterable[Any], all_attrs: Attrs) -> list[Any]:
-    """The inverse of `flatten`, for a call with these attrs."""
-    rest = iter(tensors)
-
-    def take(arg: Arg) -> Any:
-        if arg.number_attr:
-            return [next(rest) for _ in range(all_attrs[arg.number_attr])]
-        return [next(rest) for _ in all_attrs[arg.types_attr]] if arg.types_attr else next(rest)
-
-    return [take(arg) for arg in args]
 
 
 def map_values(args: Sequence[Arg], values: Values, change: Callable[[Any], Any]) -> list[Any]:

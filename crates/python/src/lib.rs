@@ -50,7 +50,7 @@ mod _native {
     #[pymodule_export]
     use crate::tensor::PyTensor;
     #[pymodule_export]
-    use crate::torch::TorchKernel;
+    use crate::torch::{TorchOverload, torch_error, torch_kernels, torch_overloads};
 
     #[pymodule_export]
     #[expect(non_upper_case_globals, reason = "it is a name in Python")]

@@ -6,7 +6,6 @@ use std::ffi::CStr;
 use std::ptr::NonNull;
 
 use opdock_host::Tensor;
-use opdock_host::dlpack::DLManagedTensor;
 use pyo3::exceptions::PyTypeError;
 use pyo3::ffi;
 use pyo3::prelude::*;
@@ -59,24 +58,5 @@ pub(crate) fn take_capsule(capsule: &Bound<PyAny>) -> PyResult<Tensor> {
         unsafe { Tensor::from_dlpack(managed.cast()) }.or_raise()
     } else {
         Err(PyTypeError::new_err(format!("expected an unused DLPack capsule, but got {capsule:?}")))
-    }
-}
-
-/// Puts a tensor into a capsule of the legacy form, which every consumer takes.
-pub(crate) fn into_capsule(py: Python<'_>, tensor: Tensor) -> PyResult<Bound<'_, PyAny>> {
-    unsafe extern "C" fn delete_if_unused(capsule: *mut ffi::PyObject) {
-        // SAFETY: a capsule that still has its first name owns its tensor.
-        unsafe {
-            if ffi::PyCapsule_IsValid(capsule, LEGACY.as_ptr()) != 0 {
-                let managed = ffi::PyCapsule_GetPointer(capsule, LEGACY.as_ptr()).cast::<DLManagedTensor>();
-                (*managed).deleter.inspect(|deleter| deleter(managed));
-            }
-        }
-    }
-    let managed = tensor.into_dlpack_legacy().or_raise()?;
-    // SAFETY: the name is static, and the capsule owns the tensor from here on.
-    unsafe {
-        let capsule = ffi::PyCapsule_New(managed.as_ptr().cast(), LEGACY.as_ptr(), Some(delete_if_unused));
-        Bound::from_owned_ptr_or_err(py, capsule)
     }
 }

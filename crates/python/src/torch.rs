@@ -1,111 +1,76 @@
-//! Calls from PyTorch: tensors in and out through DLPack, and parallel work on PyTorch's own threads.
+//! The bridge to PyTorch, on the package's host.
 
 #![allow(unsafe_code)]
 
-use std::ffi::c_void;
-use std::sync::Arc;
-
-use opdock_host::ThreadPool;
-use pyo3::intern;
+use opdock_bridges::torch::{Operator, take_error};
+use opdock_host::{Device, KernelInfo};
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyList, PyTuple};
 
-use crate::attrs::Attrs;
-use crate::call::{self, Options};
-use crate::inputs::Inputs;
+use crate::errors::{OrRaise, raise};
+use crate::host::host;
 use crate::op::Op;
-use crate::outputs::arrange;
-use crate::tensor::into_capsule;
+use crate::schema::type_name;
 
-type Task = unsafe extern "C" fn(begin: i64, end: i64, context: *mut c_void);
-
-/// `torch_parallel_for`, of PyTorch's stable C interface. It returns when all is done.
-type ParallelFor = unsafe extern "C" fn(begin: i64, end: i64, grain: i64, task: Task, context: *mut c_void) -> i32;
-
-/// The kernel of an operator, which PyTorch's dispatcher calls with its tensors.
+/// One overload of the operator for an op.
 #[pyclass(frozen, module = "opdock._native")]
-pub(crate) struct TorchKernel {
-    op: Py<Op>,
-    /// The index of the attribute that each keyword stands for.
-    attrs: Py<PyDict>,
-    to_dlpack: Py<PyAny>,
-    from_dlpack: Py<PyAny>,
-    count_threads: Py<PyAny>,
-    parallel_for: Option<ParallelFor>,
-}
+pub(crate) struct TorchOverload(Operator);
 
 #[pymethods]
-impl TorchKernel {
-    /// The last argument is the address of `torch_parallel_for`. If that is 0, the host's threads do the work.
-    #[new]
-    fn new(
-        op: Py<Op>,
-        attrs: Py<PyDict>,
-        to_dlpack: Py<PyAny>,
-        from_dlpack: Py<PyAny>,
-        count_threads: Py<PyAny>,
-        parallel_for: usize,
-    ) -> TorchKernel {
-        // SAFETY: `opdock/torch` has looked the function up by its name, in a library that stays loaded.
-        let parallel_for = unsafe { std::mem::transmute::<usize, Option<ParallelFor>>(parallel_for) };
-        TorchKernel { op, attrs, to_dlpack, from_dlpack, count_threads, parallel_for }
+impl TorchOverload {
+    #[getter]
+    fn namespace(&self) -> &str {
+        self.0.namespace()
     }
 
-    /// A keyword that is `None` has its default, if it has one.
-    #[pyo3(signature = (*values, **keywords))]
-    fn __call__<'py>(
-        &self,
-        values: &Bound<'py, PyTuple>,
-        keywords: Option<&Bound<'py, PyDict>>,
-    ) -> PyResult<Bound<'py, PyAny>> {
-        let (py, op) = (values.py(), self.op.get());
-        let (schema, mut inputs, mut attrs) = (&*op.schema, Inputs::default(), Attrs::default());
-        for (arg, value) in schema.inputs.iter().zip(values) {
-            let capsules = if arg.is_list() {
-                let items = value.try_iter()?.map(|item| self.capsule(&item?)).collect::<PyResult<Vec<_>>>()?;
-                PyList::new(py, items)?.into_any()
-            } else {
-                self.capsule(&value)?
-            };
-            inputs.push(&schema.name, arg, &capsules)?;
-        }
-        // The dispatcher keeps them in the order of the schema.
-        for (name, value) in keywords.into_iter().flatten() {
-            let index: usize = self.attrs.bind(py).as_any().get_item(name)?.extract()?;
-            if !value.is_none() || schema.attrs[index].default.is_none() {
-                attrs.push(schema, index, &value)?;
-            }
-        }
-        let prepared = op.prepare(py, &inputs, &attrs)?;
-        let threads = self.count_threads.call0(py)?.extract(py)?;
-        let options = Options { targets: &[], threads, pool: self.parallel_for.map(|_| self as _) };
-        // SAFETY: there are no targets.
-        let results = unsafe { call::run(py, &prepared, &inputs, options) }?;
-        arrange(py, &prepared, results, |tensor| self.from_dlpack.bind(py).call1((into_capsule(py, tensor)?,)))
+    #[getter]
+    fn suffix(&self) -> &str {
+        self.0.suffix()
+    }
+
+    #[getter]
+    fn signature(&self) -> String {
+        self.0.signature()
+    }
+
+    #[getter]
+    fn attrs(&self) -> Vec<&str> {
+        self.0.attrs().map(|attr| attr.name.as_str()).collect()
+    }
+
+    /// Registers the kernel of the operator `name`.
+    fn implement(&self, name: &str) -> PyResult<()> {
+        // SAFETY: `opdock/torch` has just defined it with this overload's signature.
+        unsafe { self.0.implement(name) }.or_raise()
     }
 }
 
-impl TorchKernel {
-    fn capsule<'py>(&self, tensor: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
-        let py = tensor.py();
-        if !tensor.getattr(intern!(py, "is_cpu"))?.is_truthy()? {
-            let error =
-                py.import("opdock.torch._fake")?.call_method1("wrong_device", (&self.op.get().schema.name, tensor));
-            return Err(PyErr::from_value(error?));
-        }
-        self.to_dlpack.bind(py).call1((tensor,))
-    }
+#[pyfunction]
+pub(crate) fn torch_overloads(op: &Op) -> PyResult<Vec<TorchOverload>> {
+    Ok(Operator::overloads(host(), &op.schema).or_raise()?.into_iter().map(TorchOverload).collect())
 }
 
-impl ThreadPool for TorchKernel {
-    fn spread(&self, helpers: usize, mut work: Arc<dyn Fn() + Send + Sync>) {
-        unsafe extern "C" fn task(_: i64, _: i64, work: *mut c_void) {
-            // SAFETY: `spread` waits for its tasks, so the work is live.
-            unsafe { (*work.cast::<Arc<dyn Fn() + Send + Sync>>())() }
-        }
-        if let Some(parallel_for) = self.parallel_for {
-            // SAFETY: the task takes this context on any thread. After a failure, the host does what is left.
-            unsafe { parallel_for(0, helpers as i64 + 1, 1, task, (&raw mut work).cast()) };
-        }
-    }
+/// The package's exception for one of PyTorch's with this text, if a kernel on this thread has just thrown that.
+#[pyfunction]
+pub(crate) fn torch_error(text: &str) -> Option<PyErr> {
+    take_error(text).map(raise)
+}
+
+/// The types that a kernel takes for each of some attrs, and the names of its arguments in host memory.
+type Kernel = (Vec<(String, Vec<String>)>, Vec<String>);
+
+/// An op's kernels for "cpu", "cuda" or "privateuse1".
+#[pyfunction]
+pub(crate) fn torch_kernels(op: &Op, device: &str) -> Vec<Kernel> {
+    let device = match device {
+        "cpu" => Device::CPU,
+        "cuda" => Device::CUDA,
+        "privateuse1" => Device::EXTENSION,
+        _ => return Vec::new(),
+    };
+    let plain = |KernelInfo { constraints, host_memory, .. }| {
+        let constraints =
+            constraints.into_iter().map(|(attr, types)| (attr, types.into_iter().map(type_name).collect()));
+        (constraints.collect(), host_memory)
+    };
+    host().kernels(&op.schema.name).into_iter().filter(|kernel| kernel.device == device).map(plain).collect()
 }

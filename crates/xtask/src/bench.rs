@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use crate::command::run;
-use crate::venv::{TORCH_FLAG, Venv};
+use crate::venv::Venv;
 use crate::{conda, dist, paths};
 
 /// Runs the suites that follow `bench` on the command line, or all.
@@ -12,12 +12,12 @@ pub(crate) fn run_suites() -> Result<()> {
     dist::build_release("--bin opdock-bench --bin minilm")?;
     let ours = paths::target().join("release/opdock-bench");
     dist.install_wheel(&venv)?;
-    let mut python = venv.python();
-    if let Some(torch) = Venv::for_torch()? {
+    let (mut python, suites) = (venv.python(), std::env::args_os().skip(2).collect::<Vec<_>>());
+    if suites.iter().all(|arg| arg == "--save") || suites.iter().any(|arg| arg == "pytorch") {
+        let torch = Venv::for_torch()?;
         dist.install_wheel(&torch)?;
         python.env("OPDOCK_TORCH_PYTHON", torch.interpreter());
     }
     python.env("PATH", conda::path_with(&[conda::MINIO])?);
-    let suites = std::env::args_os().skip(2).filter(|arg| arg != TORCH_FLAG);
     run(python.arg("benches/run.py").arg(&dist.folder).arg(ours).args(suites))
 }

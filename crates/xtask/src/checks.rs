@@ -4,11 +4,13 @@ use anyhow::Result;
 
 use crate::command::{cargo, run};
 use crate::conda::{self, Tool};
+use crate::demo;
+use crate::dist::{self, Dist};
 use crate::venv::Venv;
-use crate::{demo, dist};
 
 /// The programs that the Python tests start.
 const TOOLS: &[Tool] = &[Tool { program: "valgrind", package: "valgrind" }, conda::MINIO];
+const TORCH_TESTS: &str = "tests/python/pytorch";
 
 pub(crate) fn lint() -> Result<()> {
     run(&mut cargo("fmt --all --check"))?;
@@ -29,17 +31,28 @@ pub(crate) fn test() -> Result<()> {
     demo::show(&dist)?;
     dist.install_wheel(&venv)?;
     run(venv.module("pytest").env("OPDOCK_DIST", &dist.folder).env("PATH", path))?;
-    let Some(torch) = Venv::for_torch()? else {
-        println!("The tests of PyTorch did not run; `cargo xtask test --torch` runs them too.");
-        return Ok(());
-    };
-    dist.install_wheel(&torch)?;
-    run(torch.module("pytest tests/python/pytorch").env("OPDOCK_DIST", &dist.folder))
+    test_in(&Venv::for_torch()?, &dist, TORCH_TESTS)
+}
+
+/// Runs the tests of the bridges on the oldest version of each framework that is supported.
+pub(crate) fn test_oldest() -> Result<()> {
+    run(&mut cargo("build --workspace --examples"))?;
+    let dist = dist::build()?;
+    for (name, tests) in [("oldest", "tests/python/bridges"), ("oldest-torch", TORCH_TESTS)] {
+        test_in(&Venv::install(name, &format!("{tests}/oldest.txt"))?, &dist, tests)?;
+    }
+    Ok(())
+}
+
+fn test_in(venv: &Venv, dist: &Dist, tests: &str) -> Result<()> {
+    dist.install_wheel(venv)?;
+    run(venv.module("pytest").arg(tests).env("OPDOCK_DIST", &dist.folder))
 }
 
 /// The installs are from the last commit, and not from the working tree.
 pub(crate) fn release_check() -> Result<()> {
     let (venv, dist) = (Venv::for_tests()?, dist::build_with_archive()?);
     dist::build_release("--bin soak --examples")?;
-    run(venv.module("pytest --verbose --capture=no tests/release").env("OPDOCK_DIST", &dist.folder))
+    run(venv.module("pytest --verbose --capture=no tests/release").env("OPDOCK_DIST", &dist.folder))?;
+    test_oldest()
 }

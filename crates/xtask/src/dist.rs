@@ -12,7 +12,7 @@ use crate::{c_library, paths};
 
 const RUST_PLUGINS: [&str; 4] =
     ["opdock-cloud", "opdock-example-kernels", "opdock-example-llm", "opdock-example-sqlar"];
-const BRIDGES: [&str; 2] = ["opdock-onnxruntime", "opdock-tensorflow"];
+const BRIDGES: [&str; 3] = ["opdock-onnxruntime", "opdock-tensorflow", "opdock-torch"];
 const PYTHON_MODULE: &str = "opdock-python";
 /// The docs, and the sources that they link to.
 const MANUAL: [&str; 9] = [

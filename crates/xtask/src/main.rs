@@ -19,7 +19,7 @@ const TASKS: &[(&str, Task, &str)] = &[
     (
         "bench",
         bench::run_suites,
-        "measure the speed beside the peers'; name suites to run only those; --torch adds PyTorch; --save updates the docs",
+        "measure the speed beside the peers'; name suites to run only those; --save updates the docs",
     ),
     ("c-library", c_library::develop, "lay out a debug build of the C library alone in target/develop"),
     ("demo", demo::run, "build the examples and show them at work"),
@@ -31,15 +31,19 @@ const TASKS: &[(&str, Task, &str)] = &[
     ),
     ("header", header::write, "regenerate include/opdock.h, and the header and the list of functions of the C library"),
     ("lint", checks::lint, "check the format, lints and types of the Rust and the Python, and the licences"),
-    ("release-check", checks::release_check, "try each way to install, soak for ten minutes, and fuzz"),
-    ("test", checks::test, "run every test, installing what they need under target; --torch adds PyTorch"),
+    (
+        "release-check",
+        checks::release_check,
+        "try each way to install, soak for ten minutes, fuzz, and run test --oldest",
+    ),
+    ("test", checks::test, "run every test, installing what they need under target"),
+    ("test --oldest", checks::test_oldest, "run the tests of the bridges on the oldest frameworks that are supported"),
 ];
 
 fn main() -> ExitCode {
     let args: Vec<_> = std::env::args_os().skip(1).collect();
-    let takes =
-        |name: &str, rest: &[_]| rest.is_empty() || name == "bench" || (name == "test" && rest == [venv::TORCH_FLAG]);
-    let is_named = |name: &str| args.split_first().is_some_and(|(first, rest)| first == name && takes(name, rest));
+    // Only `bench` takes arguments of its own.
+    let is_named = |name: &str| args.iter().take(if name == "bench" { 1 } else { usize::MAX }).eq(name.split(' '));
     let Some((_, task, _)) = TASKS.iter().find(|(name, ..)| is_named(name)) else {
         eprintln!("usage: cargo xtask TASK\n");
         TASKS.iter().for_each(|(name, _, purpose)| eprintln!("  {name:15}{purpose}"));

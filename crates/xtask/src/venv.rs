@@ -9,8 +9,6 @@ use anyhow::{Context, Result};
 use crate::command::{self, run};
 use crate::paths;
 
-pub(crate) const TORCH_FLAG: &str = "--torch";
-
 pub(crate) struct Venv(PathBuf);
 
 impl Venv {
@@ -19,10 +17,9 @@ impl Venv {
         Venv::install("test", "tests/python/requirements.txt")
     }
 
-    /// The environment with PyTorch, if the command line asks for it. It takes 5.5 GB.
-    pub(crate) fn for_torch() -> Result<Option<Venv>> {
-        let is_wanted = env::args_os().any(|arg| arg == TORCH_FLAG);
-        is_wanted.then(|| Venv::install("torch", "tests/python/pytorch/requirements.txt")).transpose()
+    /// The environment with PyTorch. It takes 5.5 GB, which the linters need not wait for.
+    pub(crate) fn for_torch() -> Result<Venv> {
+        Venv::install("torch", "tests/python/pytorch/requirements.txt")
     }
 
     /// Makes `venvs/NAME` with `$PYTHON` or `python3`, unless it has been made from the same `requirements`.

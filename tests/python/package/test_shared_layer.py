@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import opdock
-from opdock import _gradients, _namespace, _native, _numpy, _plugins
+from opdock import _namespace, _native, _numpy, _plugins, _rules
 from opdock._schema import Spec, find
 
 
@@ -50,21 +50,18 @@ def test_shapes_and_types_are_inferred_from_specs_attrs_and_constants():
 
 
 def test_a_gradient_gets_what_it_declares_and_zeros_for_what_is_absent(portable):
-    op, x = find("ExpAndSquare"), np.array([0.0, 1.0])
-    assert _gradients.needed(op) == ({0}, {0})
-    outputs = portable.exp_and_square(x)
-    (dx,) = _gradients.apply(op, call, [x], outputs, [np.ones(2), None], {}, lambda *_: np.zeros(2))
+    wiring, x = _rules.wire(find("ExpAndSquare").resolve(["float64"], {}), "gradient"), np.array([0.0, 1.0])
+    assert (wiring.needed_inputs, wiring.needed_results) == ({0}, {0})
+    (dx,) = wiring.apply(call, [x], portable.exp_and_square(x), [np.ones(2), None], lambda _: np.zeros(2))
     np.testing.assert_allclose(dx, np.exp(x))
 
-    op = find("Weigh")
-    attrs = op.all_attrs([["float64"] * 2], {"weights": [2, 3]})
-    assert attrs == {"N": 2, "weights": (2.0, 3.0)}
-    (items,) = _gradients.apply(op, call, [None], [None], [[None, x]], attrs, lambda *_: np.zeros(1))
+    signature = find("Weigh").resolve([["float64"] * 2], {"weights": [2, 3]})
+    assert signature.attrs == {"N": 2, "weights": (2.0, 3.0)}
+    items = _rules.wire(signature, "gradient").apply(call, [], [], [None, x], lambda _: np.zeros(1))
     assert [item.tolist() for item in items] == [[0], [0, 3]]
 
 
 @pytest.mark.usefixtures("portable")
-def test_an_op_without_a_gradient_stops_it_only_if_it_says_so():
-    assert _gradients.apply(find("Floor32"), call, [1], [1], [1], {}, None) == [None]
+def test_an_op_without_a_gradient_is_refused_by_name():
     with pytest.raises(NotImplementedError, match="op Echoes declares no gradient"):
-        _gradients.apply(find("Echoes"), call, [1], [1], [1], {}, None)
+        _rules.wire(find("Echoes").resolve(["float32"], {}), "gradient")

@@ -1,4 +1,4 @@
-"""Attrs as the keyword arguments of an operator. None stands for the default."""
+"""Attrs as the arguments of an operator. None stands for the default."""
 
 from collections.abc import Callable
 from typing import Any
@@ -7,38 +7,22 @@ import torch
 
 from opdock._arrays import type_name
 from opdock._schema import Attr, Op
-from opdock.errors import UnimplementedError
-
-_TYPES = {
-    "int": "int",
-    "float": "float",
-    "bool": "bool",
-    "string": "str",
-    "func": "str",
-    "type": "str",
-    "shape": "int[]",
-}
+from opdock.errors import Error, UnimplementedError
 
 
-def is_expressible(attr: Attr) -> bool:
-    return attr.kind in _TYPES and not (attr.kind == "shape" and attr.is_list)
-
-
-def declare(name: str, attr: Attr) -> str:
-    """The argument in PyTorch's language of schemas."""
-    kind = _TYPES[attr.kind] + ("[]" if attr.is_list else "")
-    return f"{kind}? {name}=None" if attr.has_default else f"{kind}{'?' if attr.kind == 'shape' else ''} {name}"
+def refusal(op: Op, attr: Attr) -> Error:
+    return UnimplementedError(f"PyTorch cannot run op {op.name} with this value of attr '{attr.name}'")
 
 
 def lowering(op: Op, attr: Attr) -> Callable[[Any], Any] | None:
     """What makes an argument of a value other than the default, unless it is one already. `torch.compile` traces it."""
 
     def lower(value: Any) -> Any:
-        if not is_expressible(attr) or (value is None and attr.has_default):
-            raise UnimplementedError(f"PyTorch cannot run op {op.name} with this value of attr '{attr.name}'")
+        if value is None and attr.has_default:
+            raise refusal(op, attr)
         return [_lower_item(attr, item) for item in value] if attr.is_list else _lower_item(attr, value)
 
-    return lower if attr.is_list or attr.kind in ("type", "shape", "tensor") else None
+    return lower if attr.is_list or attr.kind in ("type", "shape") else None
 
 
 def _lower_item(attr: Attr, value: Any) -> Any:

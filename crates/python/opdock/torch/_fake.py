@@ -1,127 +1,186 @@
-"""The outputs of an op as tensors without data, for `torch.compile`, `torch.export` and the meta device.
+"""The outputs of an op as tensors without data, for `torch.compile`, `torch.export` and the meta device."""
 
-A shape function takes numbers, but PyTorch has symbols for sizes that may vary. So the function is run on several
-values of each symbol. A size of an output that is linear in them becomes that expression. For any other, the symbols
-are fixed at their present values, and PyTorch compiles again when they change.
-"""
+import contextlib
+import functools
+import itertools
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
-from collections.abc import Mapping
-from typing import Any
-
+import numpy as np
 import torch
 
+from opdock import _native
 from opdock._arrays import type_name
-from opdock._schema import Attrs, Op, Spec, Values, flatten, group, map_values
+from opdock._schema import Attrs, Op, Spec, Values, flatten
 from opdock.errors import Error, UnimplementedError
+from opdock.torch import _builds, _nodes, _scalars, _sizes
+from opdock.torch._operator import Operator, refill
 
-# A prime, which no block size divides.
-_LARGE = 100_003
-
-Sizes = list[int | None]
-"""The dims of all outputs in a row."""
-
-
-def wrong_device(name: str, tensor: torch.Tensor) -> Error:
-    return UnimplementedError(f"op {name} runs on the CPU in PyTorch, but an input is on {tensor.device}")
+# Stands in for a size that depends on data. Every step that an op may insist on divides it.
+_INVENTED = 3 * 5 * 1024
 
 
-def outputs(op: Op, inputs: Values, attrs: Attrs) -> list[Any]:
-    tensors = flatten(op.inputs, inputs)
-    for tensor in tensors:
-        if tensor.device.type not in ("cpu", "meta"):
-            raise wrong_device(op.name, tensor)
-    device = "meta" if any(tensor.device.type == "meta" for tensor in tensors) else "cpu"
-    shapes = _ShapeFunction(op, inputs, attrs)
-    sizes = iter(shapes.symbolic_sizes())
-
-    def empty(spec: Spec) -> torch.Tensor:
-        if spec.shape is None:
-            raise UnimplementedError(f"PyTorch cannot trace op {op.name}: no shape function gives its outputs' ranks")
-        if not isinstance(dtype := getattr(torch, spec.dtype, None), torch.dtype):
-            raise UnimplementedError(f"PyTorch cannot run op {op.name}: it has no {spec.dtype} tensors")
-        own = [next(sizes) for _ in spec.shape]
-        shape = [torch.library.get_ctx().new_dynamic_size() if size is None else size for size in own]
-        return torch.empty(shape, dtype=dtype, device=device)
-
-    all_attrs = op.all_attrs(map_values(op.inputs, inputs, lambda tensor: type_name(tensor.dtype)), attrs)
-    return group(op.outputs, map(empty, shapes.specs), all_attrs)
+class Inferred(NamedTuple):
+    # The type and the sizes of each result. A size is a number, a symbol, or None if only the call can tell.
+    specs: list[tuple[torch.dtype, list[Any]]]
+    # Those sizes for the kernel to check, if they rest on a fit.
+    formulas: list[str] | None
 
 
-class _ShapeFunction:
-    """Symbols that have the same value now vary together, since the op may need them to be equal."""
+class _Question(NamedTuple):
+    """A call of a shape function, but for the sizes. It is hashable."""
 
-    def __init__(self, op: Op, inputs: Values, attrs: Attrs) -> None:
-        self._op, self._inputs, self._attrs = op, inputs, attrs
-        self._invented: dict[str, int] = {}
-        self._symbols: dict[int, list[torch.SymInt]] = {}
-        for tensor in flatten(op.inputs, inputs):
-            for size in tensor.shape:
-                if isinstance(size, torch.SymInt):
-                    self._symbols.setdefault(self._value(size), []).append(size)
-        self.specs = self._run({})
+    op: Op
+    # The type, the rank and the constant value of each tensor, by argument.
+    inputs: tuple[Any, ...]
+    attrs: tuple[tuple[str, Any], ...]
 
-    def _value(self, size: torch.SymInt) -> int:
-        """A size that depends on data has no value yet, so it gets one that nothing else has."""
-        if size.node.hint is not None:
-            return int(size.node.hint)
-        return self._invented.setdefault(str(size), 3 * _LARGE + len(self._invented))
-
-    def _run(self, changes: Mapping[int, int]) -> list[Spec]:
-        def dim(size: Any) -> int:
-            return changes.get(value := self._value(size), value) if isinstance(size, torch.SymInt) else int(size)
-
-        def spec(tensor: torch.Tensor) -> Spec:
-            return Spec(type_name(tensor.dtype), tuple(map(dim, tensor.shape)))
-
-        op = self._op
-        return flatten(op.outputs, op.infer(map_values(op.inputs, self._inputs, spec), self._attrs))
-
-    def _sizes(self, changes: Mapping[int, int]) -> Sizes | None:
-        """None if the op refuses these sizes, or gives other ranks for them."""
-        try:
-            shapes = [spec.shape or () for spec in self._run(changes)]
-        except Error:
-            return None
-        same_ranks = all(len(shape) == len(spec.shape or ()) for shape, spec in zip(shapes, self.specs, strict=True))
-        return [size for shape in shapes for size in shape] if same_ranks else None
-
-    def symbolic_sizes(self) -> list[Any]:
-        base = self._sizes({}) or []
-        slopes: dict[int, list[int]] = {}
-
-        def is_predicted(changes: Mapping[int, int], sizes: Sizes | None) -> bool:
-            steps = [[slope * (new - old) for slope in slopes[old]] for old, new in changes.items()]
-            return sizes == [
-                None if size is None else size + sum(rest) for size, *rest in zip(base, *steps, strict=True)
-            ]
-
-        for value, symbols in self._symbols.items():
-            sizes = self._sizes({value: value + 1})
-            slopes[value] = [(new or 0) - (old or 0) for new, old in zip(sizes or base, base, strict=True)]
-            # An op may well refuse a size as small as 2, which PyTorch then never sees an output for.
-            trials = [(new, self._sizes({value: new})) for new in (value + 1, value + _LARGE, 2)]
-            if not all(is_predicted({value: new}, own) or (new == 2 and own is None) for new, own in trials):
-                del slopes[value]
-                _fix(symbols)
-        together = {value: 2 * value + _LARGE for value in slopes}
-        if not is_predicted(together, self._sizes(together)):
-            for value in together:
-                _fix(self._symbols[value])
-            return base
-
-        result: list[Any] = list(base)
-        for value, own in slopes.items():
-            first, *others = self._symbols[value]
-            if any(own):
-                for other in others:
-                    torch._check(other == first)
-                result = [
-                    size + slope * (first - value) if slope else size for size, slope in zip(result, own, strict=True)
-                ]
-        return result
+    def answer(self, dims: Sequence[int | None]) -> list[Spec]:
+        rest = iter(dims)
+        specs = [
+            Spec(dtype, tuple(itertools.islice(rest, rank)), None if value is None else np.array(value, dtype))
+            for dtype, rank, value in flatten(self.op.inputs, self.inputs)
+        ]
+        return flatten(self.op.results, self.op.infer(refill(self.op.inputs, self.inputs, specs), dict(self.attrs)))
 
 
-def _fix(symbols: list[torch.SymInt]) -> None:
-    """Makes PyTorch guard on the present value of each."""
-    for symbol in symbols:
-        int(symbol)
+def run(operator: Operator, *arguments: Any) -> Any:
+    op, (inputs, rest) = operator.op, operator.split(arguments)
+    attrs, assumed = operator.attrs_in(rest), rest[-1]
+    _builds.add_to_cache_key(op)
+    device, in_host_memory = _placement(op, inputs)
+    changed = operator.changed_tensors(inputs)
+    # A graph that is traced again keeps the sizes that it has left open.
+    is_open = torch.compiler.is_exporting() if assumed is None else "?" in assumed
+    specs, formulas = infer(operator, inputs, attrs, is_open)
+    if formulas and assumed is None and op.outputs:
+        _nodes.assume(operator.overload, ",".join(formulas[sum(tensor.ndim for tensor in changed) :]))
+
+    def empty(name: str, dtype: torch.dtype, sizes: list[Any]) -> torch.Tensor:
+        shape = [torch.library.get_ctx().new_dynamic_size() if size is None else size for size in sizes]
+        return torch.empty(shape, dtype=dtype, device="cpu" if name in in_host_memory else device)
+
+    results = operator.resolve(operator.dtypes(inputs), attrs).group_results(specs)
+    for index, arg in list(enumerate(op.results))[len(operator.changed) :]:
+        made = [empty(arg.name, *spec) for spec in arg.tensors(results[index])]
+        results[index] = made if arg.is_list else made[0]
+    return operator.returned(results)
+
+
+def _placement(op: Op, inputs: Values) -> tuple[torch.device, Sequence[str]]:
+    """The device of a call, and the names of the outputs that are in host memory all the same."""
+    devices = [torch.device("cpu")]
+    for arg, value in zip(op.inputs, inputs, strict=True):
+        for tensor in arg.tensors(value):
+            if isinstance(tensor, torch.Tensor) and tensor.layout is not torch.strided:
+                raise UnimplementedError(f"input '{arg.name}' of op {op.name}: its layout is not torch.strided")
+            if isinstance(tensor, torch.Tensor) and (tensor.is_meta or not (tensor.is_cpu or arg.is_scalar)):
+                devices.append(tensor.device)
+    device = next((device for device in devices if device.type == "meta"), devices[-1])
+    if device.type in ("cpu", "meta"):
+        return device, ()
+    is_private = device.type == torch._C._get_privateuse1_backend_name()
+    kernels = _native.torch_kernels(op.native, "privateuse1" if is_private else device.type)
+    if not kernels:
+        raise UnimplementedError(f"op {op.name} has no kernel for {device.type}, where an input is")
+    return device, kernels[0][1]
+
+
+def infer(operator: Operator, inputs: Values, attrs: Attrs, is_open: bool = False) -> Inferred:
+    """A size that no formula fits is left open if `is_open`. Else what it depends on is fixed, by a guard."""
+    op, values = operator.op, flatten(operator.op.inputs, inputs)
+    known = [
+        (
+            type_name(_scalars.dtype_of(value)),
+            getattr(value, "ndim", 0),
+            value if isinstance(value, int | float) else None,
+        )
+        for value in values
+    ]
+    question = _Question(op, _frozen(refill(op.inputs, inputs, known)), _frozen(list(attrs.items())))
+    dims = [size for value in values if isinstance(value, torch.Tensor) for size in value.shape]
+    dims = [int(size) if isinstance(size, torch.SymInt) and size.node.expr.is_number else size for size in dims]
+    if any(isinstance(size, torch.SymInt) and size.node.hint is None for size in dims):
+        with contextlib.suppress(Error):
+            return _infer(question, dims, is_open)
+        dims = [None if isinstance(size, torch.SymInt) and size.node.hint is None else size for size in dims]
+    return _infer(question, dims, is_open)
+
+
+def _frozen(value: Any) -> Any:
+    return tuple(map(_frozen, value)) if isinstance(value, list | tuple) else value
+
+
+def _infer(question: _Question, dims: Sequence[Any], is_open: bool) -> Inferred:
+    exprs = [size.node.expr if isinstance(size, torch.SymInt) else None for size in dims]
+    # Each variable is named by the position of the first dim that is its expression.
+    positions = [position for position, expr in enumerate(exprs) if expr is not None and exprs.index(expr) == position]
+    symbols = [dims[position] for position in positions]
+    variables = tuple(None if expr is None else positions.index(exprs.index(expr)) for expr in exprs)
+    example = tuple(size if expr is None else _example(size) for size, expr in zip(dims, exprs, strict=True))
+    specs, fit = _fit(question, example, variables)
+
+    is_invented = [symbol.node.hint is None for symbol in symbols]
+    if any(is_invented[variable] for variable in fit.pinned):
+        raise UnimplementedError(f"op {question.op.name} takes only some sizes")
+    fixed, sizes, formulas = set(fit.pinned), list[Any](), []
+    for found, size in zip(fit.sizes, (size for spec in specs for size in spec.shape or ()), strict=True):
+        if isinstance(found, frozenset) and not is_open and not any(is_invented[variable] for variable in found):
+            fixed |= found
+            found = _sizes.Formula(size or 0, ())
+        sizes.append(found.at(symbols) if isinstance(found, _sizes.Formula) else None)
+        formulas.append(_write(found, positions) if isinstance(found, _sizes.Formula) else "?")
+    for variable in fixed:
+        int(symbols[variable])
+    for first, *others in fit.groups:
+        for other in others:
+            torch._check(symbols[other] == symbols[first])
+    rest = iter(sizes)
+    shapes = [(_dtype(question.op, spec), list(itertools.islice(rest, len(spec.shape or ())))) for spec in specs]
+    return Inferred(shapes, formulas if symbols else None)
+
+
+def _example(size: torch.SymInt) -> int:
+    return _INVENTED if size.node.hint is None else int(size.node.hint)
+
+
+# PyTorch runs a fake kernel many times for each node that it compiles.
+@functools.lru_cache(maxsize=1024)
+def _fit(
+    question: _Question, example: tuple[int | None, ...], variables: tuple[int | None, ...]
+) -> tuple[list[Spec], _sizes.Fit]:
+    """`variables` says of each dim which variable it is, if any."""
+    specs = question.answer(example)
+    if any(spec.shape is None for spec in specs):
+        raise UnimplementedError(
+            f"PyTorch cannot trace op {question.op.name}: no shape function gives its outputs' ranks"
+        )
+
+    def in_a_row(found: Sequence[Spec]) -> _sizes.Sizes:
+        ranks = [[None if spec.shape is None else len(spec.shape) for spec in side] for side in (found, specs)]
+        return [size for spec in found for size in spec.shape or ()] if ranks[0] == ranks[1] else []
+
+    def evaluate(values: Sequence[int]) -> _sizes.Sizes | None:
+        dims = [
+            size if variable is None else values[variable] for size, variable in zip(example, variables, strict=True)
+        ]
+        with contextlib.suppress(Error):
+            return in_a_row(question.answer(dims))
+        return None
+
+    start = {variable: size or 0 for variable, size in zip(variables, example, strict=True) if variable is not None}
+    return specs, _sizes.fit(evaluate, list(start.values()), in_a_row(specs))
+
+
+def _write(formula: _sizes.Formula, positions: Sequence[int]) -> str:
+    terms = [
+        f"{factor}*" * (factor != 1) + f"d{positions[variable]}" + f"/{divisor}" * (divisor != 1)
+        for factor, variable, divisor in formula.terms
+    ]
+    return "+".join([*terms, str(formula.constant)] if formula.constant or not terms else terms)
+
+
+def _dtype(op: Op, spec: Spec) -> torch.dtype:
+    if not isinstance(dtype := getattr(torch, spec.dtype, None), torch.dtype):
+        raise UnimplementedError(f"PyTorch cannot run op {op.name}: it has no {spec.dtype} tensors")
+    return dtype

@@ -1,0 +1,218 @@
+"""An operator's kernel for autograd: reverse mode and forward mode, alone or at one level of `torch.func`.
+
+`torch.library.register_autograd` would drop tangents without a word, and refuses `torch.func` and `mut` inputs.
+"""
+
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import torch
+from torch._functorch.utils import enable_single_level_autograd_function
+from torch.autograd import forward_ad
+
+from opdock import _rules
+from opdock._schema import Arg, Signature, Values, flatten, map_values
+from opdock.errors import FailedPreconditionError
+from opdock.torch import _detours
+from opdock.torch._operator import PLAIN, Operator
+
+_BELOW = torch._C._after_autograd_keyset
+
+
+class _Call(NamedTuple):
+    keys: Any
+    inputs: Values
+    rest: tuple[Any, ...]
+    # Under `torch.func`, whether reverse and forward mode are on for the levels outside this one.
+    outer_modes: tuple[bool, bool] | None
+
+
+def kernels(operator: Operator) -> dict[str, Callable[..., Any]]:
+    op = operator.op
+    has_derivatives = bool(operator.changed or (op.outputs and op.is_differentiable))
+    # Its name is that of the node in the graph.
+    function: Any = type(op.bare_name, (_Function,), {"operator": operator, "kept": _kept(operator)})
+    apply = function.apply
+
+    def kernel(keys: Any, *arguments: Any) -> Any:
+        inputs, rest = operator.split(arguments)
+        values = inputs if operator.is_flat else flatten(op.inputs, inputs)
+        if not PLAIN.issuperset(map(type, values)):
+            results = _detours.take(operator, inputs, operator.attrs_in(rest))
+            if results is not None:
+                return operator.returned(results)
+        if not (has_derivatives and (_is_recorded(values) or any(map(_has_tangent, values)))):
+            with torch._C._AutoDispatchBelowAutograd():
+                return operator.redispatch(keys & _BELOW, arguments)
+
+        if operator.changed:
+            values = _as_they_are_now(operator, inputs)
+        if torch._C._are_functorch_transforms_active():
+            modes = torch.is_grad_enabled(), torch._C._is_fwd_grad_enabled()
+            with enable_single_level_autograd_function():
+                flat = apply(_Call(keys, inputs, rest, modes), *values)
+        else:
+            flat = apply(_Call(keys, inputs, rest, None), *values)
+        if len(op.results) == len(op.outputs) == 1 and not op.outputs[0].is_list:
+            return flat[0]
+        # A `mut` input has its new value already. This gives it the history, and the tangent, of that value.
+        for tensor, result in zip(operator.changed_tensors(inputs), flat, strict=False):
+            tensor.copy_(result)
+        signature = operator.resolve(operator.dtypes(inputs), operator.attrs_in(rest))
+        return operator.returned(signature.group_results(flat))
+
+    return {"Autograd": kernel}
+
+
+def _is_recorded(values: Sequence[Any]) -> bool:
+    return bool(torch.is_grad_enabled() and torch._C._any_requires_grad(*values))
+
+
+def _has_tangent(value: Any) -> bool:
+    """A compiled or exported graph enters forward mode without telling `forward_ad`, so the tensor has to be asked."""
+    return _can_be_dual(value) and torch._unpack_dual(value, 0)[1] is not None
+
+
+def _can_be_dual(value: Any) -> bool:
+    is_strided = isinstance(value, torch.Tensor) and value.layout is torch.strided
+    return is_strided and (value.is_floating_point() or value.is_complex())
+
+
+def _as_they_are_now(operator: Operator, inputs: Values) -> list[Any]:
+    """The inputs in a row, with copies for those that the call will change."""
+    op, values = operator.op, list(inputs)
+    for index in operator.changed:
+        arg = op.inputs[index]
+        for tensor in arg.tensors(inputs[index]):
+            whole = tensor if tensor._base is None else tensor._base
+            if whole.is_leaf and whole.requires_grad and torch.is_grad_enabled():
+                raise FailedPreconditionError(
+                    f"op {op.name} changes its input '{arg.name}' in place, but that is a leaf that requires grad, "
+                    "or a view of one"
+                )
+        (values[index],) = map_values([arg], [inputs[index]], torch.clone)
+    return flatten(op.inputs, values)
+
+
+def _kept(operator: Operator) -> list[bool]:
+    """For each input and then each result, whether the gradient reads it."""
+    op = operator.op
+    sources = set(op.gradient.inputs if op.gradient else ())
+    inputs = [("input", index) in sources for index in range(len(op.inputs))]
+    return inputs + [("output", index) in sources for index in range(len(op.results))]
+
+
+def _spread(args: Sequence[Arg], values: Values, flags: Sequence[bool]) -> list[bool]:
+    """The flag of each argument, once for each of its tensors."""
+    return [flag for arg, value, flag in zip(args, values, flags, strict=True) for _ in arg.tensors(value)]
+
+
+@contextlib.contextmanager
+def _modes(reverse: bool, forward: bool) -> Iterator[None]:
+    with torch.set_grad_enabled(reverse), forward_ad._set_fwd_grad_enabled(forward):
+        yield
+
+
+class _Function(torch.autograd.function._SingleLevelFunction):  # type: ignore[misc]
+    """Takes a `_Call` and the inputs in a row, and gives the results in a row.
+
+    An ordinary `autograd.Function` would unwrap the levels of `torch.func`, which the dispatcher is doing already.
+    """
+
+    operator: Operator
+    kept: list[bool]
+    _compiled_autograd_key = staticmethod(torch.autograd.Function._compiled_autograd_key)
+
+    @classmethod
+    def forward(cls, ctx: Any, call: _Call, *values: Any) -> tuple[torch.Tensor, ...]:
+        operator, op = cls.operator, cls.operator.op
+        if call.outer_modes is None:
+            results = _run(operator, call)
+        else:
+            with _modes(*call.outer_modes):
+                results = _run(operator, call)
+        flat = results if operator.is_flat else flatten(op.results, results)
+        if not op.is_differentiable:
+            ctx.mark_non_differentiable(*flat)
+
+        ctx.set_materialize_grads(False)
+        everything, kept = (*values, *flat), cls.kept
+        tensors = [value if isinstance(value, torch.Tensor) else None for value in everything]
+        if not operator.is_flat:
+            kept = _spread((*op.inputs, *op.results), (*call.inputs, *results), kept)
+        ctx.save_for_backward(*[tensor if is_kept else None for tensor, is_kept in zip(tensors, kept, strict=True)])
+        ctx.save_for_forward(*tensors)
+        numbers = [None if tensor is value else value for tensor, value in zip(tensors, values, strict=False)]
+        # What the zeros look like that stand for the gradient of an unused result.
+        blanks = [(result.shape, result.dtype, result.device) for result in flat] if len(flat) > 1 else None
+        ctx.call = operator, operator.dtypes(call.inputs), call.rest, numbers, blanks
+        return tuple(flat)
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Any) -> tuple[Any, ...]:
+        operator, *_, blanks = ctx.call
+        if all(gradient is None for gradient in gradients):
+            return (None,) * len(ctx.needs_input_grad)
+        signature, inputs, results = _restore(ctx)
+        wiring = _rules.wire(signature, "gradient")
+
+        def zeros(index: int) -> torch.Tensor:
+            shape, dtype, device = blanks[index]
+            return torch.zeros(shape, dtype=dtype, device=device)
+
+        # A sparse gradient comes from an embedding, for one.
+        seeds = [seed if seed is None or seed.layout is torch.strided else seed.to_dense() for seed in gradients]
+        found, wanted = wiring.apply(operator.call_rule, inputs, results, seeds, zeros), ctx.needs_input_grad[1:]
+        for index, gradient in enumerate(found):
+            if gradient is None and wanted[index] and _is_asked_for(ctx, index):
+                wiring.check_covers(index)
+        return None, *(gradient if is_wanted else None for gradient, is_wanted in zip(found, wanted, strict=True))
+
+    @staticmethod
+    def jvp(ctx: Any, _: None, *tangents: Any) -> tuple[Any, ...]:
+        operator = ctx.call[0]
+        signature, inputs, results = _restore(ctx)
+        if not operator.op.is_differentiable:
+            return (None,) * len(results)
+        wiring = _rules.wire(signature, "tangent")
+        for index, tangent in enumerate(tangents):
+            if tangent is not None and not tangent._is_zerotensor():
+                wiring.check_covers(index)
+
+        def zeros_like(value: Any) -> Any:
+            return torch.zeros_like(value) if isinstance(value, torch.Tensor) else type(value)(0)
+
+        # PyTorch switches forward mode off here, which would make the tangents of the outer levels zero.
+        with forward_ad._set_fwd_grad_enabled(True):
+            inputs = [torch._unpack_dual(value, 0)[0] if _can_be_dual(value) else value for value in inputs]
+            call = operator.call_rule
+            return tuple(wiring.apply(call, inputs, results, tangents, lambda at: zeros_like(inputs[at]), zeros_like))
+
+
+def _run(operator: Operator, call: _Call) -> list[Any]:
+    """The results, with copies of the changed inputs."""
+    with torch._C._AutoDispatchBelowAutograd():
+        results = operator.results(call.inputs, operator.redispatch(call.keys & _BELOW, (*call.inputs, *call.rest)))
+        if count := len(operator.changed):
+            results[:count] = map_values(operator.op.results[:count], results[:count], torch.clone)
+    return results
+
+
+def _restore(ctx: Any) -> tuple[Signature, list[Any], list[Any]]:
+    """The signature of a recorded call, and those of its inputs and results that were saved, each in a row."""
+    operator, dtypes, rest, numbers, _ = ctx.call
+    saved = ctx.saved_tensors
+    inputs = [tensor if number is None else number for number, tensor in zip(numbers, saved, strict=False)]
+    return operator.resolve(dtypes, operator.attrs_in(rest)), inputs, list(saved[len(numbers) :])
+
+
+def _is_asked_for(ctx: Any, index: int) -> bool:
+    """Whether this backward pass needs the gradient of an input. `needs_input_grad` says only that some pass might."""
+    *_, numbers, _ = ctx.call
+    node, _ = ctx.next_functions[sum(number is None for number in numbers[:index])]
+    try:
+        return bool(torch._C._will_engine_execute_node(node))
+    except RuntimeError:
+        # This is its answer for a leaf that `torch.autograd.grad` was given.
+        return True

@@ -1,0 +1,71 @@
+"""The kernels that only operators with effects need: those that change an input, and stateful ones."""
+
+import functools
+import sys
+from collections.abc import Callable
+from types import FrameType
+from typing import Any
+
+import torch
+from torch import DispatchKey
+
+from opdock._schema import map_values
+from opdock.errors import UnimplementedError
+from opdock.torch._operator import Operator
+
+
+def kernels(operator: Operator) -> dict[str, Callable[..., Any]]:
+    found: dict[str, Callable[..., Any]] = {}
+    if operator.changed:
+        found["ADInplaceOrView"] = functools.partial(_count_changes, operator)
+        found["Conjugate"] = found["Negative"] = functools.partial(_change_lazy_views, operator)
+    if operator.op.is_stateful:
+        # Every call passes this key, unless selective checkpointing has kept its results.
+        found["BackendSelect"] = functools.partial(_run_once, operator)
+    return found
+
+
+def _count_changes(operator: Operator, keys: Any, *arguments: Any) -> Any:
+    """Autograd learns from a tensor's version that a value which it has saved is gone."""
+    torch.autograd.graph.increment_version(operator.changed_tensors(operator.split(arguments)[0]))
+    with torch._C._AutoDispatchBelowADInplaceOrView():
+        return operator.redispatch(keys & torch._C._after_ADInplaceOrView_keyset, arguments)
+
+
+def _change_lazy_views(operator: Operator, _: Any, *arguments: Any) -> Any:
+    """PyTorch's own way to resolve conjugated and negated views works only if an operator returns what it changes."""
+
+    def resolve(value: Any) -> Any:
+        return value.resolve_conj().resolve_neg() if isinstance(value, torch.Tensor) else value
+
+    inputs, rest = operator.split(arguments)
+    resolved = map_values(operator.op.inputs, inputs, resolve)
+    returned = operator.overload(*resolved, *rest)
+    for view, changed in zip(operator.changed_tensors(inputs), operator.changed_tensors(resolved), strict=True):
+        if changed is not view:
+            view.copy_(changed)
+    return returned
+
+
+def _run_once(operator: Operator, keys: Any, *arguments: Any) -> Any:
+    if not _is_recomputing():
+        return operator.redispatch(keys.remove(DispatchKey.BackendSelect), arguments)
+    if operator.op.results:
+        raise UnimplementedError(
+            f"op {operator.op.name} is stateful, so activation checkpointing cannot compute its results again; call it "
+            "outside the checkpoint, or have a selective checkpoint save them"
+        )
+    return None
+
+
+def _is_recomputing() -> bool:
+    """Whether a checkpoint is running its function for the second time, which PyTorch has no way to ask.
+
+    The reentrant kind, which other libraries have too, does so in the `backward` of an autograd function.
+    """
+    frame: FrameType | None = sys._getframe()
+    while frame is not None and frame.f_code.co_name != "backward":
+        if frame.f_code.co_name == "recompute_fn" and frame.f_globals.get("__name__") == "torch.utils.checkpoint":
+            return True
+        frame = frame.f_back
+    return frame is not None and "Checkpoint" in frame.f_code.co_qualname

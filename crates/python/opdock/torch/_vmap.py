@@ -1,0 +1,76 @@
+"""`torch.vmap` of an operator: one call if the op's batch rule covers what is mapped, and else one for each item."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import torch
+
+from opdock._schema import Arg, Attrs, Values, flatten, map_values
+from opdock.errors import InvalidArgumentError
+from opdock.torch._operator import Operator, refill
+
+
+class _Input(NamedTuple):
+    arg: Arg
+    # If it is mapped, that axis comes first.
+    value: Any
+    is_mapped: bool
+
+
+def run(operator: Operator, info: Any, in_dims: tuple[Any, ...], *arguments: Any) -> tuple[Any, Any]:
+    op, (inputs, rest) = operator.op, operator.split(arguments)
+    items = []
+    for arg, value, dims in zip(op.inputs, inputs, operator.split(in_dims)[0], strict=True):
+        own = arg.tensors(value)
+        for item, dim in zip(own, dims if isinstance(dims, list) else [dims] * len(own), strict=True):
+            if arg.is_mut and dim is None:
+                raise InvalidArgumentError(f"op {op.name} changes its input '{arg.name}', so vmap has to map that too")
+            items.append(_Input(arg, item if dim is None else item.movedim(dim, 0), dim is not None))
+    compute = _at_once if _is_covered(items) else _one_by_one
+    returned = operator.returned(compute(operator, inputs, items, operator.attrs_in(rest), info.batch_size))
+    return returned, None if returned is None else 0
+
+
+def _is_covered(items: Sequence[_Input]) -> bool:
+    """Inputs with different numbers of batch axes might broadcast, which a further axis in front would upset."""
+    if any(item.is_mapped and item.arg.item_rank is None for item in items):
+        return False
+    batch_axes = {
+        value.ndim - is_mapped - arg.item_rank for arg, value, is_mapped in items if arg.item_rank is not None
+    }
+    return len(batch_axes) == 1 and min(batch_axes) >= 0
+
+
+def _at_once(operator: Operator, like: Values, items: Sequence[_Input], attrs: Attrs, size: int) -> Values:
+    values = [
+        value if is_mapped or arg.item_rank is None else value.expand(size, *value.shape)
+        for arg, value, is_mapped in items
+    ]
+    return operator.call(operator.op, refill(operator.op.inputs, like, values), attrs)
+
+
+def _one_by_one(operator: Operator, like: Values, items: Sequence[_Input], attrs: Attrs, size: int) -> Values:
+    op, changed = operator.op, len(operator.changed)
+
+    def call(values: Sequence[Any]) -> Values:
+        return operator.call(op, refill(op.inputs, like, values), attrs)
+
+    def stack(*tensors: torch.Tensor) -> torch.Tensor:
+        if any(tensor.shape != tensors[0].shape for tensor in tensors):
+            raise InvalidArgumentError(f"op {op.name} gives outputs of different shapes for the items of a vmap")
+        return torch.stack(tensors)
+
+    if size == 0:
+        device = next(item.value.device for item in items if item.is_mapped)
+        results = call([_blank(item) for item in items])
+        return map_values(op.results, results, lambda own: torch.empty(0, *own.shape, dtype=own.dtype, device=device))
+    each = [call([value[index] if is_mapped else value for _, value, is_mapped in items]) for index in range(size)]
+    stacked = map(stack, *(flatten(op.outputs, results[changed:]) for results in each))
+    return [*each[0][:changed], *refill(op.outputs, each[0][changed:], stacked)]
+
+
+def _blank(item: _Input) -> Any:
+    """One item, without data."""
+    if not isinstance(item.value, torch.Tensor):
+        return item.value
+    return torch.empty(item.value.shape[item.is_mapped :], dtype=item.value.dtype, device="meta")
