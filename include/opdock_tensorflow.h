@@ -23,7 +23,7 @@ enum {
     TF_FLOAT = 1, TF_DOUBLE = 2, TF_INT32 = 3, TF_UINT8 = 4, TF_INT16 = 5, TF_INT8 = 6, TF_STRING = 7,
     TF_COMPLEX64 = 8, TF_INT64 = 9, TF_BOOL = 10, TF_QINT8 = 11, TF_QUINT8 = 12, TF_QINT32 = 13, TF_BFLOAT16 = 14,
     TF_QINT16 = 15, TF_QUINT16 = 16, TF_UINT16 = 17, TF_COMPLEX128 = 18, TF_HALF = 19, TF_RESOURCE = 20,
-    TF_VARIANT = 21, TF_UINT32 = 22, TF_UINT64 = 23
+    TF_VARIANT = 21, TF_UINT32 = 22, TF_UINT64 = 23, TF_FLOAT8_E5M2 = 24, TF_FLOAT8_E4M3FN = 25
 };
 
 // The values of TFE_ContextDevicePlacementPolicy.
@@ -525,7 +525,7 @@ struct TF_DeviceList *TFE_ContextListDevices(const struct TFE_Context *ctx, stru
 // Writes the job, replica and task of the local devices into an empty buffer.
 void TFE_HostAddressSpace(const struct TFE_Context *ctx, struct TF_Buffer *buf);
 
-// Waits for the queued ops, and drops the kernels that are kept for later ones.
+// Waits for the queued ops, and drops the kernels of this context, and their states with them.
 void TFE_ContextClearCaches(const struct TFE_Context *ctx);
 
 // Sets whether an op may run elsewhere if the device that it asks for does not exist.
@@ -742,8 +742,11 @@ const char *TFE_OpGetDevice(const struct TFE_Op *op, struct TF_Status *status);
 // Adds the next input, which the caller still deletes. Attrs for types follow from the inputs.
 void TFE_OpAddInput(struct TFE_Op *op, struct TFE_TensorHandle *input, struct TF_Status *status);
 
-// Adds the next input, which is a list. The attr for its length follows from it.
-void TFE_OpAddInputList(struct TFE_Op *op, struct TFE_TensorHandle **inputs, int num_inputs, struct TF_Status *status);
+// Adds the next input, which is a list or an optional input with one tensor or none. The attr for its length follows from it.
+void TFE_OpAddInputList(struct TFE_Op *op,
+                        struct TFE_TensorHandle **inputs,
+                        int num_inputs,
+                        struct TF_Status *status);
 
 // The number of its inputs, with lists flattened, or -1.
 int TFE_OpGetFlatInputCount(const struct TFE_Op *op, struct TF_Status *status);
@@ -1247,7 +1250,7 @@ void TF_SetDevice(struct TF_OperationDescription *desc, const char *device);
 // Gives the next input in the op's schema, which is one tensor.
 void TF_AddInput(struct TF_OperationDescription *desc, struct TF_Output input);
 
-// Gives the next input in the op's schema, which is a list.
+// Gives the next input in the op's schema, which is a list, or an optional input with one tensor or none.
 void TF_AddInputList(struct TF_OperationDescription *desc, const struct TF_Output *inputs, int num_inputs);
 
 // Makes it wait for another operation.

@@ -122,7 +122,7 @@ def test_safetensors_of_any_type_read_and_write(copy, dtype):
 
 
 def test_writing_into_safetensors_keeps_metadata_and_unreadable_types(copy):
-    small = sample(ml_dtypes.float8_e4m3fn, (3,))
+    small = sample(ml_dtypes.float8_e8m0fnu, (3,))
     save_file({"small": small, "w": sample("f8", (2,))}, "model.safetensors", metadata={"format": "pt"})
     copy("[1.5,2.5]", "model.safetensors#bias")
     with safetensors.safe_open("model.safetensors", "np") as file:
@@ -130,7 +130,19 @@ def test_writing_into_safetensors_keeps_metadata_and_unreadable_types(copy):
         assert file.get_tensor("bias").tolist() == [1.5, 2.5]
         assert_same(file.get_tensor("w"), sample("f8", (2,)))
     kept = dict(safetensors.deserialize(Path("model.safetensors").read_bytes()))["small"]
-    assert (kept["dtype"], bytes(kept["data"])) == ("F8_E4M3", small.tobytes())
+    assert (kept["dtype"], bytes(kept["data"])) == ("F8_E8M0", small.tobytes())
+
+
+@pytest.mark.parametrize(("dtype", "name"), [(ml_dtypes.float8_e4m3fn, "F8_E4M3"), (ml_dtypes.float8_e5m2, "F8_E5M2")])
+def test_8_bit_floats_pass_through_safetensors(copy, dtype, name):
+    array = np.arange(256, dtype=np.uint8).view(dtype)
+    save_file({"x": array}, "in.safetensors")
+    np.save("in.npy", array)
+    # NumPy's header names only one of the two.
+    for source in ["in.safetensors", "in.npy"][: 1 + (name == "F8_E5M2")]:
+        copy(source, "out.safetensors#x")
+        ((_, written),) = safetensors.deserialize(Path("out.safetensors").read_bytes())
+        assert (written["dtype"], bytes(written["data"])) == (name, array.tobytes())
 
 
 @pytest.mark.parametrize("name", ["t.npy", "t.npz#x", "t.safetensors#x"])

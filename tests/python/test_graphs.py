@@ -67,6 +67,24 @@ def test_a_frozen_graph_with_plugin_ops_from_the_bridge_agrees(run, example_kern
     assert "2 ops are missing: Affine (node 'Affine'), RmsNorm (node 'RmsNorm')" in run(graph, x, check=False)
 
 
+def test_every_kind_of_input_and_a_long_float_come_through_a_graph(run, built_plugin, example_kernels):
+    ops, examples = load_into_tensorflow(built_plugin("inputs")), load_into_tensorflow(example_kernels)
+
+    @tf.function(autograph=False)
+    def changed(x):
+        first, second = ops.negate(x, x + 1)
+        return ops.accumulate(ops.mix(first, None, second), ops.mix(x))
+
+    def model(x):
+        small = tf.constant([1.5], tf.dtypes.experimental.float8_e5m2)
+        y = ops.power(changed(x), 2, 0.5, True) + ops.widen(small)
+        return tf.identity(examples.affine(tf.cast(y, tf.float64), scale=1e-50), name="y")
+
+    graph, x = graph_of(model, tf.TensorSpec([3])), np.float32([1, 2, 3])
+    result = run(graph, x, "--plugin", built_plugin("inputs"), "--plugin", example_kernels)
+    np.testing.assert_array_equal(result, np.float64([-3, -30.5, -111]) * 1e-50)
+
+
 def test_nested_functions_agree_with_their_lists_and_assertions(run):
     @tf.function(autograph=False)
     def halves(x):

@@ -339,8 +339,7 @@ proptest! {
         dims in prop::collection::vec(0_usize..4, 0..4),
         noise in prop::collection::vec(any::<u8>(), 1..40),
     ) {
-        let is_foreign_to_numpy = dtype == DType::BF16 || dtype.to_string().starts_with("float8");
-        prop_assume!(if uri == URIS[2] { dtype != DType::COMPLEX128 } else { !is_foreign_to_numpy });
+        prop_assume!(if uri == URIS[2] { dtype != DType::COMPLEX128 } else { dtype != DType::BF16 && !dtype.is_float8() });
         let mut tensor = Tensor::zeros(dtype, &dims).unwrap();
         for (byte, noise) in tensor.as_mut_bytes().unwrap().iter_mut().zip(noise.iter().cycle()) {
             *byte = if dtype == DType::BOOL { noise & 1 } else { *noise };

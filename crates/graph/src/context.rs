@@ -33,7 +33,9 @@ pub trait Context {
     fn library(&self) -> &Library;
 
     /// Runs an op of the host or a function of the library. Inputs and outputs are in the order of the schema, with
-    /// lists flattened. Types and the lengths of lists follow from the inputs.
+    /// lists flattened. Types and the lengths of lists follow from the inputs, and the last optional ones may be left out.
+    ///
+    /// No value ever changes: the op's `mut` inputs come back as its first outputs.
     fn execute(&self, op: &str, inputs: &[&Value], attrs: &[(&str, AttrValue)]) -> Result<Vec<Value>>;
 
     /// Calls a function, which need not be in the library.
@@ -48,6 +50,20 @@ pub trait Context {
     /// Gives values equal to `outputs`, whose gradients go to `inputs` by `rule`, and not back through the ops that
     /// computed `outputs`.
     fn custom_gradient(&self, inputs: &[&Value], outputs: &[&Value], rule: GradientFn) -> Result<Vec<Value>>;
+
+    /// [`execute`](Self::execute) with the values of each input in the op's schema: none for an optional one that is
+    /// absent, and all of a list.
+    fn execute_grouped(&self, op: &str, groups: &[&[&Value]], attrs: &[(&str, AttrValue)]) -> Result<Vec<Value>> {
+        let (schema, inputs) = (self.library().schema(op)?, groups.concat());
+        let types: Vec<_> = inputs.iter().map(|input| input.dtype()).collect();
+        let lengths: Vec<_> = groups.iter().map(|group| group.len()).collect();
+        self.execute(op, &inputs, &schema.with_lengths(&types, &lengths, attrs.to_vec())?)
+    }
+
+    /// [`execute`](Self::execute) that gives up its inputs, so that a `mut` one that nobody else holds is not copied.
+    fn execute_owned(&self, op: &str, inputs: Vec<Value>, attrs: &[(&str, AttrValue)]) -> Result<Vec<Value>> {
+        self.execute(op, &borrowed(&inputs), attrs)
+    }
 
     /// Runs a stateful node of a function on `kernel`, which is the one that the function's own calls use.
     #[doc(hidden)]

@@ -130,6 +130,11 @@ impl Value {
         if let Kind::Traced(traced) = &*self.0 { Some(traced.0) } else { None }
     }
 
+    /// Its [`tensor`](Self::tensor), which has no other holder if the value had none.
+    pub(crate) fn into_tensor(self) -> Result<Tensor> {
+        self.tensor().cloned()
+    }
+
     pub(crate) fn promised(promise: Promise) -> Value {
         Value(Arc::new(Kind::Promised(promise)))
     }

@@ -3,12 +3,14 @@
 /// Calls a macro with a set of types between two runs of tokens.
 macro_rules! with_set {
     (floats, $($call:tt)*) => { with_set!([f16, bf16, f32, f64], $($call)*) };
+    (all_floats, $($call:tt)*) => { with_set!([f8e4m3fn, f8e5m2, f16, bf16, f32, f64], $($call)*) };
+    (eights, $($call:tt)*) => { with_set!([f8e4m3fn, f8e5m2], $($call)*) };
     (wide, $($call:tt)*) => { with_set!(floats, $($call)*) };
     (signed, $($call:tt)*) => { with_set!([f16, bf16, f32, f64, i8, i16, i32, i64], $($call)*) };
     (numbers, $($call:tt)*) => { with_set!([f16, bf16, f32, f64, i8, i16, i32, i64, u8, u16, u32, u64], $($call)*) };
     (ordered, $($call:tt)*) => { with_set!([f16, bf16, f32, f64, i8, i16, i32, i64, u8, u16, u32, u64, bool], $($call)*) };
     (plain, $($call:tt)*) => {
-        with_set!([f16, bf16, f32, f64, i8, i16, i32, i64, u8, u16, u32, u64, bool, crate::types::C64, crate::types::C128], $($call)*)
+        with_set!([f8e4m3fn, f8e5m2, f16, bf16, f32, f64, i8, i16, i32, i64, u8, u16, u32, u64, bool, crate::types::C64, crate::types::C128], $($call)*)
     };
     ($types:tt, $macro:ident, [$($before:tt)*], [$($after:tt)*]) => { $macro!($($before)* $types $($after)*) };
 }

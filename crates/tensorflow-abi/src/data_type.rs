@@ -37,7 +37,7 @@ impl Harmless for TF_DataType {
 pub extern "C" fn TF_DataTypeSize(dtype: TF_DataType) -> usize {
     match dtype.0 {
         // The quantised types and the narrow ones, which a tensor can hold but no op takes.
-        11 | 12 | 24..=33 => 1,
+        11 | 12 | 26..=33 => 1,
         15 | 16 => 2,
         13 => 4,
         _ => dtype.to_host().ok().filter(|dtype| dtype.is_plain()).map_or(0, DType::size),

@@ -115,13 +115,12 @@ pub struct KernelDef {
 }
 
 impl OpDef {
-    /// Converts the host's schema of an op.
+    /// Converts the host's schema of an op. Its `mut` inputs are also its first outputs, and an optional input is a list.
     pub fn new(schema: &OpSchema) -> Result<OpDef> {
-        let args = |args: &[ArgSchema]| args.iter().map(ArgDef::new).collect::<Result<Vec<_>>>();
         Ok(OpDef {
-            name: schema.name.clone(),
-            input_arg: args(&schema.inputs)?,
-            output_arg: args(&schema.outputs)?,
+            name: schema.tensorflow_name(),
+            input_arg: schema.inputs.iter().map(|arg| ArgDef::new(arg.name.clone(), arg)).collect::<Result<_>>()?,
+            output_arg: schema.results.iter().map(|arg| ArgDef::new(arg.result_name(), arg)).collect::<Result<_>>()?,
             attr: schema.attrs.iter().map(AttrDef::new).collect::<Result<_>>()?,
             description: schema.doc.clone(),
             is_stateful: schema.is_stateful,
@@ -131,8 +130,8 @@ impl OpDef {
 }
 
 impl ArgDef {
-    fn new(arg: &ArgSchema) -> Result<ArgDef> {
-        let (name, number_attr) = (arg.name.clone(), arg.number_attr.clone().unwrap_or_default());
+    fn new(name: String, arg: &ArgSchema) -> Result<ArgDef> {
+        let number_attr = arg.number_attr.clone().unwrap_or_default();
         let untyped = ArgDef { name, number_attr, ..ArgDef::default() };
         Ok(match &arg.dtype {
             ArgType::Fixed(dtype) => ArgDef { r#type: dtype_number(*dtype)?, ..untyped },

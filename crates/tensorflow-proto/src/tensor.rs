@@ -55,6 +55,9 @@ pub struct TensorProto {
     /// For `uint64`.
     #[prost(uint64, repeated, tag = "17")]
     pub uint64_val: Vec<u64>,
+    /// The bits of each 8-bit float.
+    #[prost(bytes = "bytes", tag = "18")]
+    pub float8_val: Bytes,
 }
 
 impl TensorProto {
@@ -146,6 +149,7 @@ impl TensorProto {
             DType::COMPLEX64 => bytes(&self.scomplex_val, f32::to_le_bytes, size),
             DType::COMPLEX128 => bytes(&self.dcomplex_val, f64::to_le_bytes, size),
             DType::F16 | DType::BF16 => bytes(&self.half_val, i32::to_le_bytes, size),
+            DType::F8E4M3FN | DType::F8E5M2 => self.float8_val.to_vec(),
             DType::BOOL => bytes(&self.bool_val, |flag| [flag.into()], size),
             DType::I64 => bytes(&self.int64_val, i64::to_le_bytes, size),
             DType::U32 => bytes(&self.uint32_val, u32::to_le_bytes, size),

@@ -54,7 +54,11 @@ class Program:
 
     def _run(self, lib, args, env, under):
         inherited = {name: value for name, value in os.environ.items() if name != "OPDOCK_PLUGIN_PATH"}
-        env = inherited | {"LD_LIBRARY_PATH": str(lib), "CLIENT_PLUGINS": str(self.workshop.plugins)} | env
+        plugins = {
+            "CLIENT_PLUGINS": self.workshop.plugins,
+            "TEST_PLUGINS": self.workshop.dist.parent / "debug/examples",
+        }
+        env = inherited | {"LD_LIBRARY_PATH": lib} | plugins | env
         return succeed([*under, self.path, *args], env=env, cwd=self.workshop.folder)
 
 

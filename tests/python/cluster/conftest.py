@@ -22,12 +22,12 @@ def patient_tcp():
 
 
 @pytest.fixture(scope="session")
-def test_plugins(dist, tmp_path_factory):
+def test_plugins(dist, built_plugin, tmp_path_factory):
     """The plugins that task 1 has besides the examples."""
     stepper = tmp_path_factory.mktemp("plugins") / "libstepper.so"
     source = Path(__file__).parents[2] / "plugins/c/stepper.c"
     subprocess.check_call(["cc", "-shared", "-fPIC", f"-I{dist}/include", source, "-o", stepper])
-    return [stepper]
+    return [stepper, built_plugin("inputs")]
 
 
 @pytest.fixture(scope="session")

@@ -1,13 +1,6 @@
 /* Nothing is changed or dropped in silence: a float's bits, an unknown attr, a cancellation, a kernel's state. */
 #include "own.h"
 
-static TFE_Context* new_context(void) {
-  TFE_ContextOptions* options = TFE_NewContextOptions();
-  TFE_Context* context = TFE_NewContext(options, status);
-  TFE_DeleteContextOptions(options);
-  return context;
-}
-
 /* Runs an op with one output, deletes it, and copies that output's bytes. */
 static void finish(TFE_Op* op, void* result) {
   TFE_TensorHandle* handle;
@@ -101,6 +94,22 @@ static void a_cancelled_op(TFE_Context* context) {
   TFE_DeleteCancellationManager(manager);
 }
 
+static int32_t next_count(TFE_Context* context) {
+  int32_t count = 0;
+  finish(TFE_NewOp(context, "Count", status), &count);
+  return count;
+}
+
+static void a_state_is_its_contexts_own(TFE_Context* context) {
+  load_test_plugin("libsampler.so");
+  TFE_Context* other = new_context();
+  EXPECT(next_count(context) == 1 && next_count(context) == 2 && next_count(other) == 1);
+  TFE_ContextClearCaches(other);
+  EXPECT(next_count(other) == 1 && next_count(context) == 3);
+  TFE_DeleteContext(other);
+  EXPECT(next_count(context) == 4);
+}
+
 int main(void) {
   status = TF_NewStatus();
   char path[4096];
@@ -111,6 +120,7 @@ int main(void) {
   graph_floats(context);
   an_attr_on_a_function(context);
   a_cancelled_op(context);
+  a_state_is_its_contexts_own(context);
   TFE_DeleteContext(context);
   TF_DeleteStatus(status);
   return 0;

@@ -2,6 +2,7 @@
 
 mod files;
 mod graphs;
+mod inputs;
 mod manual;
 mod results;
 mod settings;

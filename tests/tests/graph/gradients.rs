@@ -34,7 +34,7 @@ fn eager() -> Eager {
     Eager::new(&host)
 }
 
-type Model<'a> = &'a dyn Fn(&dyn Context, &Value) -> Result<Value>;
+pub type Model<'a> = &'a dyn Fn(&dyn Context, &Value) -> Result<Value>;
 
 fn derivative(cx: &dyn Context, model: Model, x: &Value) -> Result<Option<Value>> {
     let tape = Tape::new(cx);
@@ -43,7 +43,7 @@ fn derivative(cx: &dyn Context, model: Model, x: &Value) -> Result<Option<Value>
 }
 
 /// The derivative at `x` by each way that there is to take it.
-fn all_ways(eager: &Eager, model: Model, x: &[f32]) -> Vec<Result<Option<Vec<f32>>>> {
+pub fn all_ways(eager: &Eager, model: Model, x: &[f32]) -> Vec<Result<Option<Vec<f32>>>> {
     let spec = TensorSpec::new(DType::F32, Shape::new([None]));
     let tracer = Tracer::new(&Graph::with_library(eager.library()));
     let y = model(&tracer, &tracer.parameter(&spec).unwrap()).unwrap();
@@ -68,7 +68,7 @@ fn all_ways(eager: &Eager, model: Model, x: &[f32]) -> Vec<Result<Option<Vec<f32
 }
 
 #[track_caller]
-fn assert_derivative(eager: &Eager, model: Model, x: &[f32], expected: Option<&[f32]>) {
+pub fn assert_derivative(eager: &Eager, model: Model, x: &[f32], expected: Option<&[f32]>) {
     assert_eq!(all_ways(eager, model, x), vec![Ok(expected.map(<[f32]>::to_vec)); 8]);
 }
 

@@ -7,6 +7,7 @@ mod exchange;
 mod functions;
 mod fuzz_cases;
 mod gradients;
+mod inputs;
 mod rule_cases;
 mod rules;
 mod scheduling;

@@ -4,7 +4,7 @@ use std::hint::black_box;
 use std::io::Write;
 use std::time::{Duration, Instant};
 
-use opdock_host::{Host, Result, Tensor};
+use opdock_host::{Argument, Host, PreparedOp, Result, Tensor};
 
 use crate::console::Outcome;
 use crate::tensors::{Call, CallArgs};
@@ -28,8 +28,12 @@ impl Bench {
     pub(super) fn execute(self, host: &Host, out: &mut dyn Write) -> Outcome {
         let Call { op, inputs, .. } = self.call.prepare(host)?;
         let schema = op.schema();
-        let inputs: Vec<_> = inputs.iter().map(Tensor::view).collect();
-        let (calls, times) = measure(|| op.call(black_box(&inputs)).map(|outputs| drop(black_box(outputs))))?;
+        let (calls, times) = if schema.has_mut_inputs() {
+            measure_in_place(&op, &inputs)?
+        } else {
+            let inputs: Vec<_> = inputs.iter().map(Tensor::view).collect();
+            measure(|| op.call(black_box(&inputs)).map(|outputs| drop(black_box(outputs))))?
+        };
         let (min, median, max) = (times[0], times[times.len() / 2], times[times.len() - 1]);
         if self.json {
             let json = serde_json::json!({
@@ -44,14 +48,25 @@ impl Bench {
     }
 }
 
+/// Each call goes on from what the one before it left in the `mut` inputs.
+fn measure_in_place(op: &PreparedOp, inputs: &[Tensor]) -> Result<(u32, Vec<f64>)> {
+    let is_mut = |index| op.schema().inputs[op.signature().input_arg(index)].is_mut;
+    let own = |(index, input): (usize, &Tensor)| if is_mut(index) { Tensor::copy_of(input) } else { Ok(input.clone()) };
+    let mut inputs = inputs.iter().enumerate().map(own).collect::<Result<Vec<_>>>()?;
+    let mut arguments: Vec<_> = (inputs.iter_mut().enumerate())
+        .map(|(index, input)| if is_mut(index) { Argument::Mut(input) } else { Argument::Read(input) })
+        .collect();
+    measure(|| op.call_mut(black_box(&mut arguments)).map(|outputs| drop(black_box(outputs))))
+}
+
 /// Gives the number of calls in a batch, and each batch's nanoseconds per call in ascending order.
-fn measure(call: impl Fn() -> Result<()>) -> Result<(u32, Vec<f64>)> {
-    let batch = |calls: u32| {
+fn measure(mut call: impl FnMut() -> Result<()>) -> Result<(u32, Vec<f64>)> {
+    let mut batch = |calls: u32| {
         let start = Instant::now();
         (0..calls).try_for_each(|_| call()).map(|()| start.elapsed())
     };
     // The first call may start threads and fault in memory.
-    call()?;
+    batch(1)?;
     let mut calls = 1;
     while batch(calls)? < BATCH_TIME {
         calls *= 2;

@@ -87,6 +87,7 @@ fn name_words(dir: &Path) -> Result<Vec<String>> {
     let is_valid = name.starts_with(|c: char| c.is_ascii_alphabetic())
         && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_. ".contains(c));
     ensure!(is_valid, "the plugin is named after the folder, so start that with a letter and use a-z, 0-9, - and _");
+    ensure!(!name.eq_ignore_ascii_case("opdock"), "the plugin is named after the folder, and that name is reserved");
     let mut spaced = String::new();
     for (before, letter) in std::iter::once(' ').chain(name.chars()).zip(name.chars()) {
         spaced.extend((letter.is_ascii_uppercase() && before.is_ascii_lowercase()).then_some(' '));

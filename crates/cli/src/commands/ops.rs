@@ -44,9 +44,11 @@ fn describe(out: &mut dyn Write, schema: &OpSchema, kernels: &[KernelInfo]) -> i
     }
     let flags = [(schema.is_stateful, "stateful"), (schema.has_data_dependent_shape, "shape depends on the data")];
     let mut rows = vec![["plugin".into(), schema.plugin.clone()]];
-    rows.extend(schema.attrs.iter().map(|attr| ["attr".into(), attr.to_string()]));
+    rows.extend(schema.declared_attrs().iter().map(|attr| ["attr".into(), attr.to_string()]));
     rows.extend(flags.iter().filter(|flag| flag.0).map(|flag| ["flag".into(), flag.1.into()]));
     rows.push(["gradient".into(), gradient(schema)]);
+    rows.extend(tangent(schema).map(|rule| ["tangent".into(), rule]));
+    rows.extend(batch(schema).map(|rule| ["batch".into(), rule]));
     table(out, "", &rows)?;
 
     writeln!(out, "\nkernels:{}", if kernels.is_empty() { " none" } else { "" })?;
@@ -58,22 +60,53 @@ fn describe(out: &mut dyn Write, schema: &OpSchema, kernels: &[KernelInfo]) -> i
     table(out, "  ", &kernels.iter().enumerate().map(row).collect::<Vec<_>>())
 }
 
-fn gradient(schema: &OpSchema) -> String {
-    let source = |input: &GradientInput| match *input {
+/// An input of the op that computes a gradient or a tangent, as its plugin declares it.
+fn rule_input(schema: &OpSchema, input: &GradientInput) -> String {
+    match *input {
         GradientInput::Input(index) => schema.inputs[index].name.clone(),
-        GradientInput::Output(index) => schema.outputs[index].name.clone(),
-        GradientInput::OutputGradient(index) => format!("grad({})", schema.outputs[index].name),
+        GradientInput::Output(index) if schema.results[index].is_mut => {
+            format!("changed({})", schema.results[index].name)
+        }
+        GradientInput::Output(index) => schema.results[index].name.clone(),
+        GradientInput::OutputGradient(index) => format!("grad({})", schema.results[index].name),
+        GradientInput::InputTangent(index) => format!("tangent({})", schema.inputs[index].name),
         other => format!("{other:?}"),
-    };
+    }
+}
+
+fn rule(schema: &OpSchema, op: &str, inputs: &[GradientInput], outputs: impl Iterator<Item = String>) -> String {
+    let inputs: Vec<_> = inputs.iter().map(|input| rule_input(schema, input)).collect();
+    format!("{op}({}) -> ({})", inputs.join(", "), outputs.collect::<Vec<_>>().join(", "))
+}
+
+fn gradient(schema: &OpSchema) -> String {
     match &schema.gradient {
         Gradient::Op { name, inputs, outputs } => {
-            let inputs: Vec<_> = inputs.iter().map(source).collect();
-            let outputs: Vec<_> = outputs.iter().map(|index| format!("grad({})", schema.inputs[*index].name)).collect();
-            format!("{name}({}) -> ({})", inputs.join(", "), outputs.join(", "))
+            rule(schema, name, inputs, outputs.iter().map(|index| format!("grad({})", schema.inputs[*index].name)))
         }
         Gradient::NotDifferentiable => "not differentiable".into(),
         _ => "not declared".into(),
     }
+}
+
+fn tangent(schema: &OpSchema) -> Option<String> {
+    let tangent = schema.tangent.as_ref()?;
+    let outputs = tangent.outputs.iter().map(|index| format!("tangent({})", schema.results[*index].name));
+    Some(rule(schema, &tangent.name, &tangent.inputs, outputs))
+}
+
+/// The inputs that the batch rule names, each with the number of its trailing axes that are one item.
+fn item_ranks(schema: &OpSchema) -> impl Iterator<Item = (&str, usize)> {
+    schema.inputs.iter().filter_map(|input| Some((input.name.as_str(), input.item_rank?)))
+}
+
+fn batch(schema: &OpSchema) -> Option<String> {
+    let items = item_ranks(schema).map(|(name, rank)| match rank {
+        0 => format!("an element of {name}"),
+        1 => format!("the last axis of {name}"),
+        _ => format!("the last {rank} axes of {name}"),
+    });
+    schema.has_batch_rule().then(|| format!("one item is {}", items.collect::<Vec<_>>().join(", ")))
 }
 
 /// How a kernel fares against `rivals`, which take precedence over it.
@@ -116,14 +149,17 @@ fn op_json(schema: &OpSchema, kernels: &[KernelInfo]) -> Value {
     };
     json!({
         "name": schema.name,
+        "namespace": schema.namespace(),
         "doc": schema.doc,
         "plugin": schema.plugin,
         "inputs": texts(&schema.inputs),
         "outputs": texts(&schema.outputs),
-        "attrs": texts(&schema.attrs),
+        "attrs": texts(schema.declared_attrs()),
         "stateful": schema.is_stateful,
         "data_dependent_shape": schema.has_data_dependent_shape,
         "gradient": gradient(schema),
+        "tangent": tangent(schema),
+        "batch": schema.has_batch_rule().then(|| item_ranks(schema).collect::<Value>()),
         "kernels": kernels.iter().enumerate().map(kernel_json).collect::<Value>(),
     })
 }

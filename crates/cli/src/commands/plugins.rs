@@ -34,6 +34,7 @@ fn describe(out: &mut dyn Write, plugin: &PluginInfo) -> io::Result<()> {
     writeln!(out, "{}", format!("{} {}", plugin.name, plugin.version).trim_end())?;
     let rows = [
         ("from", plugin.path.as_ref().map_or("the host itself".into(), |path| path.display().to_string())),
+        ("namespace", plugin.namespace.clone().unwrap_or_default()),
         ("isolated", plugin.isolation.map(describe_isolation).unwrap_or_default()),
         ("ops", plugin.ops.join(", ")),
         ("kernels for", implemented_ops(plugin).join(", ")),
@@ -59,6 +60,7 @@ fn plugin_json(plugin: &PluginInfo) -> Value {
         "name": plugin.name,
         "version": plugin.version,
         "path": plugin.path.as_ref().map(|path| path.to_string_lossy()),
+        "namespace": plugin.namespace,
         "isolated": plugin.isolation.is_some(),
         "timeout": plugin.isolation.and_then(|isolation| Some(isolation.timeout()?.as_secs_f64())),
         "abi_version": format!("{}.{}", plugin.abi_version.0, plugin.abi_version.1),

@@ -42,14 +42,25 @@ pub(super) fn bind<'a>(schema: &OpSchema, args: &'a [OsString]) -> Result<Vec<Ve
 
     let open: Vec<_> = (0..inputs.len()).filter(|index| bound[*index].is_empty()).collect();
     let lists = open.iter().filter(|index| inputs[**index].is_list()).count();
-    let spare = positional.len().saturating_sub(open.len() - lists);
-    ensure!(spare == 0 || lists > 0, "too many inputs; {}", usage());
-    ensure!(spare == 0 || lists == 1, "several inputs are lists, so give their items as NAME=URI; {}", usage());
+    let optionals = open.iter().filter(|index| inputs[**index].is_optional).count();
+    let mut spare = positional.len().saturating_sub(open.len() - lists - optionals);
+    ensure!(spare <= optionals || lists > 0, "too many inputs; {}", usage());
+    ensure!(spare == 0 || lists <= 1, "several inputs are lists, so give their items as NAME=URI; {}", usage());
     let mut positional = positional.into_iter();
     for index in open {
         let input = &inputs[index];
-        bound[index].extend(positional.by_ref().take(if input.is_list() { spare } else { 1 }));
-        ensure!(input.is_list() || !bound[index].is_empty(), "input '{}' is missing; {}", input.name, usage());
+        // What the required inputs leave goes to the list, or without one to the first optional inputs.
+        let count = match (input.is_list(), input.is_optional) {
+            (true, _) => spare,
+            (_, true) if lists > 0 || spare == 0 => 0,
+            (_, true) => {
+                spare -= 1;
+                1
+            }
+            _ => 1,
+        };
+        bound[index].extend(positional.by_ref().take(count));
+        ensure!(bound[index].len() == count, "input '{}' is missing; {}", input.name, usage());
     }
     Ok(bound)
 }

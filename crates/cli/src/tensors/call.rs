@@ -4,7 +4,6 @@ use std::ffi::OsString;
 
 use opdock_host::schema::{ArgType, AttrKind};
 use opdock_host::{AttrValue, DType, Error, Host, OpSchema, PreparedOp, Result, Tensor};
-use opdock_plugin_api::ensure;
 
 use super::binding::bind;
 use super::inference::Inputs;
@@ -52,40 +51,20 @@ impl CallArgs {
         attrs.extend(implied_dtype(&schema, &attrs).map(|dtype| (DTYPE, dtype.into())));
         let inputs = inputs.into_tensors(&attrs).map_err(in_op)?;
 
-        // The host gets the inputs as one list, so these say where each list input ends.
-        let mut rest = &inputs[..];
-        for (input, values) in schema.inputs.iter().zip(&bound) {
-            let types: Vec<_> = rest.split_off(..values.len()).unwrap_or_default().iter().map(|x| x.dtype()).collect();
-            let (name, value) = match (&input.dtype, &input.number_attr) {
-                (ArgType::ListAttr(name), _) => (name, AttrValue::from(types)),
-                (_, Some(name)) => (name, AttrValue::Int(types.len() as i64)),
-                _ => continue,
-            };
-            match attrs.iter().find(|(other, _)| other == name) {
-                Some((_, known)) => {
-                    ensure!(
-                        *known == value,
-                        "{}: input '{input}' implies {name}={value}, but {name} is {known}",
-                        self.op
-                    );
-                }
-                None => attrs.push((name, value)),
-            }
-        }
         let types: Vec<_> = inputs.iter().map(|input| input.dtype()).collect();
+        let attrs = schema.with_lengths(&types, &bound.iter().map(Vec::len).collect::<Vec<_>>(), attrs)?;
         let op = host.prepare(&self.op, &types, &attrs)?;
         Ok(Call { op, attrs: attrs.into_iter().map(|(name, value)| (name.into(), value)).collect(), inputs })
     }
 }
 
 impl Call {
-    /// A name for each result: that of its output, with `.0`, `.1` and so on for the items of a list.
+    /// A name for each result: that of its `mut` input or its output, with `.0`, `.1` and so on for the items of a list.
     pub(crate) fn output_labels(&self) -> Vec<String> {
         let mut labels = Vec::new();
-        for output in &self.op.schema().outputs {
-            let count = self.op.outputs().filter(|(name, _)| *name == output.name).count();
-            let label = |index| if output.is_list() { format!("{}.{index}", output.name) } else { output.name.clone() };
-            labels.extend((0..count).map(label));
+        for (result, types) in self.op.schema().results.iter().zip(&self.op.signature().results) {
+            let label = |index| if result.is_list() { format!("{}.{index}", result.name) } else { result.name.clone() };
+            labels.extend((0..types.len()).map(label));
         }
         labels
     }

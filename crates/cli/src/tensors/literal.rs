@@ -1,6 +1,6 @@
 //! Tensors written out in an argument, such as `[[1,2],[3,4]]`. A literal has a shape, and takes its type later.
 
-use opdock_host::{Complex, DType, Element, Error, Result, Tensor, bf16, f16};
+use opdock_host::{Complex, DType, Element, Error, Result, Tensor, bf16, f8e4m3fn, f8e5m2, f16};
 use opdock_plugin_api::abi::MAX_RANK;
 use opdock_plugin_api::{ensure, for_types};
 
@@ -63,6 +63,8 @@ impl<'a> Literal<'a> {
         match dtype {
             DType::F16 => self.numbers(|number| number.to_float(dtype, f16::from_f64)),
             DType::BF16 => self.numbers(|number| number.to_float(dtype, bf16::from_f64)),
+            DType::F8E4M3FN => self.numbers(|number| number.to_float(dtype, |value| f8e4m3fn::from_f32(value as f32))),
+            DType::F8E5M2 => self.numbers(|number| number.to_float(dtype, |value| f8e5m2::from_f32(value as f32))),
             DType::F32 => self.numbers(single),
             DType::F64 => self.numbers(double),
             DType::COMPLEX64 => self.numbers(|number| Ok(Complex::new(single(number)?, 0.0))),

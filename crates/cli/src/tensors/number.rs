@@ -1,6 +1,7 @@
 //! Turns the text of a number into an element, unless that would change its value by more than a rounding.
 
 use opdock_host::{DType, Element, Error, Result};
+use opdock_plugin_api::{Float, Real};
 
 /// Text that parses as an `f64`.
 #[derive(Clone, Copy)]
@@ -32,11 +33,13 @@ impl<'a> Number<'a> {
     }
 
     /// `round` gives the nearest value of `dtype`. A fraction may be rounded; an integer has to be exact.
-    pub(super) fn to_float<T: Copy + Into<f64>>(self, dtype: DType, round: impl Fn(f64) -> T) -> Result<T> {
+    pub(super) fn to_float<T: Float>(self, dtype: DType, round: impl Fn(f64) -> T) -> Result<T> {
         let rounded = round(self.value);
-        let value: f64 = rounded.into();
+        let value: f64 = rounded.widen().to_f64();
         let is_named = !self.text.contains(|c: char| c.is_ascii_digit());
-        if (value.is_infinite() && !is_named) || (value == 0.0 && self.exact() != Some(0)) {
+        // A type without infinities makes NaN of what is too large.
+        let overflows = (value.is_infinite() && !is_named) || value.is_nan() != self.value.is_nan();
+        if overflows || (value == 0.0 && self.exact() != Some(0)) {
             return Err(self.error("is out of range for", dtype));
         }
         if self.is_plain_integer() && format!("{:.0}", value.abs()).trim_start_matches('0') != self.digits() {

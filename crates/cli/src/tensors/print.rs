@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use opdock_host::{Complex, DType, Element, Result, TensorView, bf16, f16};
+use opdock_host::{Complex, DType, Element, Result, TensorView, bf16, f8e4m3fn, f8e5m2, f16};
 use opdock_plugin_api::for_types;
 
 use crate::console::Outcome;
@@ -87,6 +87,8 @@ fn cells(tensor: &TensorView, indices: &[usize]) -> Result<Vec<String>> {
     match tensor.dtype() {
         DType::F16 => each(tensor, indices, |value| shortest(value, f16::from_f64)),
         DType::BF16 => each(tensor, indices, |value| shortest(value, bf16::from_f64)),
+        DType::F8E4M3FN => each(tensor, indices, |value: f8e4m3fn| plain(value)),
+        DType::F8E5M2 => each(tensor, indices, |value: f8e5m2| plain(value)),
         DType::COMPLEX64 => each(tensor, indices, complex::<f32>),
         DType::COMPLEX128 => each(tensor, indices, complex::<f64>),
         DType::STRING => {

@@ -29,6 +29,9 @@ static OpdockCode compute(void *state, OpdockCall *call) {
 
 static OpdockCode init(OpdockRegistrar *registrar, void **instance) {
     (void)instance;
+    // Keeps its ops apart from those of other plugins.
+    OPDOCK_TRY(opdock_namespace(registrar, "@name@"));
+
     OpdockOpBuilder op = opdock_op("@Op@");
     opdock_op_doc(&op, "Keeps positive elements, and multiplies the others by alpha.");
     opdock_op_input(&op, "x: float");

@@ -62,13 +62,13 @@ impl RemoteDevices {
         }
         let schema = eager.host().op(operation.name)?;
         let types: Vec<_> = operation.inputs.iter().map(|input| input.dtype()).collect();
-        let (values, outputs) = schema.resolve_call(&types, operation.attrs)?;
-        let mut attrs = AttrEntry::of_call(&schema.attrs, &values)?;
+        let signature = schema.resolve(&types, operation.attrs)?;
+        let (mut attrs, outputs) = (AttrEntry::of_call(&schema.attrs, &signature.attrs)?, signature.results.concat());
         name_variable(&schema.name, &mut attrs);
         // The worker's own order is enough for a read.
         let has_effects = schema.is_stateful && schema.name != "ReadVariableOp";
         let has_state = states::is_in_op(eager.host(), &schema);
-        Ok(Callee { name: schema.name.clone(), attrs, outputs, function: None, has_effects, has_state })
+        Ok(Callee { name: schema.tensorflow_name(), attrs, outputs, function: None, has_effects, has_state })
     }
 }
 

@@ -1,8 +1,8 @@
 //! What an eager context runs.
 
-use opdock_host::{Context, DType, PreparedOp, Result, Tensor};
+use opdock_host::{Context, DType, PreparedOp, Result, Shape, Tensor};
 
-use crate::Function;
+use crate::{Function, Value};
 
 /// The inputs or outputs of one op. Memory that one thread allocates and another frees is slow, so a few take none.
 pub(super) type Few<T> = smallvec::SmallVec<[T; 2]>;
@@ -13,6 +13,13 @@ pub(super) enum Callee {
 }
 
 impl Callee {
+    /// Checks the inputs of a call as far as that needs no waiting.
+    pub(super) fn of_call(function: &Function, inputs: &[&Value]) -> Result<Callee> {
+        let shape = |input: &Value| input.known().map_or_else(Shape::unknown, |tensor| tensor.dims().into());
+        function.check_inputs(inputs.iter().map(|input| (input.dtype(), shape(input))))?;
+        Ok(Callee::Function(function.clone()))
+    }
+
     pub(super) fn name(&self) -> &str {
         match self {
             Callee::Op(op) => &op.schema().name,

@@ -166,7 +166,7 @@ fn work(messages: Receiver<Message>, failure: &Failure) {
 impl Task {
     fn run(&mut self, failure: &Failure) -> Result<Few<Tensor>> {
         // A value that only the task still holds goes here, which leaves its tensor free to be written over.
-        let inputs = self.inputs.drain(..).map(|input| input.tensor().cloned()).collect::<Result<_>>()?;
+        let inputs = self.inputs.drain(..).map(Value::into_tensor).collect::<Result<_>>()?;
         if let Some(error) = self.callee.is_stateful().then(|| failure.lock().clone()).flatten() {
             let name = self.callee.name();
             return Err(error.context(format_args!("{name} was not run, because the executor has an uncleared error")));

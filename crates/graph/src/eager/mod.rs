@@ -10,15 +10,15 @@ mod variable;
 use std::fmt;
 use std::sync::Arc;
 
-use opdock_host::{AttrValue, Cancellation, Code, DeviceName, Error, Host, Outputs, PreparedOp, Result, Shape};
+use opdock_host::{AttrValue, Cancellation, Code, DeviceName, Error, Host, Outputs, PreparedOp, Result};
 use smallvec::SmallVec;
 
-use self::callee::Callee;
+use self::callee::{Callee, Few};
 pub use self::executor::Executor;
 use self::executor::Task;
 pub(crate) use self::promise::Promise;
 pub use self::variable::Variable;
-use crate::context::called_function;
+use crate::context::{borrowed, called_function};
 use crate::{Context, Devices, Function, GradientFn, Library, Node, Value, collective};
 
 /// A context that runs ops. Any number of threads can use it. Clones share their functions, devices, resources
@@ -103,11 +103,10 @@ impl Eager {
             && node.op() == op
             && node.host_attrs() == attrs
         {
-            return self.run_kernel(kernel, inputs);
+            return self.run_owned(Callee::Op(kernel.clone()), shared(inputs));
         }
         if self.executor.is_asynchronous() {
-            let types: SmallVec<[_; 4]> = inputs.iter().map(|input| input.dtype()).collect();
-            return self.enqueue(Callee::Op(self.host().prepare_cached(op, &types, attrs)?), inputs);
+            return self.enqueue(self.prepare(op, inputs, attrs)?, shared(inputs));
         }
         let outputs = self.run(op, inputs, attrs)?;
         Ok(if outputs.len() == 1 {
@@ -117,22 +116,25 @@ impl Eager {
         })
     }
 
+    /// Runs or queues an op or a function in this process, on inputs that it may write over.
     #[inline(never)]
-    fn run_kernel(&self, kernel: &PreparedOp, inputs: &[&Value]) -> Result<Vec<Value>> {
-        let callee = Callee::Op(kernel.clone());
+    fn run_owned(&self, callee: Callee, inputs: Few<Value>) -> Result<Vec<Value>> {
         if self.executor.is_asynchronous() {
             return self.enqueue(callee, inputs);
         }
-        let tensors = inputs.iter().map(|input| input.tensor().cloned()).collect::<Result<_>>()?;
+        let tensors = inputs.into_iter().map(Value::into_tensor).collect::<Result<_>>()?;
         Ok(callee.call_owned(&self.calls, tensors)?.into_iter().map(Value::from).collect())
+    }
+
+    fn prepare(&self, op: &str, inputs: &[&Value], attrs: &[(&str, AttrValue)]) -> Result<Callee> {
+        let types: SmallVec<[_; 4]> = inputs.iter().map(|input| input.dtype()).collect();
+        self.host().prepare_cached(op, &types, attrs).map(Callee::Op)
     }
 
     #[inline(always)]
     fn call_here(&self, function: &Function, inputs: &[&Value]) -> Result<Vec<Value>> {
         if self.executor.is_asynchronous() {
-            let shape = |input: &Value| input.known().map_or_else(Shape::unknown, |tensor| tensor.dims().into());
-            function.check_inputs(inputs.iter().map(|input| (input.dtype(), shape(input))))?;
-            return self.enqueue(Callee::Function(function.clone()), inputs);
+            return self.enqueue(Callee::of_call(function, inputs)?, shared(inputs));
         }
         let mut tensors = SmallVec::<[_; 4]>::new();
         for input in inputs {
@@ -145,11 +147,10 @@ impl Eager {
             .collect())
     }
 
-    fn enqueue(&self, callee: Callee, inputs: &[&Value]) -> Result<Vec<Value>> {
+    fn enqueue(&self, callee: Callee, inputs: Few<Value>) -> Result<Vec<Value>> {
         // A traced value is the caller's mistake, and should not poison the executor.
         inputs.iter().try_for_each(|input| input.check_not_traced())?;
         let outputs: Vec<_> = callee.output_types().into_iter().map(Promise::new).map(Value::promised).collect();
-        let inputs = inputs.iter().map(|&input| input.clone()).collect();
         let task = Task { callee, context: self.calls.clone(), inputs, outputs: outputs.iter().cloned().collect() };
         self.executor.enqueue(task).map(|()| outputs)
     }
@@ -161,7 +162,12 @@ impl Eager {
         for input in inputs {
             views.push(input.tensor()?.view());
         }
-        self.host().call_in(&self.calls, op, &views, attrs)
+        self.host().with_cached(op, views.iter().map(|view| view.dtype()), attrs, |op| {
+            match op.schema().has_mut_inputs() {
+                true => op.call_owned_in(&self.calls, inputs.iter().filter_map(|input| input.tensor().ok().cloned())),
+                false => op.call_in(&self.calls, &views),
+            }
+        })
     }
 
     /// The short way for a caller who knows that `op` is the host's. `None` if it has to be placed or queued.
@@ -170,6 +176,10 @@ impl Eager {
     pub fn run_at_once(&self, op: &str, inputs: &[&Value], attrs: &[(&str, AttrValue)]) -> Option<Result<Outputs>> {
         (!self.executor.is_asynchronous() && !self.needs_placement(inputs)).then(|| self.run(op, inputs, attrs))
     }
+}
+
+fn shared(inputs: &[&Value]) -> Few<Value> {
+    inputs.iter().map(|&input| input.clone()).collect()
 }
 
 impl Context for Eager {
@@ -200,6 +210,17 @@ impl Context for Eager {
 
     fn call_on(&self, device: &str, function: &Function, inputs: &[&Value]) -> Result<Vec<Value>> {
         if device.is_empty() { self.call(function, inputs) } else { self.on(device)?.call(function, inputs) }
+    }
+
+    fn execute_owned(&self, op: &str, inputs: Vec<Value>, attrs: &[(&str, AttrValue)]) -> Result<Vec<Value>> {
+        let lent = borrowed(&inputs);
+        let callee = match called_function(&self.library, op, attrs)? {
+            _ if self.needs_placement(&lent) || op == collective::REDUCE => return self.execute(op, &lent, attrs),
+            Some(function) if function.needs().placement => return self.call(&function, &lent),
+            Some(function) => Callee::of_call(&function, &lent)?,
+            None => self.prepare(op, &lent, attrs)?,
+        };
+        self.run_owned(callee, inputs.into())
     }
 
     fn execute_node(&self, device: &str, node: &Node, kernel: &PreparedOp, inputs: &[&Value]) -> Result<Vec<Value>> {

@@ -155,7 +155,7 @@ fn node_def(
         .and_then(|entries| entries.into_iter().map(Ok).chain(annotations).collect());
     Ok(NodeDef {
         name: node.name().into(),
-        op: node.op().into(),
+        op: node.tensorflow_op(),
         input: node.inputs().iter().copied().map(tensor).chain(controls).collect(),
         device: node.device().into(),
         attr: attr.map_err(|error| node.blame(error))?,

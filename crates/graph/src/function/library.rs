@@ -106,10 +106,8 @@ impl Library {
 
     /// Makes `rule` the gradient of an op or of a function, in place of any other. Exports do not include it.
     pub fn set_gradient_fn(&self, name: &str, rule: GradientFn) -> Result<()> {
-        if !self.contains(name) {
-            self.host.op(name)?;
-        }
-        sync::write(&self.contents).gradient_fns.insert(name.into(), rule);
+        let full_name = if self.contains(name) { name.into() } else { self.host.op(name)?.name.clone() };
+        sync::write(&self.contents).gradient_fns.insert(full_name, rule);
         Ok(())
     }
 

@@ -3,6 +3,7 @@
 use std::cell::OnceCell;
 use std::sync::Arc;
 
+use opdock_host::schema::Signature;
 use opdock_host::{AttrValue, Error, OpSchema, Result};
 
 use crate::{Context, Graph, Value};
@@ -16,11 +17,11 @@ pub type GradientFn = Arc<dyn Fn(&Backward) -> Result<Vec<Option<Value>>> + Send
 pub struct Backward<'a> {
     /// Where the rule runs its own ops.
     pub context: &'a dyn Context,
-    /// The name of the op or function.
+    /// The full name of the op, or that of the function.
     pub op: &'a str,
-    /// Its inputs, with lists flattened.
+    /// Its inputs as they were before it ran, with lists flattened and without the absent ones.
     pub inputs: &'a [Value],
-    /// Its outputs, with lists flattened.
+    /// Its `mut` inputs as it has changed them, and then its outputs, with lists flattened.
     pub outputs: &'a [Value],
     /// The gradient of each output that has one. At least one has.
     pub output_gradients: &'a [Option<Value>],
@@ -31,7 +32,7 @@ pub struct Backward<'a> {
     pub(super) given_attrs: &'a [(String, AttrValue)],
     pub(super) schema: Option<&'a OpSchema>,
     /// Most rules need no attribute, and so do not pay for this.
-    pub(super) resolved_attrs: OnceCell<Option<Vec<AttrValue>>>,
+    pub(super) signature: OnceCell<Option<Signature>>,
 }
 
 impl Backward<'_> {
@@ -46,13 +47,16 @@ impl Backward<'_> {
 
     /// The value that an attribute of the op had, whether it was given, inferred or left at its default.
     pub fn attr(&self, name: &str) -> Option<&AttrValue> {
-        let schema = self.schema?;
+        self.signature()?.attrs.get(self.schema?.attrs.iter().position(|attr| attr.name == name)?)
+    }
+
+    pub(super) fn signature(&self) -> Option<&Signature> {
         let resolve = || {
             let types: Vec<_> = self.inputs.iter().map(Value::dtype).collect();
             let given: Vec<_> = self.given_attrs.iter().map(|(name, value)| (name.as_str(), value.clone())).collect();
-            schema.resolve_attrs(&types, &given).ok()
+            self.schema?.resolve(&types, &given).ok()
         };
-        self.resolved_attrs.get_or_init(resolve).as_ref()?.get(schema.attrs.iter().position(|attr| attr.name == name)?)
+        self.signature.get_or_init(resolve).as_ref()
     }
 
     /// The rule of something that is to count as the identity: each output's gradient goes to the input in its place.

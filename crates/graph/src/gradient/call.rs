@@ -92,7 +92,7 @@ pub(crate) fn mark_custom(
     let marker = trace(tracer, &free_name(library, MARKER), &specs, |_, all| Ok(all[count..].to_vec()))?;
     let of_inputs = move |step: &Backward| {
         let (inputs, wanted) = (&step.inputs[..count], &step.wanted[..count]);
-        let mut gradients = rule(&Backward { inputs, wanted, resolved_attrs: Default::default(), ..*step })?;
+        let mut gradients = rule(&Backward { inputs, wanted, signature: Default::default(), ..*step })?;
         gradients.extend(step.outputs.iter().map(|_| None));
         Ok(gradients)
     };

@@ -80,6 +80,7 @@ impl Library {
     /// Whether a gradient can be taken through an op: it has a rule of any kind, or says that no gradient flows through
     /// it.
     pub fn knows_gradient(&self, op: &str) -> Result<bool> {
-        Ok(!matches!(Method::find(self, op, None, Some(&self.host().op(op)?))?, Method::Missing))
+        let schema = self.host().op(op)?;
+        Ok(!matches!(Method::find(self, &schema.name, None, Some(&schema))?, Method::Missing))
     }
 }

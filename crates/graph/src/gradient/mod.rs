@@ -21,6 +21,5 @@ pub use self::tape::Tape;
 
 /// Whether a gradient flows through values of this type. That of a resource is the gradient of the variable in it.
 fn is_differentiable(dtype: DType) -> bool {
-    use DType as D;
-    matches!(dtype, D::F16 | D::BF16 | D::F32 | D::F64 | D::COMPLEX64 | D::COMPLEX128 | D::RESOURCE)
+    dtype.is_float() || dtype.is_complex() || dtype == DType::RESOURCE
 }

@@ -113,7 +113,7 @@ impl Sums<'_> {
             graph: record.node.as_ref().map(|(_, graph)| graph),
             given_attrs: &record.attrs,
             schema: record.schema.as_deref(),
-            resolved_attrs: OnceCell::new(),
+            signature: OnceCell::new(),
         };
         let gradients = method.apply(&step)?;
         let (given, count) = (gradients.len(), step.inputs.len());

@@ -107,8 +107,11 @@ impl<'c> Tape<'c> {
     }
 
     fn record_op(&self, op: &str, inputs: &[&Value], attrs: Attrs, outputs: Vec<Value>) -> Vec<Value> {
-        let describe =
-            |record| Record { op: op.into(), schema: self.host().op(op).ok(), attrs: owned(attrs), ..record };
+        let describe = |record| {
+            let schema = self.host().op(op).ok();
+            let op = schema.as_ref().map_or(op, |schema| &schema.name).into();
+            Record { op, schema, attrs: owned(attrs), ..record }
+        };
         self.record(inputs, outputs, describe)
     }
 

@@ -5,6 +5,7 @@ use opdock_plugin_api::ensure;
 
 use super::{Draft, Graph, Name, Node, NodeId, Operator, Output};
 use crate::Function;
+use crate::context::owned;
 
 /// A node that is not in its graph yet. Any mistake in it shows at [`finish`](Self::finish).
 #[must_use]
@@ -14,11 +15,20 @@ pub struct NodeBuilder<'g> {
     function: Option<Function>,
     name: Name,
     draft: Draft,
+    /// How many tensors each input of the schema has, if they were given that way.
+    lengths: Option<Vec<usize>>,
 }
 
 impl<'g> NodeBuilder<'g> {
     pub(super) fn new(graph: &'g Graph, op: &str, function: Option<Function>) -> NodeBuilder<'g> {
-        NodeBuilder { graph, op: op.into(), function, name: Name::Like(op.into()), draft: Draft::default() }
+        NodeBuilder {
+            graph,
+            op: op.into(),
+            function,
+            name: Name::Like(op.into()),
+            draft: Draft::default(),
+            lengths: None,
+        }
     }
 
     /// Names it. The name has to be free. Without one, it is named after its op: `Mul`, `Mul_1` and so on.
@@ -36,7 +46,14 @@ impl<'g> NodeBuilder<'g> {
         self.inputs([input])
     }
 
-    /// Gives it its next inputs, in the order of the schema and with lists flattened.
+    /// Gives it the tensors of each input in the schema: none for an optional one that is absent, and all of a list.
+    pub fn grouped_inputs(mut self, groups: &[&[Output]]) -> Self {
+        (self.draft.inputs, self.lengths) = (groups.concat(), Some(groups.iter().map(|group| group.len()).collect()));
+        self
+    }
+
+    /// Gives it its next inputs, in the order of the schema and with lists flattened. The last optional ones may be
+    /// left out.
     pub fn inputs(mut self, inputs: impl IntoIterator<Item = Output>) -> Self {
         self.draft.inputs.extend(inputs);
         self
@@ -81,13 +98,19 @@ impl<'g> NodeBuilder<'g> {
     }
 
     fn finish_if(self, check: impl FnOnce(&Node) -> Result<()>) -> Result<Node> {
-        let NodeBuilder { graph, op, function, name, draft } = self;
+        let NodeBuilder { graph, op, function, name, mut draft, lengths } = self;
         let library = graph.library();
         let operator = match &function {
             Some(function) => Operator::Call(function.clone(), None),
             None => Operator::find(graph.host(), &op, &draft.attrs, |name| library.find(name))
                 .map_err(|error| error.context(format_args!("node '{}'", name.as_str())))?,
         };
+        if let Some((schema, lengths)) = operator.schema().zip(lengths) {
+            let types = draft.inputs.iter().map(|input| Ok(graph.spec(*input)?.dtype)).collect::<Result<Vec<_>>>()?;
+            let attrs = draft.attrs.iter().map(|(name, value)| (name.as_str(), value.clone())).collect();
+            let attrs = schema.with_lengths(&types, &lengths, attrs);
+            draft.attrs = owned(&attrs.map_err(|error| error.context(format_args!("node '{}'", name.as_str())))?);
+        }
         let mut store = graph.write()?;
         let node = store.add(name, operator, draft)?.clone();
         check(&node).and_then(|()| function.iter().try_for_each(|function| library.add(function))).map_err(

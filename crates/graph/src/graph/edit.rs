@@ -66,7 +66,7 @@ impl Graph {
             if name == "f" {
                 data.operator = Operator::find(self.host(), old.op(), &attrs, |name| self.library().find(name))?;
             }
-            data.attrs = store.resolve_attrs(&data.operator, &data.inputs, attrs)?;
+            data.signature = store.resolve(&data.operator, &data.inputs, attrs)?;
             Ok(())
         })
     }
@@ -90,10 +90,10 @@ impl Graph {
             _ => (name.into(), value.clone()),
         });
         let operator = Operator::Call(function.clone(), node.schema().cloned());
-        let attrs = store.resolve_attrs(&operator, node.inputs(), kept.collect())?;
+        let signature = store.resolve(&operator, node.inputs(), kept.collect())?;
         let data = Arc::make_mut(&mut node.0);
         data.specs.extend_from_slice(&function.output_specs()[data.specs.len()..]);
-        (data.operator, data.attrs) = (operator, attrs);
+        (data.operator, data.signature) = (operator, signature);
         store.swap(node);
         self.0.revision.fetch_add(1, Ordering::Release);
         Ok(())

@@ -1,5 +1,6 @@
 //! Works out a node's attributes, and the types, shapes and small values of its outputs.
 
+use opdock_host::schema::Signature;
 use opdock_host::{AttrValue, DType, Error, Result, Shape, Tensor, TensorSpec};
 use opdock_plugin_api::ensure;
 
@@ -13,18 +14,18 @@ const SHAPE_ARITHMETIC: [&str; 11] =
 const MAX_VALUE: usize = 64;
 
 impl Store {
-    /// The value of every attribute in the schema.
-    pub(super) fn resolve_attrs(
+    /// The value of every attribute in the schema, and the tensors of each argument.
+    pub(super) fn resolve(
         &self,
         operator: &Operator,
         inputs: &[Output],
         given: Vec<(String, AttrValue)>,
-    ) -> Result<Vec<AttrValue>> {
+    ) -> Result<Option<Signature>> {
         let types: Vec<_> = self.input_specs(inputs)?.iter().map(|spec| spec.dtype).collect();
         let mut attrs: Vec<_> = given.iter().map(|(name, value)| (name.as_str(), value.clone())).collect();
         let Some(schema) = operator.schema() else {
             ensure!(attrs.is_empty(), "function '{}' has no attr '{}'", operator.name(), attrs[0].0);
-            return Ok(Vec::new());
+            return Ok(None);
         };
         if let Operator::Call(function, _) = operator {
             let results = AttrValue::from(function.output_specs().iter().map(|spec| spec.dtype).collect::<Vec<_>>());
@@ -35,7 +36,7 @@ impl Store {
                 None => attrs.push(("Tout", results)),
             }
         }
-        schema.resolve_attrs(&types, &attrs)
+        schema.resolve(&types, &attrs).map(Some)
     }
 
     fn input_specs(&self, inputs: &[Output]) -> Result<Vec<TensorSpec>> {

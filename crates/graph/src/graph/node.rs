@@ -1,10 +1,11 @@
 //! Nodes, and the small values that stand for a node or for one of its outputs.
 
+use std::borrow::Cow;
 use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
-use opdock_host::schema::ArgSchema;
+use opdock_host::schema::Signature;
 use opdock_host::{AttrValue, Error, OpSchema, Shape, Tensor, TensorSpec};
 
 use super::Operator;
@@ -49,8 +50,8 @@ pub(super) struct NodeData {
     pub(super) operator: Operator,
     pub(super) inputs: Vec<Output>,
     pub(super) controls: Vec<NodeId>,
-    /// In the order of the schema.
-    pub(super) attrs: Vec<AttrValue>,
+    /// A function that is called like an op has none.
+    pub(super) signature: Option<Signature>,
     pub(super) annotations: Vec<(String, AttrValue)>,
     pub(super) device: String,
     /// What the user has said of the outputs' shapes, by index. It outlasts a new inference.
@@ -69,9 +70,14 @@ impl Node {
         &self.0.name
     }
 
-    /// The name of its op, or of the function that it calls like an op.
+    /// The full name of its op, or that of the function that it calls like an op.
     pub fn op(&self) -> &str {
         self.0.operator.name()
+    }
+
+    /// The same as a `GraphDef` has it, where `llm.RmsNorm` is `Llm>RmsNorm`.
+    pub fn tensorflow_op(&self) -> String {
+        self.schema().map_or_else(|| self.op().into(), |schema| schema.tensorflow_name())
     }
 
     /// The schema of its op. A function that is called like an op has none.
@@ -104,7 +110,7 @@ impl Node {
         self.0.id.output(index)
     }
 
-    /// All of its outputs.
+    /// All of its outputs. The first are its op's `mut` inputs, as it has changed them.
     pub fn outputs(&self) -> impl ExactSizeIterator<Item = Output> + use<> {
         let id = self.0.id;
         (0..self.0.specs.len()).map(move |index| id.output(index))
@@ -118,7 +124,7 @@ impl Node {
     /// Every attribute in the op's schema, those that were inferred or left to their defaults included.
     pub fn attrs(&self) -> impl Iterator<Item = (&str, &AttrValue)> {
         let declared = self.schema().map(|schema| &schema.attrs[..]).unwrap_or_default();
-        declared.iter().map(|attr| attr.name.as_str()).zip(&self.0.attrs)
+        declared.iter().map(|attr| attr.name.as_str()).zip(self.attr_values())
     }
 
     /// The attributes whose names start with an underscore. No kernel sees them.
@@ -146,7 +152,7 @@ impl Node {
     }
 
     pub(crate) fn attr_values(&self) -> &[AttrValue] {
-        &self.0.attrs
+        self.0.signature.as_ref().map_or(&[], |signature| &signature.attrs)
     }
 
     /// The attributes in the form that the host takes.
@@ -166,31 +172,31 @@ impl Node {
 
     /// The name of each input in the schema of its op or function, with the indices of its tensors.
     pub fn input_ranges(&self) -> impl Iterator<Item = (&str, Range<usize>)> {
-        self.ranges(|schema| &schema.inputs, Function::input_names)
+        let of_op = self.resolved().into_iter().flat_map(|(schema, signature)| {
+            schema.inputs.iter().enumerate().map(|(index, arg)| (arg.name.as_str(), signature.input_span(index)))
+        });
+        of_op.chain(self.ranges_of_call(Function::input_names))
     }
 
-    /// The same for each output.
-    pub fn output_ranges(&self) -> impl Iterator<Item = (&str, Range<usize>)> {
-        self.ranges(|schema| &schema.outputs, Function::output_names)
+    /// The same for each output. That of a `mut` input `cache` is called `cache_out`.
+    pub fn output_ranges(&self) -> impl Iterator<Item = (Cow<'_, str>, Range<usize>)> {
+        let of_op = self.resolved().into_iter().flat_map(|(schema, signature)| {
+            schema
+                .results
+                .iter()
+                .enumerate()
+                .map(|(index, arg)| (arg.result_name().into(), signature.result_span(index)))
+        });
+        of_op.chain(self.ranges_of_call(Function::output_names).map(|(name, range)| (name.into(), range)))
     }
 
-    fn ranges(
-        &self,
-        of_op: fn(&OpSchema) -> &[ArgSchema],
-        of_function: fn(&Function) -> &[String],
-    ) -> impl Iterator<Item = (&str, Range<usize>)> {
-        let length = |attr: &str| match self.attr(attr) {
-            Some(AttrValue::Int(length)) => *length as usize,
-            Some(AttrValue::List(types)) => types.len(),
-            _ => 1,
-        };
-        let of_op = self.schema().into_iter().flat_map(move |schema| of_op(schema));
-        let of_function = self.function().filter(|_| self.schema().is_none()).into_iter().flat_map(of_function);
-        let lengths = of_op.map(move |arg| (&arg.name, arg.length_attr().map_or(1, length)));
-        lengths.chain(of_function.map(|name| (name, 1))).scan(0, |end, (name, length)| {
-            *end += length;
-            Some((name.as_str(), *end - length..*end))
-        })
+    fn resolved(&self) -> Option<(&OpSchema, &Signature)> {
+        Some((self.schema()?, self.0.signature.as_ref()?))
+    }
+
+    fn ranges_of_call(&self, names: fn(&Function) -> &[String]) -> impl Iterator<Item = (&str, Range<usize>)> {
+        let names = self.function().filter(|_| self.schema().is_none()).into_iter().flat_map(names);
+        names.enumerate().map(|(index, name)| (name.as_str(), index..index + 1))
     }
 
     /// The tensor of a `Const`.

@@ -118,10 +118,10 @@ impl Store {
         let mut seen = HashSet::default();
         controls.retain(|control| seen.insert(*control));
         let annotations = attrs.extract_if(.., |(name, _)| name.starts_with('_')).collect();
-        let attrs = self.resolve_attrs(&operator, &inputs, attrs)?;
+        let signature = self.resolve(&operator, &inputs, attrs)?;
         let id = NodeId { graph: self.id, index: self.nodes.len() as u32 };
         let (name, specs) = (name.clone(), Vec::new());
-        let data = NodeData { id, name, operator, inputs, controls, attrs, annotations, device, declared, specs };
+        let data = NodeData { id, name, operator, inputs, controls, signature, annotations, device, declared, specs };
         let mut node = Node(Arc::new(data));
         Arc::make_mut(&mut node.0).specs = self.infer(&node)?;
         if self.nodes.len() >= MAX_SIZE || self.tensors + node.specs().len() > MAX_SIZE {

@@ -83,6 +83,7 @@ impl<'a> Compiler<'a> {
             return Ok(());
         }
         let action = match node.operator() {
+            Operator::Kernel(schema) if schema.has_mut_inputs() => Action::InPlace(self.kernel(node)?),
             Operator::Kernel(_) => Action::Kernel(self.kernel(node)?),
             Operator::Call(function, _) => function.plan().map(|_| Action::Call(function.clone()))?,
             Operator::Collective(_) => {

@@ -57,6 +57,8 @@ struct Step {
 
 enum Action {
     Kernel(PreparedOp),
+    /// A kernel with `mut` inputs, which it has to own however small they are.
+    InPlace(PreparedOp),
     Call(Function),
     Reduce(Box<(Reduce, Host)>),
     /// Gives its inputs.
@@ -226,7 +228,7 @@ impl Step {
     #[inline(always)]
     fn run(&self, context: &Context, inputs: impl Iterator<Item = Tensor>) -> Result<Results> {
         let results = match &self.action {
-            Action::Kernel(op) if self.results.len() == 1 => {
+            Action::Kernel(op) | Action::InPlace(op) if self.results.len() == 1 => {
                 op.call_owned_in(context, inputs).and_then(Outputs::one).map(Results::One)
             }
             _ => self.run_any(context, inputs.collect()).map(Results::Many),
@@ -237,7 +239,7 @@ impl Step {
     #[inline(never)]
     fn run_any(&self, context: &Context, inputs: SmallVec<[Tensor; 4]>) -> Result<Vec<Tensor>> {
         match &self.action {
-            Action::Kernel(op) => Ok(op.call_owned_in(context, inputs)?.into_iter().collect()),
+            Action::Kernel(op) | Action::InPlace(op) => Ok(op.call_owned_in(context, inputs)?.into_iter().collect()),
             _ if context.cancellation().is_some_and(Cancellation::is_cancelled) => {
                 Err(Error::new(Code::CANCELLED, "the run was cancelled"))
             }

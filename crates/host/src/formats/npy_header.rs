@@ -56,7 +56,10 @@ impl Item {
         let reason = match (kind, length.parse::<u32>().map(|length| length as usize)) {
             ("S", Ok(length)) => return Ok(Item::Bytes(length)),
             ("U", Ok(length)) => return Ok(Item::Text(length.saturating_mul(4))),
+            // NumPy writes this for ml_dtypes' type, and cannot read it back.
+            ("f", Ok(1)) => return Ok(Item::Number(DType::F8E5M2)),
             ("O", _) => "pickled Python objects, which are never loaded; save numbers or fixed-width strings",
+            ("V", Ok(1)) => "raw bytes, which is how NumPy saves float8_e4m3fn; save that as .safetensors",
             ("V", Ok(2)) => "raw bytes, which is how NumPy saves bfloat16; save that as .safetensors",
             ("M" | "m", _) => "dates or durations; convert them with astype('int64')",
             _ => "which is not supported; convert it with astype",
@@ -118,7 +121,7 @@ pub(super) fn encode(dtype: DType, width: usize, dims: &[usize]) -> Result<Vec<u
         Some(row) => format!("{}{}", if dtype.size() == 1 { '|' } else { '<' }, row.0),
         None if dtype == DType::STRING => format!("|S{width}"),
         None => {
-            let remedy = if dtype == DType::BF16 { "; use .safetensors" } else { "" };
+            let remedy = if dtype.is_float() { "; use .safetensors" } else { "" };
             return Err(Error::invalid_argument(format!("NumPy's formats cannot hold {dtype}{remedy}")));
         }
     };

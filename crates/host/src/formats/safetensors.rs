@@ -23,7 +23,7 @@ const METADATA_KEY: &str = "__metadata__";
 /// The size of the header's length, and the alignment of the data in a file that is written here.
 const WORD: usize = 8;
 
-const TYPE_NAMES: [(&str, DType); 14] = [
+const TYPE_NAMES: [(&str, DType); 16] = [
     ("BOOL", DType::BOOL),
     ("I8", DType::I8),
     ("I16", DType::I16),
@@ -33,6 +33,8 @@ const TYPE_NAMES: [(&str, DType); 14] = [
     ("U16", DType::U16),
     ("U32", DType::U32),
     ("U64", DType::U64),
+    ("F8_E4M3", DType::F8E4M3FN),
+    ("F8_E5M2", DType::F8E5M2),
     ("F16", DType::F16),
     ("BF16", DType::BF16),
     ("F32", DType::F32),

@@ -23,7 +23,7 @@ use opdock_plugin_api::ensure;
 pub use opdock_plugin_api::spec::{ArgSchema, ArgType};
 
 pub(crate) use self::parse::{Declaration, RuleDeclaration, check_namespace, check_op_name};
-pub use self::resolve::Signature;
+pub use self::resolve::{Signature, length_value};
 pub use self::rules::{Gradient, GradientInput, Rule, RuleKind, Source, Wiring};
 pub use self::value::AttrValue;
 use crate::suggest::{counted, did_you_mean, list};

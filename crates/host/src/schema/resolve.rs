@@ -135,7 +135,8 @@ impl OpSchema {
     }
 }
 
-fn length_value(arg: &ArgSchema, types: &[DType]) -> AttrValue {
+/// The value of the [`length_attr`](ArgSchema::length_attr) of an input that has tensors of these types.
+pub fn length_value(arg: &ArgSchema, types: &[DType]) -> AttrValue {
     if matches!(arg.dtype, ArgType::ListAttr(_)) { types.to_vec().into() } else { AttrValue::Int(types.len() as i64) }
 }
 

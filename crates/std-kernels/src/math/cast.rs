@@ -39,7 +39,7 @@ conversions! {
     i8, i16, i32, i64 => from_signed, |value| value as _;
     u8, u16, u32, u64 => from_unsigned, |value| value as _;
     bool => from_unsigned, |value| value as f64 != 0.0;
-    f16, bf16, f32 => from_single, |value| Self::narrow(value as _);
+    f8e4m3fn, f8e5m2, f16, bf16, f32 => from_single, |value| Self::narrow(value as _);
     f64 => from_double, |value| value as _;
 }
 
@@ -47,8 +47,15 @@ pub(super) fn register(plugin: &mut Plugin) -> Result<()> {
     let attrs = ["SrcT: type", "DstT: type", "Truncate: bool = false"];
     let doc = "Converts each element to another type. With Truncate, a narrower float rounds towards zero.";
     op(plugin, "Cast(x: SrcT) -> y: DstT", &attrs, doc).shape(Shape::like("x"));
-    let kernel = cpu("Cast").type_constraint("SrcT", dtypes!(ordered)).type_constraint("DstT", dtypes!(ordered));
-    plugin.kernel(kernel.create(|attrs| Ok((attrs.get("DstT")?, attrs.get("Truncate")?))).compute(cast))
+    let pairs: [(&[DType], &[DType]); 3] = [
+        (dtypes!(ordered), dtypes!(ordered)),
+        (dtypes!(eights), dtypes!(all_floats)),
+        (dtypes!(floats), dtypes!(eights)),
+    ];
+    pairs.into_iter().try_for_each(|(sources, targets)| {
+        let kernel = cpu("Cast").type_constraint("SrcT", sources).type_constraint("DstT", targets);
+        plugin.kernel(kernel.create(|attrs| Ok((attrs.get("DstT")?, attrs.get("Truncate")?))).compute(cast))
+    })
 }
 
 fn cast(&(target, truncates): &(DType, bool), x: AnyInput, y: AnyOutput) -> Result<()> {
@@ -58,13 +65,21 @@ fn cast(&(target, truncates): &(DType, bool), x: AnyInput, y: AnyOutput) -> Resu
     if let (true, DType::F32 | DType::F64, Some(digits)) = (truncates, x.dtype(), fraction_bits(target)) {
         let kept = u64::MAX << (f64::MANTISSA_DIGITS - 1 - digits);
         let truncate = move |value: f64| if value.is_nan() { value } else { f64::from_bits(value.to_bits() & kept) };
-        return match_type!(x.dtype(), S in [f32, f64] => match_type!(target, T in [f16, bf16, f32] => {
+        return match_type!(x.dtype(), S in [f32, f64] => match_type!(target, T in [f8e4m3fn, f8e5m2, f16, bf16, f32] => {
             y.typed::<T>().map(x.typed::<S>()?, |value| truncate(value.convert()).convert())
+        }));
+    }
+    if x.dtype().is_float8() || target.is_float8() {
+        return by_type!(x.dtype(), S in all_floats => by_type!(target, T in all_floats => {
+            y.typed::<T>().map(x.typed::<S>()?, S::convert)
         }));
     }
     by_type!(x.dtype(), S in ordered => by_type!(target, T in ordered => y.typed::<T>().map(x.typed::<S>()?, S::convert)))
 }
 
 fn fraction_bits(dtype: DType) -> Option<u32> {
-    [(DType::BF16, 7), (DType::F16, 10), (DType::F32, 23)].into_iter().find(|row| row.0 == dtype).map(|row| row.1)
+    [(DType::F8E5M2, 2), (DType::F8E4M3FN, 3), (DType::BF16, 7), (DType::F16, 10), (DType::F32, 23)]
+        .into_iter()
+        .find(|row| row.0 == dtype)
+        .map(|row| row.1)
 }

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, Weak};
 
 use opdock_cluster::Cluster;
-use opdock_graph::{Eager, Executor, LogicalDevice};
+use opdock_graph::{Context, Eager, Executor, LogicalDevice};
 use opdock_host::Result;
 use opdock_plugin_api::ensure;
 
@@ -52,7 +52,7 @@ impl TFE_Context {
     pub(super) fn new(options: Option<&TFE_ContextOptions>) -> Result<Arc<TFE_Context>> {
         let TFE_ContextOptions { config, is_async, policy } = given(options, "opts")?;
         let executor = if *is_async { Executor::asynchronous(0) } else { Executor::synchronous() };
-        let (eager, cpus) = (Eager::new(host()).with_executor(executor), config.cpu_count());
+        let (eager, cpus) = (Eager::new(&host().with_own_cache()).with_executor(executor), config.cpu_count());
         ensure!(cpus > 0, "a context needs a CPU device, but the config asks for {cpus}");
         eager.devices().set_cpu_count(cpus as usize)?;
         Ok(Arc::new_cyclic(|this| TFE_Context {
@@ -94,7 +94,7 @@ impl TFE_Context {
         self.executors().iter().for_each(Executor::clear_error);
         self.eager.devices().list().iter().for_each(custom_device::delete);
         self.executors().iter().for_each(Executor::clear_error);
-        host().clear_cache();
+        self.eager.host().clear_cache();
     }
 
     fn read_settings<T>(&self, read: impl FnOnce(&ThreadSettings) -> T) -> Option<T> {
@@ -156,13 +156,13 @@ pub extern "C" fn TFE_HostAddressSpace(ctx: Option<&TFE_Context>, buf: Option<&m
     });
 }
 
-/// Waits for the queued ops, and drops the kernels that are kept for later ones.
+/// Waits for the queued ops, and drops the kernels of this context, and their states with them.
 #[unsafe(no_mangle)]
 pub extern "C" fn TFE_ContextClearCaches(ctx: Option<&TFE_Context>) {
     guard_silent("TFE_ContextClearCaches", || {
         // An error stays with its executor.
         given(ctx, "ctx")?.executors().iter().for_each(|executor| _ = executor.wait());
-        host().clear_cache();
+        given(ctx, "ctx")?.eager.host().clear_cache();
         Ok(())
     });
 }

@@ -6,7 +6,7 @@ use std::mem::MaybeUninit;
 use std::sync::atomic::Ordering;
 
 use opdock_graph::{Context, Eager, Value};
-use opdock_host::{AttrValue, DType, Outputs, Result};
+use opdock_host::{AttrValue, DType, Result};
 use opdock_plugin_api::ensure;
 use opdock_tensorflow_proto::merge_exact;
 use smallvec::SmallVec;
@@ -82,28 +82,49 @@ impl TFE_Op {
     fn execute(&mut self, room: &mut [MaybeUninit<*mut TFE_TensorHandle>]) -> Result<usize> {
         self.mistake.clone().map_or(Ok(()), Err)?;
         self.check_room(self.output_count()?, room.len())?;
+        if self.schema.as_ref().is_some_and(|schema| schema.has_mut_inputs()) && self.has_local_inputs() {
+            return self.execute_in_place(room);
+        }
         let outcome = self.run(&*self.eager()?, room);
         self.clear_inputs();
         outcome
     }
 
+    fn has_local_inputs(&self) -> bool {
+        self.inputs.iter().all(|input| self.context().eager.device_of(&input.value).is_local())
+    }
+
+    /// Lets go of the inputs first, so that a `mut` one whose handle the caller has deleted is not copied.
+    #[inline(never)]
+    fn execute_in_place(&mut self, room: &mut [MaybeUninit<*mut TFE_TensorHandle>]) -> Result<usize> {
+        let (eager, inputs) =
+            (self.eager()?.into_owned(), self.inputs.iter().map(|input| input.value.clone()).collect());
+        self.clear_inputs();
+        let outputs = eager.execute_owned(self.name(), inputs, &self.given_attrs()?)?;
+        self.give(outputs, room)
+    }
+
+    fn give(&self, outputs: Vec<Value>, room: &mut [MaybeUninit<*mut TFE_TensorHandle>]) -> Result<usize> {
+        // A custom device may give more than the schema says.
+        let count = self.check_room(outputs.len(), room.len())?;
+        for (place, output) in room.iter_mut().zip(outputs) {
+            place.write(TFE_TensorHandle::give(output, &self.context().this));
+        }
+        Ok(count)
+    }
+
     #[inline]
     fn run(&self, eager: &Eager, room: &mut [MaybeUninit<*mut TFE_TensorHandle>]) -> Result<usize> {
-        let (name, attrs, most) = (self.name(), self.given_attrs()?, room.len());
-        let check = |count| self.check_room(count, most);
+        let attrs = self.given_attrs()?;
         let mut inputs = SmallVec::<[_; 4]>::new();
         self.inputs.iter().for_each(|input| inputs.push(&input.value));
-        let mut give = |index: usize, value| _ = room[index].write(TFE_TensorHandle::give(value, &self.context().this));
-        match self.has_kernels().then(|| eager.run_at_once(name, &inputs, &attrs)).flatten().transpose()? {
-            Some(outputs) if outputs.len() == 1 => check(1).and(outputs.one()).map(|it| give(0, it.into())).map(|()| 1),
-            tensors => {
-                let convert = |tensors: Outputs| Ok(tensors.into_iter().map(Value::from).collect());
-                let outputs = tensors.map_or_else(|| self.place(eager, &attrs), convert)?;
-                // A custom device may give more than the schema says.
-                let count = check(outputs.len())?;
-                outputs.into_iter().enumerate().for_each(|(index, output)| give(index, output));
-                Ok(count)
+        match self.has_kernels().then(|| eager.run_at_once(self.name(), &inputs, &attrs)).flatten().transpose()? {
+            Some(outputs) if outputs.len() == 1 && !room.is_empty() => {
+                room[0].write(TFE_TensorHandle::give(outputs.one()?.into(), &self.context().this));
+                Ok(1)
             }
+            Some(outputs) => self.give(outputs.into_iter().map(Value::from).collect(), room),
+            None => self.give(self.place(eager, &attrs)?, room),
         }
     }
 }

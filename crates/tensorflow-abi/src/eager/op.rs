@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use opdock_cluster::ParallelDevice;
 use opdock_graph::Context;
+use opdock_host::schema::length_value;
 use opdock_host::{AttrValue, Cancellation, DeviceName, Error, OpSchema, Result};
 use opdock_plugin_api::ensure;
 use smallvec::SmallVec;
@@ -104,18 +105,18 @@ impl TFE_Op {
         let schema = self.schema.clone();
         // Once a list has been given item by item, it is not known which input comes next.
         let is_in_step = |schema: &&OpSchema| schema.inputs.iter().take(count).filter(|a| a.is_list()).count() == lists;
+        let mut is_list = true;
         if let Some(schema) = schema.as_deref().filter(is_in_step) {
             let next = schema.inputs.get(count).and_then(|arg| Some((arg, arg.length_attr()?)));
             let (arg, attr) =
                 next.ok_or_else(|| Error::invalid_argument(format!("input {count} of {schema} is no list")))?;
-            let types = list.iter().map(|handle| handle.value.dtype().into());
-            let length =
-                if arg.number_attr.is_some() { (list.len() as i64).into() } else { AttrValue::List(types.collect()) };
+            let length = length_value(arg, &list.iter().map(|handle| handle.value.dtype()).collect::<Vec<_>>());
             let known = self.attrs.iter().find(|known| known.0 == attr).map_or(&length, |known| &known.1);
             ensure!(*known == length, "input '{arg}' of op {} makes {attr} {length}, but it is {known}", schema.name);
             self.set_attr(attr, length);
+            is_list = arg.is_list();
         }
-        self.arguments = (count + 1, lists + 1);
+        self.arguments = (count + 1, lists + usize::from(is_list));
         self.inputs.extend(list);
         Ok(())
     }
@@ -205,7 +206,7 @@ pub unsafe extern "C" fn TFE_OpAddInput(
     });
 }
 
-/// Adds the next input, which is a list. The attr for its length follows from it.
+/// Adds the next input, which is a list or an optional input with one tensor or none. The attr for its length follows from it.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn TFE_OpAddInputList(
     op: Option<&mut TFE_Op>,

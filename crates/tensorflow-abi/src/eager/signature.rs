@@ -4,7 +4,7 @@ use std::ffi::{c_char, c_int};
 
 use opdock_cluster::ParallelDevice;
 use opdock_graph::Context;
-use opdock_host::schema::{ArgSchema, ArgType};
+use opdock_host::schema::Signature;
 use opdock_host::{AttrValue, Error, OpSchema, Result};
 
 use super::context::TFE_Context;
@@ -15,20 +15,22 @@ use crate::graph::attr_type::TF_AttrType;
 use crate::guard::guard_or;
 use crate::status::TF_Status;
 
-type Attrs = Vec<(String, AttrValue)>;
-
 impl TFE_Op {
-    /// The attrs that were set, and then those that follow from the inputs so far.
-    pub(super) fn known_attrs(&self) -> Attrs {
-        let (mut attrs, mut rest) = (self.attrs.clone(), &self.inputs[..]);
-        let Some(schema) = &self.schema else { return attrs };
-        for arg in &schema.inputs {
-            let Some(inputs) = length(schema, &attrs, arg).ok().and_then(|len| rest.split_off(..len)) else { break };
-            if let (ArgType::Attr(name), Some(first)) = (&arg.dtype, inputs.first())
-                && attrs.iter().all(|attr| attr.0 != *name)
-            {
-                attrs.push((name.clone(), first.value.dtype().into()));
-            }
+    /// The call as it is described so far.
+    fn signature(&self, schema: &OpSchema) -> Result<Signature> {
+        let types: Vec<_> = self.inputs.iter().map(|input| input.value.dtype()).collect();
+        schema.resolve(&types, &self.given_attrs()?)
+    }
+
+    /// The attrs that were set, and then those that follow from the inputs once the op is complete.
+    pub(super) fn known_attrs(&self) -> Vec<(String, AttrValue)> {
+        let mut attrs = self.attrs.clone();
+        if let Some(schema) = &self.schema
+            && let Ok(signature) = self.signature(schema)
+        {
+            let is_new = |name: &str| schema.is_inferred(name) && self.attrs.iter().all(|attr| attr.0 != name);
+            let inferred = schema.named_attrs(&signature).into_iter().filter(|attr| is_new(attr.0));
+            attrs.extend(inferred.map(|(name, value)| (name.into(), value)));
         }
         attrs
     }
@@ -37,11 +39,8 @@ impl TFE_Op {
     #[inline]
     pub(super) fn output_count(&self) -> Result<usize> {
         match &self.schema {
-            Some(schema) if !schema.outputs.iter().any(ArgSchema::is_list) => Ok(schema.outputs.len()),
-            Some(schema) => {
-                let types: Vec<_> = self.inputs.iter().map(|input| input.value.dtype()).collect();
-                Ok(schema.resolve_call(&types, &self.given_attrs()?)?.1.len())
-            }
+            Some(schema) if schema.results.iter().all(|arg| arg.length_attr().is_none()) => Ok(schema.results.len()),
+            Some(schema) => Ok(self.signature(schema)?.results.iter().map(Vec::len).sum()),
             None => match (self.name(), self.attrs.iter().find(|attr| attr.0 == "num_replicas")) {
                 (ParallelDevice::PACK, _) => Ok(1),
                 (ParallelDevice::UNPACK, Some((_, AttrValue::Int(count)))) => Ok(*count.max(&0) as usize),
@@ -54,15 +53,6 @@ impl TFE_Op {
 
 fn missing(op: &str, attr: &str) -> Error {
     Error::not_found(format!("op {op} has not been given the attr '{attr}'"))
-}
-
-fn length(schema: &OpSchema, attrs: &Attrs, arg: &ArgSchema) -> Result<usize> {
-    let Some(name) = arg.length_attr() else { return Ok(1) };
-    let given = attrs.iter().find(|attr| attr.0 == name).map(|attr| &attr.1);
-    match given.or_else(|| schema.attr(name)?.default.as_ref()).ok_or_else(|| missing(&schema.name, name))? {
-        AttrValue::Int(count) => Ok(*count.max(&0) as usize),
-        types => Ok(items(types).len()),
-    }
 }
 
 /// The length of an input or output by its name. Each of a function's is one tensor.
@@ -79,8 +69,16 @@ unsafe fn length_of(op: Option<&TFE_Op>, name: *const c_char, is_input: bool) ->
         let names = if is_input { function.input_names() } else { function.output_names() };
         return names.iter().any(|own| own == name).then_some(1).ok_or_else(unknown);
     };
-    let arg = if is_input { &schema.inputs } else { &schema.outputs }.iter().find(|arg| arg.name == name);
-    Ok(length(schema, &op.attrs, arg.ok_or_else(unknown)?)?.try_into().unwrap_or(c_int::MAX))
+    let arg = match is_input {
+        true => schema.inputs.iter().find(|arg| arg.name == name),
+        false => schema.results.iter().find(|arg| arg.result_name() == name),
+    };
+    let Some(attr) = arg.ok_or_else(unknown)?.length_attr() else { return Ok(1) };
+    let known = op.known_attrs().into_iter().find(|known| known.0 == attr).map(|known| known.1);
+    Ok(match known.or_else(|| schema.attr(attr)?.default.clone()).ok_or_else(|| missing(&schema.name, attr))? {
+        AttrValue::Int(count) => count.clamp(0, c_int::MAX.into()) as c_int,
+        types => items(&types).len() as c_int,
+    })
 }
 
 /// The number of tensors in an input, or -1. That of a list is known once the list or its attr has been given.

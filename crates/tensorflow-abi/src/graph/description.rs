@@ -23,14 +23,18 @@ pub struct TF_OperationDescription {
     op: String,
     name: String,
     device: String,
-    inputs: Vec<Output>,
-    /// For each input in the schema, the length if it was given as a list.
-    lengths: Vec<Option<usize>>,
+    /// One for each input in the schema.
+    groups: Vec<Group>,
     controls: Vec<NodeId>,
     attrs: Vec<(String, AttrValue)>,
     /// The nodes to share a device with, as `loc:@name`.
-    groups: Vec<String>,
+    colocations: Vec<String>,
     mistake: Option<Error>,
+}
+
+struct Group {
+    tensors: Vec<Output>,
+    is_list: bool,
 }
 
 /// Takes one step of a description.
@@ -56,22 +60,15 @@ impl TF_OperationDescription {
         Ok(())
     }
 
-    /// Checks that lists were given for lists, and notes where each ends.
-    fn match_inputs(&mut self, graph: &TF_Graph, args: &[ArgSchema]) -> Result<()> {
-        let (count, mut start) = (self.lengths.len(), 0);
-        let listed = || args.iter().map(ArgSchema::to_string).collect::<Vec<_>>().join(", ");
-        ensure!(count == args.len(), "op {} takes the inputs ({}), but got {count}", self.op, listed());
-        for (arg, length) in args.iter().zip(self.lengths.clone()) {
+    /// Checks that lists were given for lists. An optional input may be given either way, or left out at the end.
+    fn check_groups(&self, args: &[ArgSchema]) -> Result<()> {
+        let (count, listed) =
+            (self.groups.len(), || args.iter().map(ArgSchema::to_string).collect::<Vec<_>>().join(", "));
+        let has_all = args.get(count..).is_some_and(|rest| rest.iter().all(|arg| arg.is_optional));
+        ensure!(has_all, "op {} takes the inputs ({}), but got {count}", self.op, listed());
+        for (arg, group) in args.iter().zip(&self.groups).filter(|(arg, _)| !arg.is_optional) {
             let wanted = if arg.is_list() { "TF_AddInputList" } else { "TF_AddInput" };
-            ensure!(arg.is_list() == length.is_some(), "the input '{arg}' of op {} needs {wanted}", self.op);
-            let inputs = &self.inputs[start..][..length.unwrap_or(1)];
-            start += inputs.len();
-            if let Some(attr) = &arg.number_attr {
-                self.set_attr(attr, AttrValue::Int(inputs.len() as i64))?;
-            } else if let Some(attr) = arg.length_attr() {
-                let types = inputs.iter().map(|input| Ok(graph.graph.spec(*input)?.dtype.into()));
-                self.set_attr(attr, AttrValue::List(types.collect::<Result<_>>()?))?;
-            }
+            ensure!(arg.is_list() == group.is_list, "the input '{arg}' of op {} needs {wanted}", self.op);
         }
         Ok(())
     }
@@ -81,13 +78,14 @@ impl TF_OperationDescription {
         let library = graph.graph.library();
         if !library.contains(&self.op) {
             let schema = library.schema(&self.op)?;
-            self.match_inputs(graph, &schema.inputs)?;
+            self.check_groups(&schema.inputs)?;
+            self.groups.resize_with(schema.inputs.len(), || Group { tensors: Vec::new(), is_list: false });
             merge_exact(&schema, &mut self.attrs)?;
         }
-        if !self.groups.is_empty() {
-            self.groups.sort_unstable();
-            self.groups.dedup();
-            let groups = self.groups.iter().map(|group| group.as_str().into());
+        if !self.colocations.is_empty() {
+            self.colocations.sort_unstable();
+            self.colocations.dedup();
+            let groups = self.colocations.iter().map(|group| group.as_str().into());
             match self.attrs.iter_mut().find(|attr| attr.0 == "_class") {
                 Some((_, AttrValue::List(given))) => given.extend(groups),
                 _ => self.set_attr("_class", AttrValue::List(groups.collect()))?,
@@ -99,7 +97,8 @@ impl TF_OperationDescription {
     fn finish(mut self) -> Result<*mut TF_Operation> {
         let graph = given(self.graph.take(), "graph")?;
         self.complete(&graph).map_err(|error| error.context(format_args!("node '{}'", self.name)))?;
-        let node = graph.graph.op(&self.op).name(&self.name).device(&self.device).inputs(self.inputs);
+        let groups: Vec<_> = self.groups.iter().map(|group| &group.tensors[..]).collect();
+        let node = graph.graph.op(&self.op).name(&self.name).device(&self.device).grouped_inputs(&groups);
         let node = self.controls.into_iter().fold(node, |node, control| node.control_input(control));
         let node = self.attrs.into_iter().fold(node, |node, (name, value)| node.attr(&name, value));
         Ok(graph.operation(node.finish()?.id()))
@@ -146,13 +145,12 @@ pub unsafe extern "C" fn TF_SetDevice(desc: Option<&mut TF_OperationDescription>
 pub unsafe extern "C" fn TF_AddInput(desc: Option<&mut TF_OperationDescription>, input: TF_Output) {
     describe(desc, |desc| {
         // SAFETY: the caller has this operation.
-        desc.inputs.push(unsafe { input.to_host() }?);
-        desc.lengths.push(None);
+        desc.groups.push(Group { tensors: vec![unsafe { input.to_host() }?], is_list: false });
         Ok(())
     });
 }
 
-/// Gives the next input in the op's schema, which is a list.
+/// Gives the next input in the op's schema, which is a list, or an optional input with one tensor or none.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn TF_AddInputList(
     desc: Option<&mut TF_OperationDescription>,
@@ -161,9 +159,7 @@ pub unsafe extern "C" fn TF_AddInputList(
 ) {
     describe(desc, |desc| {
         // SAFETY: the caller has these outputs.
-        let list = unsafe { outputs(inputs, num_inputs, "inputs") }?;
-        desc.lengths.push(Some(list.len()));
-        desc.inputs.extend(list);
+        desc.groups.push(Group { tensors: unsafe { outputs(inputs, num_inputs, "inputs") }?, is_list: true });
         Ok(())
     });
 }
@@ -177,7 +173,7 @@ pub extern "C" fn TF_AddControlInput(desc: Option<&mut TF_OperationDescription>,
 /// Notes in the attr `_class` that it should share a device with another operation.
 #[unsafe(no_mangle)]
 pub extern "C" fn TF_ColocateWith(desc: Option<&mut TF_OperationDescription>, oper: Option<&TF_Operation>) {
-    describe(desc, |desc| node(oper).map(|node| desc.groups.push(format!("loc:@{}", node.name()))));
+    describe(desc, |desc| node(oper).map(|node| desc.colocations.push(format!("loc:@{}", node.name()))));
 }
 
 /// Checks the operation and adds it to its graph, or gives null. Either way it deletes `desc`.

@@ -45,7 +45,7 @@ pub struct TF_Input {
 
 impl TF_Operation {
     pub(super) fn new(graph: &TF_Graph, node: &Node) -> TF_Operation {
-        let (name, op) = (c_text(node.name()), c_text(node.op()));
+        let (name, op) = (c_text(node.name()), c_text(node.tensorflow_op()));
         TF_Operation { graph: graph.this.clone(), id: node.id(), name, op, device: Mutex::default() }
     }
 

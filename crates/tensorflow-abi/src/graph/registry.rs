@@ -4,7 +4,7 @@ use std::ffi::c_char;
 use std::sync::Arc;
 
 use opdock_graph::Library;
-use opdock_host::{KernelInfo, OpSchema, Result};
+use opdock_host::{OpSchema, Result};
 use opdock_tensorflow_proto::{KernelDef, KernelList, Message, OpDef, OpList};
 
 use crate::arguments::text;
@@ -18,8 +18,13 @@ pub(crate) fn op_list(schemas: &[Arc<OpSchema>]) -> Result<Vec<u8>> {
     Ok(OpList { op: schemas.iter().map(|schema| OpDef::new(schema)).collect::<Result<_>>()? }.encode_to_vec())
 }
 
-fn kernel_list(kernels: impl IntoIterator<Item = KernelInfo>) -> Result<Option<Box<TF_Buffer>>> {
-    let kernel = kernels.into_iter().map(|kernel| KernelDef::new(&kernel)).collect::<Result<_>>()?;
+fn kernel_list(schemas: &[Arc<OpSchema>]) -> Result<Option<Box<TF_Buffer>>> {
+    let mut kernel = Vec::new();
+    for schema in schemas {
+        for info in host().kernels(&schema.name) {
+            kernel.push(KernelDef { op: schema.tensorflow_name(), ..KernelDef::new(&info)? });
+        }
+    }
     Ok(Some(Box::new(TF_Buffer::new(KernelList { kernel }.encode_to_vec()))))
 }
 
@@ -38,7 +43,7 @@ pub extern "C" fn TF_GetAllOpList() -> Option<Box<TF_Buffer>> {
 /// A KernelList of all kernels, for the caller to delete.
 #[unsafe(no_mangle)]
 pub extern "C" fn TF_GetAllRegisteredKernels(status: Option<&mut TF_Status>) -> Option<Box<TF_Buffer>> {
-    guard(status, || kernel_list(host().ops().iter().flat_map(|op| host().kernels(&op.name))))
+    guard(status, || kernel_list(&host().ops()))
 }
 
 /// A KernelList of the kernels of one op, for the caller to delete. It is empty if there is no such op.
@@ -48,5 +53,5 @@ pub unsafe extern "C" fn TF_GetRegisteredKernelsForOp(
     status: Option<&mut TF_Status>,
 ) -> Option<Box<TF_Buffer>> {
     // SAFETY: the caller has this name.
-    guard(status, || kernel_list(host().kernels(unsafe { text(name, "name") }?)))
+    guard(status, || kernel_list(host().op(unsafe { text(name, "name") }?).ok().as_slice()))
 }

@@ -2,7 +2,7 @@
 
 use std::ffi::{c_char, c_int};
 
-use opdock_host::{LogLevel, Result};
+use opdock_host::{DType, LogLevel, Result};
 use opdock_plugin_api::Plugin;
 use opdock_plugin_api::boundary::text;
 
@@ -55,7 +55,7 @@ impl TF_OpDefinitionBuilder {
 fn is_foreign(word: &str) -> bool {
     const NAMES: [&str; 7] = ["variant", "quantizedtype", "Ref", "int4", "uint4", "int2", "uint2"];
     const FAMILIES: [&str; 4] = ["qint", "quint", "float8_", "float4_"];
-    NAMES.contains(&word) || FAMILIES.iter().any(|start| word.starts_with(start))
+    NAMES.contains(&word) || (FAMILIES.iter().any(|start| word.starts_with(start)) && word.parse::<DType>().is_err())
 }
 
 /// Takes those out of a set such as `T: {float, qint8}`, unless that would leave none.

@@ -20,6 +20,8 @@ macro_rules! scenarios {
 scenarios! {
     ops::a_product_is_made_on_a_worker_and_stays_there,
     ops::a_plugin_kernel_runs_where_the_plugin_is,
+    ops::a_float_attr_arrives_with_its_64_bits,
+    ops::every_kind_of_input_reaches_a_worker,
     ops::variables_are_apart_and_stay_on_their_worker,
     ops::a_function_is_sent_once_and_namesakes_are_apart,
     ops::a_dropped_function_leaves_its_worker,

@@ -37,6 +37,32 @@ pub(crate) fn a_plugin_kernel_runs_where_the_plugin_is(rig: &Rig) {
     assert_eq!(floats(&plain.op("Neg", &[&x], &[]).unwrap()), [-1.0, -2.0]);
 }
 
+pub(crate) fn a_float_attr_arrives_with_its_64_bits(rig: &Rig) {
+    let ((eager, [_, task]), one) = (rig.connect(), Value::scalar(1.0_f64));
+    for (index, scale) in [0.1, 1e-50, 1e300, 1.0 + f64::EPSILON, 1.0].into_iter().enumerate() {
+        let affine = |cx: &dyn Context, x: &Value| cx.execute("Affine", &[x], &[("scale", scale.into())]);
+        let name = format!("Scale{index}");
+        let function = trace(&eager, &name, &[one.spec().unwrap()], |cx, args| affine(cx, &args[0])).unwrap();
+        for outputs in [affine(&task, &one), task.call(&function, &[&one])] {
+            assert_eq!(outputs.unwrap()[0].tensor().unwrap().scalar::<f64>(), Ok(scale));
+        }
+    }
+}
+
+pub(crate) fn every_kind_of_input_reaches_a_worker(rig: &Rig) {
+    let ((eager, [_, task]), x) = (rig.connect(), value(&[2], &[1.0_f32, 2.0]));
+    let program = |cx: &dyn Context, args: &[Value]| {
+        let scaled = cx.execute_grouped("Mix", &[&[&args[0]], &[], &[&args[0]]], &[])?.remove(0);
+        let total = cx.op("Accumulate", &[&scaled, &cx.op("Negate", &[&args[0]], &[])?], &[])?;
+        let power = cx.op("Power", &[&total, &Value::scalar(3_i64), &Value::scalar(0.5), &Value::scalar(true)], &[])?;
+        Ok(vec![scaled, total, cx.op("Widen", &[&cx.op("Narrow", &[&power], &[])?], &[])?])
+    };
+    let function = trace(&eager, "Kinds", &[x.spec().unwrap()], program).unwrap();
+    for outputs in [program(&task, std::slice::from_ref(&x)), task.call(&function, &[&x])] {
+        assert_eq!(outputs.unwrap().iter().map(floats).collect::<Vec<_>>(), [[1.0, 4.0], [0.0, 2.0], [0.0, -4.0]]);
+    }
+}
+
 pub(crate) fn variables_are_apart_and_stay_on_their_worker(rig: &Rig) {
     let (eager, [first, second]) = rig.connect();
     let [a, b] = [1.0_f32, 2.0].map(|start| Variable::new(&first, &Value::scalar(start)).unwrap());

@@ -5,6 +5,8 @@
 use opdock_plugin_api::prelude::*;
 
 fn register(plugin: &mut Plugin) -> Result<()> {
+    // Keeps its ops apart from those of other plugins.
+    plugin.namespace("@name@")?;
     plugin
         .op("@Op@")
         .doc("Keeps positive elements, and multiplies the others by alpha.")
