@@ -5,7 +5,7 @@ import importlib
 import os
 import sys
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -35,6 +35,20 @@ def type_name(dtype: Any) -> str:
     return "string" if own.kind in "OSUT" else str(own.name)
 
 
+def numpy_type(name: str) -> Any:
+    """The inverse of `type_name`."""
+    if name.startswith(("bfloat", "float8")):
+        # NumPy learns these names from it.
+        importlib.import_module("ml_dtypes")
+    return np.dtype(object if name == "string" else name)
+
+
+class OnGpu(NamedTuple):
+    """An array on a CUDA device. `_gpu` asks it for DLPack once the stream of the call is known."""
+
+    array: Any
+
+
 class _Literal:
     """Python's numbers or strings, alone or in lists. Unlike an array, they take the type that the op needs."""
 
@@ -58,10 +72,7 @@ class _Literal:
     def to(self, dtype: str) -> Any:
         if dtype not in self.candidates():
             raise InvalidArgumentError(f"it is {type_name(self.array.dtype)}, but has to be {dtype}")
-        if dtype.startswith(("bfloat", "float8")):
-            # NumPy learns these names from it.
-            importlib.import_module("ml_dtypes")
-        array = self.array.astype(object if dtype == "string" else dtype)
+        array = self.array.astype(numpy_type(dtype))
         if array.dtype.kind in "iu" and not np.array_equal(array, self.array):
             raise InvalidArgumentError(f"it has a value that does not fit {dtype}")
         return array
@@ -92,9 +103,13 @@ def _take(value: Any) -> Any:
     return array
 
 
-def _take_mut(value: Any) -> Any:
-    """Anything but an array would be copied, and the change would be lost with the copy."""
-    if not isinstance(value, np.ndarray):
+def _take_input(arg: Arg, value: Any) -> Any:
+    if _native.is_on_gpu(value):
+        return OnGpu(value)
+    if arg.is_scalar:
+        return value
+    # Anything but an array would be copied, and the change would be lost with the copy.
+    if arg.is_mut and not isinstance(value, np.ndarray):
         raise TypeError(f"it is changed in place, so it has to be a NumPy array, but got {type(value).__name__}")
     return _take(value)
 
@@ -109,17 +124,22 @@ def _from_dlpack(value: Any) -> _native.Tensor:
     kind, index = value.__dlpack_device__()
     if kind not in _HOST_DEVICES:
         device = getattr(kind, "name", f"DLPack device type {kind}")
-        raise UnimplementedError(f"it is on {device}:{index}, but from Python ops run on the CPU; copy it there first")
+        raise UnimplementedError(f"it is on {device}:{index}, but has to be on the CPU; copy it there first")
     if type(value).__module__.startswith("torch"):
         # PyTorch would export a lazily negated view without its sign.
         value = value.resolve_conj().resolve_neg()
+    return _native.Tensor(export(value))
+
+
+def export(value: Any, **options: Any) -> object:
+    """A DLPack capsule."""
     try:
-        return _native.Tensor(value.__dlpack__(max_version=(1, 0)))
+        return value.__dlpack__(max_version=(1, 0), **options)
     except TypeError as error:
         # A producer from before DLPack 1.0 does not know the keyword. A subclass is a library's own refusal.
         if type(error) is not TypeError:
             raise
-        return _native.Tensor(value.__dlpack__())
+        return value.__dlpack__(**options)
 
 
 def to_tensor(value: Any) -> Any:
@@ -129,11 +149,13 @@ def to_tensor(value: Any) -> Any:
 
 
 def _dtype(tensor: Any) -> str:
+    if isinstance(tensor, OnGpu):
+        return type_name(tensor.array.dtype)
     return tensor.dtype if isinstance(tensor, _native.Tensor) else type_name(tensor.dtype)
 
 
 def convert_inputs(op: Op, values: Values) -> list[Any]:
-    """Makes each input an array or one of the host's tensors, or a list of those."""
+    """Makes each input an array, one of the host's tensors or `OnGpu`, or a list of those."""
 
     def each(values: Values, change: Any) -> list[Any]:
         changed = []
@@ -154,9 +176,7 @@ def convert_inputs(op: Op, values: Values) -> list[Any]:
         peers = [(own, value) for own, value in zip(op.inputs, taken, strict=True) if own.type_attr == arg.type_attr]
         return value.to(_choose(op, arg.type_attr, flatten(*zip(*peers, strict=True))))
 
-    taken = each(
-        values, lambda arg, value: value if arg.is_scalar else _take_mut(value) if arg.is_mut else _take(value)
-    )
+    taken = each(values, _take_input)
     return each(taken, settle)
 
 

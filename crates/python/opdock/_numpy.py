@@ -5,14 +5,14 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from opdock import _arrays, _native, _plugins
+from opdock import _arrays, _gpu, _native, _plugins
 from opdock._namespace import Ops, docstring
 from opdock._plugins import PathLike, Plugin
-from opdock._schema import Attr, Op
+from opdock._schema import Attr, Op, Values, flatten
 
 
 def load(path: PathLike, *, namespace: str | None = None, isolate: bool = False, timeout: float | None = None) -> Ops:
-    """Loads the plugin in a shared library, and gives its ops as functions that return NumPy arrays.
+    """Loads the plugin in a shared library, and gives its ops as functions of NumPy's arrays, or of CuPy's.
 
     Loading the same file again, by any path, gives the same object.
     A plugin is native code: load only what you trust.
@@ -43,8 +43,16 @@ def _function(namespace: Ops, op: Op, name: str) -> Callable[..., Any]:
     inputs[op.required_inputs :] = [f"{name}=None" for name in inputs[op.required_inputs :]]
     shown = [*map(_with_default, keywords, op.keywords), *(f"{name}=None" for name in out)]
     doc = f"{name}({', '.join([*inputs, *(['*', *shown] if shown else [])])})\n--\n\n{docstring(op)}"
-    convert = functools.partial(_arrays.convert_inputs, op)
+    convert = functools.partial(_convert, op)
     return _native.make_function(op.native, name, doc, names + out, op.keyword_indices, convert, namespace.__reduce__())
+
+
+def _convert(op: Op, values: Values) -> Values | Callable[..., Any]:
+    """The inputs as tensors. If any is on a GPU, a function of the attrs and `out` that makes the call there."""
+    inputs = _arrays.convert_inputs(op, values)
+    if any(isinstance(item, _arrays.OnGpu) for item in flatten(op.inputs, inputs)):
+        return functools.partial(_gpu.call, op, inputs)
+    return inputs
 
 
 def _with_default(name: str, attr: Attr) -> str:

@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use opdock_host::overlap::extent;
-use opdock_host::{Caller, DType, Error, Result, Tensor, TensorView, ThreadPool};
+use opdock_host::{Caller, DType, Error, Result, Tensor, TensorView};
 use opdock_plugin_api::ensure;
 use pyo3::prelude::*;
 use smallvec::SmallVec;
@@ -33,46 +33,31 @@ pub(crate) struct Target {
 // SAFETY: the memory is not tied to a thread.
 unsafe impl Sync for Target {}
 
-/// Where the outputs of a call go, and which threads it uses.
-#[derive(Clone, Copy)]
-pub(crate) struct Options<'a> {
-    /// None, or one for each output tensor.
-    pub(crate) targets: &'a [Target],
-    pub(crate) threads: usize,
-    pub(crate) pool: Option<&'a dyn ThreadPool>,
-}
-
-impl Default for Options<'_> {
-    fn default() -> Self {
-        Options { targets: &[], threads: usize::MAX, pool: None }
-    }
-}
-
 /// For each output, a tensor that nobody else holds, or `None` if the kernel has written to its target.
 pub(crate) type Results = SmallVec<[Option<Tensor>; 2]>;
 
 struct Call<'a> {
     prepared: &'a Prepared,
     inputs: &'a [&'a TensorView],
-    options: Options<'a>,
+    targets: &'a [Target],
     results: RefCell<Results>,
     holds_gil: bool,
     is_tiny: Cell<bool>,
 }
 
-/// Runs the op, which changes its `mut` inputs in place.
+/// Runs the op, which changes its `mut` inputs in place. There are no `targets`, or one for each output tensor.
 ///
 /// # Safety
 /// The memory of each target holds its dims of the output's type, and is valid until this returns.
 #[inline]
-pub(crate) unsafe fn run(py: Python, prepared: &Prepared, inputs: &Inputs, options: Options) -> PyResult<Results> {
+pub(crate) unsafe fn run(py: Python, prepared: &Prepared, inputs: &Inputs, targets: &[Target]) -> PyResult<Results> {
     let mut views = SmallVec::<[_; 3]>::new();
     for input in &inputs.tensors {
         views.push(input.view().or_raise()?);
     }
     // Loops, because collecting into a `SmallVec` costs as much as a small kernel.
     let mut inputs = SmallVec::<[&TensorView; 3]>::new();
-    let mut size = options.targets.iter().fold(0, |size, target| len(&target.dims).saturating_add(size));
+    let mut size = targets.iter().fold(0, |size, target| len(&target.dims).saturating_add(size));
     for view in &views {
         size = size.saturating_add(view.len());
         inputs.push(view);
@@ -82,7 +67,7 @@ pub(crate) unsafe fn run(py: Python, prepared: &Prepared, inputs: &Inputs, optio
     let attempt = |holds_gil| {
         let mut results = RefCell::new(Results::new());
         (prepared.changed..prepared.op.outputs().len()).for_each(|_| results.get_mut().push(None));
-        let call = Call { prepared, inputs: &inputs, options, results, holds_gil, is_tiny: Cell::new(is_tiny) };
+        let call = Call { prepared, inputs: &inputs, targets, results, holds_gil, is_tiny: Cell::new(is_tiny) };
         let start = is_tiny.then(Instant::now);
         // SAFETY: `Inputs` takes only writable arrays for `mut` inputs. Like NumPy, we leave it to the program that no
         // other thread uses them meanwhile.
@@ -126,7 +111,7 @@ impl Call<'_> {
 unsafe impl Caller for Call<'_> {
     fn output(&self, index: usize, dtype: DType, dims: &[usize], reuse: u64) -> Result<*mut u8> {
         let output = index - self.prepared.changed;
-        if let Some(target) = self.options.targets.get(output) {
+        if let Some(target) = self.targets.get(output) {
             if let Some(memory) = self.target(index, target, dims, reuse)? {
                 return Ok(memory);
             }
@@ -144,13 +129,5 @@ unsafe impl Caller for Call<'_> {
     fn receive(&self, index: usize, tensor: Tensor) -> Result<()> {
         self.results.borrow_mut()[index - self.prepared.changed] = Some(tensor);
         Ok(())
-    }
-
-    fn threads(&self) -> usize {
-        self.options.threads
-    }
-
-    fn pool(&self) -> Option<&dyn ThreadPool> {
-        self.options.pool
     }
 }

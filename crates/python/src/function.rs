@@ -2,7 +2,7 @@
 
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
-use pyo3::types::{PyString, PyTuple};
+use pyo3::types::{PyDict, PyString, PyTuple};
 use smallvec::SmallVec;
 
 use crate::attrs::Attrs;
@@ -24,8 +24,8 @@ pub(crate) struct Function {
     pub(crate) definition: Definition,
 }
 
-/// The function for an op. `convert` makes arrays of inputs that are none. Unpickling looks `name` up in the object that
-/// `reduced` stands for.
+/// The function for an op. `convert` makes arrays of inputs that are none, or gives a function of the attrs and `out` that
+/// makes the call itself. Unpickling looks `name` up in the object that `reduced` stands for.
 #[pyfunction]
 pub(crate) fn make_function<'py>(
     op: Bound<'py, Op>,
@@ -75,10 +75,14 @@ impl Function {
             };
             if !inputs.push(&schema.name, arg, value)? {
                 let converted = self.convert.bind(py).call1((PyTuple::new(py, values)?,))?;
+                if converted.is_callable() {
+                    return self.call_elsewhere(&converted, rest);
+                }
                 inputs = Inputs::of(&schema.name, &schema.inputs, &converted)?;
                 break;
             }
         }
+        inputs.check_copied(schema)?;
         let prepared = op.prepare(py, &inputs, &attrs)?;
         let outputs = match rest.get(self.attrs.len()) {
             Some(Some(out)) if !out.is_none() => outputs::call_into(&prepared, &inputs, out).map(|()| (*out).clone()),
@@ -98,6 +102,20 @@ impl Function {
             _ => results.extend(outputs.extract::<Vec<_>>()?),
         }
         if results.len() == 1 { Ok(results.remove(0)) } else { PyTuple::new(py, results).map(Bound::into_any) }
+    }
+
+    /// Gives `call` the parameters that follow the inputs.
+    #[cold]
+    fn call_elsewhere<'py>(
+        &self,
+        call: &Bound<'py, PyAny>,
+        rest: &[Option<&Bound<'py, PyAny>>],
+    ) -> PyResult<Bound<'py, PyAny>> {
+        let attrs = PyDict::new(call.py());
+        for (index, value) in self.attrs.iter().zip(rest).filter(|(_, value)| value.is_some()) {
+            attrs.set_item(&self.op.get().schema.attrs[*index].name, value)?;
+        }
+        call.call1((attrs, rest.get(self.attrs.len()).copied().flatten()))
     }
 
     /// Fills the slots. After a success, those of the inputs are full, but for optional ones at the end.

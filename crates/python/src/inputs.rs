@@ -2,16 +2,18 @@
 
 #![allow(unsafe_code)]
 
+use std::iter::repeat_n;
 use std::ops::Deref;
 
 use opdock_host::schema::{ArgSchema, ArgType};
-use opdock_host::{DType, Lent, Result, Tensor, TensorView};
+use opdock_host::{DType, Error, Lent, OpSchema, Result, Tensor, TensorView};
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyCapsule, PyList, PyString, PyTuple};
 use smallvec::SmallVec;
 
 use crate::errors::{OrRaise, in_context};
+use crate::gpu::is_on_gpu;
 use crate::numpy::{Array, Dims, Strides};
 use crate::tensor::{PyTensor, take_capsule};
 
@@ -178,7 +180,8 @@ impl<'py> Inputs<'py> {
     #[inline]
     fn push_one(&mut self, arg: &ArgSchema, value: &Bound<'py, PyAny>) -> PyResult<bool> {
         let input = match arg.dtype {
-            ArgType::Fixed(dtype) if arg.is_scalar => Some(Input::of_number(dtype, value)?),
+            // To read a number from a GPU would wait for its stream.
+            ArgType::Fixed(dtype) if arg.is_scalar && !is_on_gpu(value) => Some(Input::of_number(dtype, value)?),
             _ if arg.is_mut => self.take_mut(value)?,
             _ => Input::take(value)?,
         };
@@ -209,6 +212,31 @@ impl<'py> Inputs<'py> {
         Ok(true)
     }
 
+    /// Refuses `mut` arrays that overlap, where a copy would hide that from the host.
+    #[inline]
+    pub(crate) fn check_copied(&self, schema: &OpSchema) -> PyResult<()> {
+        self.copied.iter().try_for_each(|(array, index)| self.check_apart(schema, array, *index))
+    }
+
+    #[cold]
+    fn check_apart(&self, schema: &OpSchema, array: &Array<'py>, index: usize) -> PyResult<()> {
+        let shares_memory = array.object().py().import("numpy")?.getattr("shares_memory")?;
+        let args: Vec<_> = schema.inputs.iter().zip(&self.lengths).flat_map(|(arg, len)| repeat_n(arg, *len)).collect();
+        for other in (0..args.len()).filter(|other| *other != index && args[*other].is_mut) {
+            let given = match (self.copied.binary_search_by_key(&other, |copied| copied.1), &self.tensors[other]) {
+                (Ok(position), _) => &self.copied[position].0,
+                (_, Input::Array(given, ..) | Input::Strided(given, ..)) => given,
+                _ => continue,
+            };
+            if shares_memory.call1((array.object(), given.object()))?.is_truthy()? {
+                let (op, own, other) = (&schema.name, &args[index].name, &args[other].name);
+                let cause = format!("op {op}: '{own}' and '{other}' are both changed in place, but they overlap");
+                return Err(Error::invalid_argument(cause)).or_raise();
+            }
+        }
+        Ok(())
+    }
+
     /// Gives the `mut` arrays of which the kernel has changed copies their new elements.
     pub(crate) fn write_back(&self) -> PyResult<()> {
         for (array, index) in &self.copied {
@@ -219,13 +247,19 @@ impl<'py> Inputs<'py> {
         Ok(())
     }
 
+    /// [`push`](Self::push) for a value that has been converted already.
+    pub(crate) fn require(&mut self, op: &str, arg: &ArgSchema, value: &Bound<'py, PyAny>) -> PyResult<()> {
+        if self.push(op, arg, value)? {
+            return Ok(());
+        }
+        Err(PyTypeError::new_err(format!("input '{}' of op {op} is no tensor", arg.name)))
+    }
+
     /// Takes a sequence with a value for each input of an op.
     pub(crate) fn of(op: &str, args: &[ArgSchema], values: &Bound<'py, PyAny>) -> PyResult<Inputs<'py>> {
         let mut inputs = Inputs::default();
         for (index, arg) in args.iter().enumerate() {
-            if !inputs.push(op, arg, &values.get_item(index)?)? {
-                return Err(PyTypeError::new_err(format!("input '{}' of op {op} is no tensor", arg.name)));
-            }
+            inputs.require(op, arg, &values.get_item(index)?)?;
         }
         Ok(inputs)
     }

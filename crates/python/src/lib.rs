@@ -8,6 +8,7 @@ mod command;
 mod errors;
 mod files;
 mod function;
+mod gpu;
 mod host;
 mod inputs;
 #[cfg(unix)]
@@ -38,6 +39,8 @@ mod _native {
     use crate::files::{Files, Job, Reader, Writer};
     #[pymodule_export]
     use crate::function::make_function;
+    #[pymodule_export]
+    use crate::gpu::{GpuView, call_on_gpu, is_on_gpu};
     #[pymodule_export]
     use crate::host::{configure, load, load_folder, standard_ops};
     #[cfg(target_os = "linux")]

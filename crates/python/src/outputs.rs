@@ -7,7 +7,7 @@ use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyList, PyTuple};
 
-use crate::call::{self, Options, Results, Target};
+use crate::call::{self, Results, Target};
 use crate::errors::OrRaise;
 use crate::inputs::{Inputs, class_name};
 use crate::numpy::Array;
@@ -81,7 +81,7 @@ pub(crate) fn arrange<'py>(
 #[inline]
 pub(crate) fn call<'py>(py: Python<'py>, prepared: &Prepared, inputs: &Inputs) -> PyResult<Bound<'py, PyAny>> {
     // SAFETY: there are no targets.
-    let results = unsafe { call::run(py, prepared, inputs, Options::default()) }?;
+    let results = unsafe { call::run(py, prepared, inputs, &[]) }?;
     arrange(py, prepared, results, |tensor| to_python(py, tensor))
 }
 
@@ -106,7 +106,7 @@ pub(crate) fn call_into(prepared: &Prepared, inputs: &Inputs, out: &Bound<PyAny>
     }
     // SAFETY: we hold the arrays, which have the types of the outputs.
     let results =
-        unsafe { call::run(out.py(), prepared, inputs, Options { targets: &targets, ..Options::default() }) }?;
+        unsafe { call::run(out.py(), prepared, inputs, &targets) }?;
     let mut rest = arrays.iter().zip(results).filter_map(|(array, result)| Some((array, result?)));
     rest.try_for_each(|(array, result)| array.assign(&numbers(out.py(), result)?))
 }

@@ -6,6 +6,7 @@ use std::ffi::CStr;
 use std::ptr::NonNull;
 
 use opdock_host::Tensor;
+use opdock_host::dlpack::{DLManagedTensor, DLManagedTensorVersioned, DLTensor};
 use pyo3::exceptions::PyTypeError;
 use pyo3::ffi;
 use pyo3::prelude::*;
@@ -58,5 +59,25 @@ pub(crate) fn take_capsule(capsule: &Bound<PyAny>) -> PyResult<Tensor> {
         unsafe { Tensor::from_dlpack(managed.cast()) }.or_raise()
     } else {
         Err(PyTypeError::new_err(format!("expected an unused DLPack capsule, but got {capsule:?}")))
+    }
+}
+
+/// The array in a DLPack capsule, which goes on owning it, and whether it is read-only.
+pub(crate) fn peek(capsule: &Bound<PyAny>) -> PyResult<(DLTensor, bool)> {
+    let find = |name: &CStr| {
+        // SAFETY: the first call takes any object, and the second a capsule of this name.
+        unsafe {
+            (ffi::PyCapsule_IsValid(capsule.as_ptr(), name.as_ptr()) != 0)
+                .then(|| ffi::PyCapsule_GetPointer(capsule.as_ptr(), name.as_ptr()))
+        }
+    };
+    let versioned = find(VERSIONED).map(<*mut _>::cast::<DLManagedTensorVersioned>);
+    // SAFETY: the protocol says what a capsule of each name holds, and every version starts with its number.
+    unsafe {
+        match (find(LEGACY), versioned) {
+            (Some(managed), _) => Ok(((*managed.cast::<DLManagedTensor>()).dl_tensor, false)),
+            (_, Some(managed)) if (*managed).version[0] == 1 => Ok(((*managed).dl_tensor, (*managed).flags & 1 != 0)),
+            _ => Err(PyTypeError::new_err(format!("expected an unused capsule of DLPack 1, but got {capsule:?}"))),
+        }
     }
 }

@@ -77,8 +77,8 @@ def test_a_dense_input_is_read_where_it_lies(portable):
 
 
 def test_a_tensor_on_another_device_is_refused(examples):
-    with pytest.raises(NotImplementedError, match="input 'x' of op Affine: it is on DLPack device type 2:1"):
-        examples.affine(Producer(np.ones(1), device=(2, 1)))
+    with pytest.raises(NotImplementedError, match="input 'x' of op Affine: it is on DLPack device type 10:1"):
+        examples.affine(Producer(np.ones(1), device=(10, 1)))
 
 
 def test_python_values_take_the_type_that_the_op_needs(examples, sampler, standard):

@@ -72,6 +72,16 @@ def test_views_that_interleave_are_taken_and_those_that_overlap_are_not(ops):
         ops.negate(x[:, :3], x[:, 2:])
 
 
+def test_arrays_that_have_to_be_copied_may_not_overlap_either(ops):
+    x = np.ones(4, np.float32)
+    swapped = x.view(x.dtype.newbyteorder())
+    for a, b in [(swapped[:3], swapped[2:]), (x[:3], swapped[2:]), (swapped[:3], x[::2])]:
+        with pytest.raises(ValueError, match="are both changed in place, but they overlap"):
+            ops.negate(a, b)
+    ops.negate(x[::2], swapped[1::2])
+    assert x[::2].tolist() == [-1, -1]
+
+
 @pytest.mark.parametrize(
     ("total", "error", "cause"),
     [
