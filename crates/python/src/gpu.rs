@@ -118,7 +118,8 @@ struct Call<'a> {
 impl Call<'_> {
     fn allocate(&self, result: Option<usize>, dtype: DType, dims: &[usize]) -> Result<*mut u8> {
         let on_host = result.is_some_and(|index| self.op.result_device(index) == Device::CPU);
-        let address = Python::attach(|py| self.allocate.call1(py, (result, type_name(dtype), dims, on_host))?.extract(py));
+        let address =
+            Python::attach(|py| self.allocate.call1(py, (result, type_name(dtype), dims, on_host))?.extract(py));
         address.map(ptr::with_exposed_provenance_mut).map_err(|error| {
             self.failure.set(Some(error));
             Error::resource_exhausted("the array library gave no memory")

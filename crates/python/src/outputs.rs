@@ -105,8 +105,7 @@ pub(crate) fn call_into(prepared: &Prepared, inputs: &Inputs, out: &Bound<PyAny>
         targets.push(Target { dims, memory });
     }
     // SAFETY: we hold the arrays, which have the types of the outputs.
-    let results =
-        unsafe { call::run(out.py(), prepared, inputs, &targets) }?;
+    let results = unsafe { call::run(out.py(), prepared, inputs, &targets) }?;
     let mut rest = arrays.iter().zip(results).filter_map(|(array, result)| Some((array, result?)));
     rest.try_for_each(|(array, result)| array.assign(&numbers(out.py(), result)?))
 }

@@ -4,9 +4,9 @@ use anyhow::Result;
 
 use crate::command::{cargo, run};
 use crate::conda::{self, Tool};
-use crate::demo;
 use crate::dist::{self, Dist};
 use crate::venv::Venv;
+use crate::{demo, gpu};
 
 /// The programs that the Python tests start.
 const TOOLS: &[Tool] = &[Tool { program: "valgrind", package: "valgrind" }, conda::MINIO];
@@ -25,6 +25,7 @@ pub(crate) fn lint() -> Result<()> {
 
 pub(crate) fn test() -> Result<()> {
     let (venv, path) = (Venv::for_tests()?, conda::path_with(TOOLS)?);
+    gpu::check_ptx()?;
     run(&mut cargo("test --workspace"))?;
     let dist = dist::build()?;
     dist::build_release("--bin cluster_client --bin graph_writer --bin op_driver --bin minilm --bin train")?;

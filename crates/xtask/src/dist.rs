@@ -10,8 +10,8 @@ use crate::command::{self, cargo, cc, run};
 use crate::venv::Venv;
 use crate::{c_library, paths};
 
-const RUST_PLUGINS: [&str; 4] =
-    ["opdock-cloud", "opdock-example-kernels", "opdock-example-llm", "opdock-example-sqlar"];
+const RUST_PLUGINS: [&str; 5] =
+    ["opdock-cloud", "opdock-example-cuda", "opdock-example-kernels", "opdock-example-llm", "opdock-example-sqlar"];
 const BRIDGES: [&str; 3] = ["opdock-onnxruntime", "opdock-tensorflow", "opdock-torch"];
 const PYTHON_MODULE: &str = "opdock-python";
 /// The docs, and the sources that they link to.
@@ -50,7 +50,11 @@ impl Dist {
     /// Installs the wheel in an environment that has NumPy, in place of any earlier build of it.
     pub(crate) fn install_wheel(&self, venv: &Venv) -> Result<()> {
         let mut pip = venv.module("pip install --quiet --disable-pip-version-check --force-reinstall --no-deps");
-        run(pip.args(files_in(self.folder.join("wheels"), "whl")?))
+        run(pip.args(self.wheels()?))
+    }
+
+    pub(crate) fn wheels(&self) -> Result<Vec<PathBuf>> {
+        files_in(self.folder.join("wheels"), "whl")
     }
 }
 

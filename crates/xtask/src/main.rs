@@ -7,6 +7,7 @@ mod command;
 mod conda;
 mod demo;
 mod dist;
+mod gpu;
 mod header;
 mod paths;
 mod venv;
@@ -31,12 +32,14 @@ const TASKS: &[(&str, Task, &str)] = &[
     ),
     ("header", header::write, "regenerate include/opdock.h, and the header and the list of functions of the C library"),
     ("lint", checks::lint, "check the format, lints and types of the Rust and the Python, and the licences"),
+    ("ptx", gpu::write_ptx, "compile the device code of the example cuda, with NVIDIA's compilers from PyPI"),
     (
         "release-check",
         checks::release_check,
         "try each way to install, soak for ten minutes, fuzz, and run test --oldest",
     ),
     ("test", checks::test, "run every test, installing what they need under target"),
+    ("test --gpu", gpu::test, "make target/gpu, which tests the CUDA path on any machine with a GPU, and run it"),
     ("test --oldest", checks::test_oldest, "run the tests of the bridges on the oldest frameworks that are supported"),
 ];
 
