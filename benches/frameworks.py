@@ -75,10 +75,14 @@ def in_jax(setting: Setting) -> None:
 
     heading("JAX: rules and inputs")
     examples, random = opdock.jax.load(setting.plugin("example_kernels")), np.random.default_rng(0)
-    rows, weight = (jax.numpy.asarray(random.random(shape, np.float32)) for shape in [(2048, 512), 512])
+    rows, weight = (jax.numpy.asarray(random.random(shape, np.float32)) for shape in [[2048, 512], [512]])
     mapped, whole = jax.jit(jax.vmap(examples.rms_norm, (0, None))), jax.jit(examples.rms_norm)
     assert np.array_equal(mapped(rows, weight), whole(rows, weight))
-    ours, theirs = (partial(median_ns, lambda f=f: f(rows, weight).block_until_ready()) for f in (mapped, whole))
+
+    def normalising(norm: Callable[..., Any]) -> Measure:
+        return partial(median_ns, lambda: norm(rows, weight).block_until_ready())
+
+    ours, theirs = normalising(mapped), normalising(whole)
     compare("`vmap` of `RmsNorm` over 2048 x 512", ours, "one batched call", theirs, 1.5)
 
     def appending(append: Callable[..., Any]) -> Measure:

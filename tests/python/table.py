@@ -1,4 +1,4 @@
-"""Ops that differ in kind, each beside the same function in a framework's own terms, and the tables of docs/frameworks.md.
+"""Ops that differ in kind, each beside the same function in a framework's terms, and the tables in the docs.
 
 A framework's test crosses them with its transforms. A cell is right, or is refused by the name of an op.
 """

@@ -135,6 +135,10 @@ def test_complex_derivatives_follow_jaxs_convention(kinds):
         (value, pull), (expected, plain) = jax.vjp(ours, z, w), jax.vjp(theirs, z, w)
         np.testing.assert_allclose(pull(value), plain(expected), rtol=1e-5)
     np.testing.assert_allclose(*(jax.jvp(f, [z, w], [w, w]) for f in (kinds.product, jnp.multiply)), rtol=1e-5)
+    ours, theirs = (
+        jax.grad(lambda z, w, f=f: (f(z, w) ** 2).imag.sum(), (0, 1)) for f in (kinds.product, jnp.multiply)
+    )
+    np.testing.assert_allclose(*(jax.jvp(f, [z, w], [w, 2j * z])[1] for f in (ours, theirs)), rtol=1e-5)
     assert jax.grad(lambda z: kinds.product(z, z), holomorphic=True)(1 + 2j) == 2 + 4j
 
 

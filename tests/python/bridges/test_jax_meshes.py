@@ -99,6 +99,37 @@ def test_batch_axes_stay_split_and_only_the_gradient_of_the_weight_is_summed(exa
 
 
 @pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("bias", [None, WEIGHT[:1]])
+def test_the_gradients_of_a_scalar_and_of_an_optional_input_are_summed(built_plugin, kind, bias):
+    def gradients(gained):
+        return jax.grad(lambda *arguments: jnp.sin(gained(*arguments)).sum(), (0, 1, 2))
+
+    x = jax.device_put(ROWS, NamedSharding(mesh(kind), P("a", "b")))
+    ours = gradients(opdock.jax.load(built_plugin("kinds")).gained)
+    theirs = gradients(lambda x, gain, bias: gain * x + (0 if bias is None else bias[0]))
+    assert_close(jax.jit(ours)(x, 0.5, bias), theirs(ROWS, 0.5, bias))
+    assert collectives(ours, x, 0.5, bias) == {"all-reduce"}
+
+
+@needs_typed_meshes
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_shard_map_over_a_part_of_the_mesh_has_right_gradients(examples, kind):
+    with jax.set_mesh(mesh(kind)):
+        x, weight = jax.device_put(ROWS, P("a", "b")), jax.device_put(WEIGHT, P())
+        norm = shard_map(examples.rms_norm, in_specs=(P("a"), P()), out_specs=P("a"), axis_names={"a"})
+        ours = jax.jit(slopes(norm))(x, weight)
+    assert_close(ours, slopes(plain_norm)(ROWS, WEIGHT))
+
+
+def test_pmap_and_a_shard_map_that_does_not_track_axes_have_right_gradients(examples):
+    theirs = jax.vmap(slopes(plain_norm), (0, None))(ROWS[:4], WEIGHT)
+    assert_close(jax.pmap(slopes(examples.rms_norm), in_axes=(0, None))(ROWS[:4], WEIGHT), theirs)
+    unchecked = {"check_vma" if hasattr(jax, "shard_map") else "check_rep": False}
+    norm = shard_map(examples.rms_norm, mesh=mesh(), in_specs=(P("a"), P()), out_specs=P("a"), **unchecked)
+    assert_close(jax.jit(slopes(norm))(ROWS, WEIGHT), slopes(plain_norm)(ROWS, WEIGHT))
+
+
+@pytest.mark.parametrize("kind", KINDS)
 def test_the_axes_of_an_item_and_of_a_weight_are_gathered(examples, kind):
     x = jax.device_put(ROWS, NamedSharding(mesh(kind), P("a", None, "b")))
     weight = jax.device_put(WEIGHT, NamedSharding(mesh(kind), P("a")))

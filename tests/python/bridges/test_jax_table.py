@@ -1,4 +1,7 @@
-"""Each kind of op under JAX's transforms, against the same function in JAX. docs/frameworks.md says which cells work."""
+"""Each kind of op under JAX's transforms, against the same function in JAX.
+
+docs/frameworks.md says which cells work.
+"""
 
 import jax
 import jax.export

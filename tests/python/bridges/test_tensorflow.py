@@ -239,7 +239,8 @@ def test_the_derivative_by_an_input_that_the_gradient_leaves_out_is_an_error(kin
 
         return mode(slope)(tf.constant(X), tf.constant(2 * X))
 
-    for function in [kinds.masked, tf.function(kinds.masked), lambda x, mask: kinds.masked(x * mask, mask)]:
+    compiled = tf.function(kinds.masked, jit_compile=True)
+    for function in [kinds.masked, tf.function(kinds.masked), compiled, lambda x, mask: kinds.masked(x * mask, mask)]:
         with pytest.raises((NotImplementedError, tf.errors.OpError), match=r"op kinds\.Masked: .* for input 'mask'"):
             gradient(function, [1, 0])
     np.testing.assert_array_equal(gradient(kinds.masked, [0]), 2 * X)
@@ -295,6 +296,25 @@ def test_a_stateful_op_runs_every_time(portable, mode):
     note_twice()
     note_twice()
     assert portable.notes() == before + 4
+
+
+def test_eager_calls_with_the_same_attrs_share_a_state_however_their_arguments_come(kinds):
+    inputs = [tf.constant(1.0), X, tf.Variable(X), [1.0, 2.0]]
+    assert [int(kinds.counted(x, id=21)[1]) for x in inputs] == [1, 2, 3, 4]
+    assert int(kinds.counted(X, id=np.int64(21), rate=np.float32(0.5))[1]) == 5
+    assert [int(kinds.count_tagged(tag=np.int32(tag))) for tag in (1, 2, 1, 1)] == [1, 1, 2, 3]
+
+
+def test_keras_trains_a_compiled_model_on_batches_of_any_size(examples):
+    class Twice(tf.keras.layers.Layer):
+        def call(self, x):
+            return examples.affine(x, scale=2)
+
+    model = tf.keras.Sequential([tf.keras.Input([1]), tf.keras.layers.Dense(1, use_bias=False), Twice()])
+    model.compile(tf.keras.optimizers.SGD(0.125), "mse", jit_compile=True)
+    model.fit(np.ones([5, 1]), np.full([5, 1], 6), batch_size=3, verbose=0)
+    assert model.jit_compile
+    np.testing.assert_allclose(model.weights[0].numpy(), [[3]], rtol=1e-5)
 
 
 def test_loading_twice_and_pickling_give_the_same_ops(examples, example_kernels, tmp_path):

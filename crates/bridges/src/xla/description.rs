@@ -1,7 +1,7 @@
 //! A call as text: the op, the types of its inputs, and then an attr a line.
 //!
 //! It is part of the compiled program. Unlike a handle it means the same in every process, so programs can be exported
-//! and cached on disk.
+//! and cached on disk. One that starts with `!` is the message of an error, for a result that may turn out to be unused.
 
 use std::fmt::Write;
 
@@ -40,6 +40,9 @@ fn write_tensor(value: &AttrValue) -> Result<String> {
 }
 
 pub(super) fn prepare(host: &Host, device: Device, description: &str) -> Result<PreparedOp> {
+    if let Some(message) = description.strip_prefix('!') {
+        return Err(Error::unimplemented(message));
+    }
     let mut lines = description.split('\n');
     let schema = host.op(lines.next().unwrap_or_default())?;
     let types = lines.next().unwrap_or_default().split_whitespace().map(str::parse).collect::<Result<Vec<_>>>()?;

@@ -19,6 +19,8 @@ extern "C" fn register_all() {
     // SAFETY: whoever sets the variable trusts the plugins.
     let host = unsafe { host_from_env() };
     report(host.map(|host| {
+        // Only a model with compiled functions needs it, and XLA says so if it is missing.
+        _ = tensorflow::register_xla_handler(&host);
         let plugins = host.plugins();
         plugins.iter().filter(|plugin| plugin.path.is_some()).for_each(|plugin| report(register(&host, plugin)));
     }));

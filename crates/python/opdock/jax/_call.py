@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from opdock import _native
+from opdock._rules import Wiring
 from opdock._schema import Op, Signature
 
 Shape = tuple[Any, ...]
@@ -38,6 +39,8 @@ class Call:
     packed: tuple[bool, ...]
     # The bits of a Python number, where a kernel on a device needs it in host memory.
     constants: tuple[int | None, ...]
+    # If this call is another's gradient, how that one's rule is applied.
+    gradient: Wiring | None = None
 
     @property
     def op(self) -> Op:

@@ -1,7 +1,7 @@
 """Differentiates the primitive by the rules that its op declares."""
 
 import contextlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import jax
@@ -62,24 +62,73 @@ class _Derivative:
         for kind in ("gradient", "tangent"):
             with contextlib.suppress(UnimplementedError):
                 sources += _rules.wire(call.signature, kind).sources
+        self._is_symmetric = self._has_only_symmetry()
+        if self._is_symmetric:
+            sources += [("input", index) for index in range(len(inputs))]
         self.kept = [source for source in dict.fromkeys(sources) if source[0] in self._types]
 
     def backward(self, residuals: list[jax.Array], cotangents: list[jax.Array]) -> list[jax.Array]:
         # An op's complex gradient is the conjugate of JAX's.
         seeds = dict(zip(self._moved, map(jnp.conj, cotangents), strict=True))
-        found = self._apply(_rules.wire(self._call.signature, "gradient"), residuals, seeds, "result", "input")
+        found = self._apply(
+            _rules.wire(self._call.signature, "gradient"), residuals, seeds, "result", "input", self._moving
+        )
         return [jnp.conj(found[index]) for index in self._moving]
 
     def forward(self, residuals: list[jax.Array], tangents: list[jax.Array]) -> list[jax.Array]:
         seeds = dict(zip(self._moving, tangents, strict=True))
-        found = self._apply(_rules.wire(self._call.signature, "tangent"), residuals, seeds, "input", "result")
+        if self._is_symmetric:
+            return self._forward_by_symmetry(residuals, seeds)
+        found = self._apply(
+            _rules.wire(self._call.signature, "tangent"), residuals, seeds, "input", "result", self._moving
+        )
         return [found[index] for index in self._moved]
 
+    def _has_only_symmetry(self) -> bool:
+        """Whether the call has no tangent, but is a gradient whose moving inputs are seeds or what it differentiates."""
+        if (rule := self._call.gradient) is None or self._call.op.gradient is None:
+            return False
+        with contextlib.suppress(UnimplementedError):
+            _rules.wire(self._call.signature, "tangent")
+            return False
+        moving = [rule.sources[index] for index in self._moving]
+        is_plain = len(set(rule.sources)) == len(rule.sources) and all(kind != "result" for kind, _ in rule.sources)
+        return is_plain and all(kind == "seed" or index in rule.targets for kind, index in moving)
+
+    def _forward_by_symmetry(self, residuals: list[jax.Array], tangents: Mapping[int, jax.Array]) -> list[jax.Array]:
+        """A gradient is linear in its seeds. Its derivative by the rest is a Hessian, which is its own transpose."""
+        rule, inputs = self._call.gradient, dict(zip(self.kept, residuals, strict=True))
+        assert rule is not None
+        seeds = [index for index, (kind, _) in enumerate(rule.sources) if kind == "seed"]
+        operands = [
+            tangents.get(index, ad.zeros_like_aval(own)) if index in seeds else inputs["input", index]
+            for index, own in enumerate(self._types["input"])
+        ]
+        changes = _primitive.apply(self._call, operands)
+        # Each result that is the gradient of an input that the call reads, with that input.
+        pairs = {
+            result: rule.sources.index(("input", target))
+            for result, target in enumerate(rule.targets)
+            if target is not None and result in self._moved and ("input", target) in rule.sources
+        }
+        if directions := {result: tangents[index] for result, index in pairs.items() if index in tangents}:
+            wiring = _rules.wire(self._call.signature, "gradient")
+            found = self._apply(wiring, residuals, directions, "result", "input", pairs.values())
+            for result, index in pairs.items():
+                changes[result] += found[index]
+        return [changes[index] for index in self._moved]
+
     def _apply(
-        self, wiring: Wiring, residuals: Sequence[jax.Array], seeds: Mapping[int, jax.Array], seeded: str, aim: str
+        self,
+        wiring: Wiring,
+        residuals: Sequence[jax.Array],
+        seeds: Mapping[int, jax.Array],
+        seeded: str,
+        aim: str,
+        covered: Iterable[int],
     ) -> dict[int, jax.Array]:
         """Runs a rule's op on seeds for the side `seeded`, and gives what it finds for the side `aim`."""
-        for index in self._moving:
+        for index in covered:
             wiring.check_covers(index)
         known = dict(zip(self.kept, residuals, strict=True)) | {("seed", index): own for index, own in seeds.items()}
         # The input or result that each operand is like.
@@ -122,6 +171,7 @@ class _Derivative:
             self._rule_batch(wiring, likes, shapes, aim) or declared_batch(signature, shapes),
             tuple(is_packed(*like) for like in likes),
             tuple(map(constant, wiring.sources, likes)),
+            wiring if aim == "input" else None,
         )
 
     def _rule_batch(

@@ -67,7 +67,7 @@ def _key(op: Op, given: Values, attrs: Attrs) -> Hashable:
     """What a call is found again by, or None. The text of the attrs tells 0.0 from -0.0 and 0."""
     if not _PLAIN_ATTRS.issuperset(map(type, attrs.values())):
         return None
-    key: list[Hashable] = [op, repr(attrs), jax.config.jax_enable_x64]
+    key: list[object] = [op, repr(attrs), jax.config.jax_enable_x64]
     for arg, value in zip(op.inputs, given, strict=True):
         if isinstance(value, jax.Array) and not value.weak_type and not arg.is_list:
             key.append((value.shape, value.dtype))

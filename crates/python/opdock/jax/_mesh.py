@@ -95,7 +95,8 @@ def distribute(call: Call, inputs: Sequence[jax.Array], bind: Bind) -> list[jax.
         [spec_of(array)[: batch.rank] for array, own in zip(inputs, batch.inputs, strict=True) if own] if batch else []
     )
     spec = next((spec for spec in specs if any(spec)), None)
-    if batch is None or spec is None:
+    # JAX cannot differentiate a `shard_map` inside another.
+    if batch is None or spec is None or AxisType.Manual in mesh.axis_types:
         return bind(call, [_reshard(array, mesh, ()) for array in inputs])
     inputs = [_reshard(array, mesh, spec if own else ()) for array, own in zip(inputs, batch.inputs, strict=True)]
     in_specs, out_specs = (

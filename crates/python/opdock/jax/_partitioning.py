@@ -1,6 +1,7 @@
 """Calls in a `jit` whose shardings XLA chooses. Left alone, it gathers all the operands of a custom call."""
 
 import dataclasses
+import itertools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -47,22 +48,23 @@ def lower(context: mlir.LoweringRuleContext, operands: Sequence[Any], call: Call
     # The callbacks use the devices only as names for the parts, so any will do.
     devices = tuple(jax.devices()[: module.axis_context.num_devices])
 
-    def shardings(inputs: Sequence[Any]) -> tuple[Mesh, list[str], list[NamedSharding], list[NamedSharding]]:
-        assert batch is not None
-        batched = [own for own, is_batched in zip(inputs, batch.inputs, strict=True) if is_batched]
-        mesh, spec = max((_batch_mesh(own, batch.rank, devices) for own in batched), key=_parts)
-        split, whole = NamedSharding(mesh, PartitionSpec(*spec)), NamedSharding(mesh, PartitionSpec())
-        return mesh, spec, *([split if own else whole for own in side] for side in (batch.inputs, batch.results))  # type: ignore[return-value]
+    def split(inputs: Sequence[Any]) -> tuple[Mesh, list[str]]:
+        batched = itertools.compress(inputs, batch.inputs)
+        return max((_batch_mesh(own, batch.rank, devices) for own in batched), key=_parts)
 
     def partition(_: Any, inputs: Sequence[Any], __: Any) -> tuple[Any, ...]:
-        mesh, spec, of_inputs, of_results = shardings(inputs)
+        mesh, spec = split(inputs)
+        of_inputs, of_results = (
+            [NamedSharding(mesh, PartitionSpec(*spec if own else ())) for own in side]
+            for side in (batch.inputs, batch.results)
+        )
         return mesh, lambda *parts: _mesh.run_part(call, parts, spec, _bind), of_results, tuple(of_inputs)
 
     partitioned = custom_partitioning(lambda *inputs: _bind(call, inputs))
     if getattr(jax.config, "jax_use_shardy_partitioner", True):
         partitioned.def_partition(partition, decode_shardings=False, sharding_rule=_rule(context, batch))
     else:
-        partitioned.def_partition(partition, lambda _, inputs, __: shardings(inputs)[3], decode_shardings=False)
+        partitioned.def_partition(partition, lambda *arguments: partition(*arguments)[2], decode_shardings=False)
     with_devices = module.replace(axis_context=dataclasses.replace(module.axis_context, device_assignment=devices))
     return mlir.lower_fun(partitioned, multiple_results=True)(context.replace(module_context=with_devices), *operands)
 
@@ -92,7 +94,7 @@ def _parts(split: tuple[Mesh, list[str]]) -> int:
 
 
 def _batch_mesh(array: Any, rank: int, devices: Sequence[Any]) -> tuple[Mesh, list[str]]:
-    """A mesh with an axis for each batch axis, on which every device keeps its part of the array, and those axes' names.
+    """A mesh with an axis for each batch axis, on which every device keeps its part of the array, and their names.
 
     XLA tells only which part each device has. A batch axis that does not split evenly, or not along one axis of a mesh,
     gets one of size 1.

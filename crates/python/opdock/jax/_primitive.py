@@ -39,12 +39,10 @@ def _bind(call: Call, inputs: Sequence[jax.Array]) -> list[jax.Array]:
     return list(call_p.bind(*inputs, call=call, types=types))
 
 
-@call_p.def_effectful_abstract_eval
 def _abstract_eval(*_: Any, call: Call, types: Sequence[Any]) -> tuple[Sequence[Any], set[Any]]:
     return types, {_State()} if call.op.is_stateful else set()
 
 
-@call_p.def_impl
 def _run(*inputs: jax.Array, call: Call, types: Sequence[Any]) -> Any:
     with jax.disable_jit(False):
         return _compiled(call, types)(*inputs)
@@ -78,4 +76,6 @@ def _batch(inputs: Sequence[jax.Array], axes: Sequence[int | None], *, call: Cal
     return [_mesh.split_like(result, inputs[mapped.index(True)]) for result in results], fronts
 
 
+call_p.def_effectful_abstract_eval(_abstract_eval)
+call_p.def_impl(_run)
 batching.primitive_batchers[call_p] = _batch

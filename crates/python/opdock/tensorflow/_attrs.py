@@ -23,13 +23,14 @@ def _widen(value: Any) -> Any:
 
 
 def exact_texts(signature: Signature) -> dict[str, str]:
-    """The strings of a call's float attrs."""
-
-    def text(attr: Attr) -> str:
-        value = list(signature.attrs[attr.name]) if attr.is_list else signature.attrs[attr.name]
-        return "" if _widen(value) == value else repr(value)
-
-    return {_native.tensorflow_exact_name(attr.name): text(attr) for attr in signature.op.attrs if attr.kind == "float"}
+    """The strings of those float attrs of a call that need one, or whose default has one."""
+    texts = {}
+    for attr in signature.op.attrs:
+        if attr.kind == "float":
+            value, default = signature.attrs[attr.name], attr.default if attr.has_default else 0.0
+            if not all(map(survives, tf.nest.flatten([value, default]))):
+                texts[_native.tensorflow_exact_name(attr.name)] = repr(list(value) if attr.is_list else value)
+    return texts
 
 
 def for_eager(attr: Attr, value: Any) -> Any:
@@ -79,7 +80,7 @@ def signature_of(op: Op, get_attr: Callable[[str], Any], inputs: Sequence[Any]) 
             text = tf.compat.as_text(get_attr(_native.tensorflow_exact_name(attr.name)))
         except KeyError:
             text = ""
-        if not text:
+        if text in ("", "[]"):
             return _widen(value)
         exact = [float(word) for word in text.strip("[]").split(",")] if attr.is_list else float(text)
         # A tool that changes the float knows nothing of the string.

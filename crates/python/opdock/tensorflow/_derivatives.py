@@ -49,8 +49,10 @@ def gradient(
     inputs: Sequence[Any],
     results: Sequence[Any],
     seeds: Sequence[Any],
-    unwanted: Container[int] = (),
+    unwanted: Container[int],
+    fail: Callable[[str], Any],
 ) -> list[Any]:
+    """`fail` gives a scalar that cannot be computed, with a message."""
     wiring = _rules.wire(signature, "gradient")
     found = _apply(run, wiring, inputs, results, _or_zeros(seeds, results))
     for index, tensor in enumerate(inputs):
@@ -58,8 +60,7 @@ def gradient(
             if tf.executing_eagerly():
                 raise error
             # A graph does not say which gradients it wants, but drops the others. So this one fails if it is computed.
-            failure = tf.strings.to_number(str(error), name=f"{signature.op.bare_name}_has_no_gradient")
-            found[index] = tf.fill(tf.shape(tensor), tf.cast(failure, tensor.dtype))
+            found[index] = tf.fill(tf.shape(tensor), tf.cast(fail(str(error)), tensor.dtype))
     return [found.get(index) if _is_inexact(tensor) else None for index, tensor in enumerate(inputs)]
 
 

@@ -1,5 +1,6 @@
 """Runs a registered op eagerly, or adds it to a graph."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -36,8 +37,8 @@ def run(signature: Signature, inputs: Sequence[Any], texts: dict[str, str]) -> l
     if not tf.executing_eagerly():
         return _add_node(signature, inputs, texts)
     if any(attr.kind == "tensor" for attr in op.keywords):
-        # TensorFlow takes a tensor attr only in a graph.
-        return list(tf.function(lambda: _add_node(signature, inputs, texts), autograph=False)())
+        traced = _stateful_functions if op.is_stateful else _functions
+        return list(traced(signature, *texts.items())(*inputs))
     pairs = zip(op.inputs, signature.group_inputs(inputs), strict=True)
     grouped = [arg.tensors(value) if arg.is_optional else value for arg, value in pairs]
     attrs = {attr.name: _attrs.for_eager(attr, signature.attrs[attr.name]) for attr in op.keywords}
@@ -45,6 +46,17 @@ def run(signature: Signature, inputs: Sequence[Any], texts: dict[str, str]) -> l
     if results is NotImplemented:
         raise TypeError(f"op {op.name} runs eagerly here, but an input belongs to a graph")
     return [] if results is None else list(tf.nest.flatten(results))
+
+
+def _function(signature: Signature, *texts: tuple[str, str]) -> Any:
+    """TensorFlow takes a tensor attr only in a graph."""
+    types = [tf.TensorSpec(None, dtype) for dtype in signature.input_types]
+    return tf.function(lambda *inputs: _add_node(signature, inputs, dict(texts)), types, autograph=False)
+
+
+_functions = functools.lru_cache(maxsize=64)(_function)
+# Each of these has its kernel's state.
+_stateful_functions = functools.cache(_function)
 
 
 def _add_node(signature: Signature, inputs: Sequence[Any], texts: dict[str, str]) -> list[Any]:

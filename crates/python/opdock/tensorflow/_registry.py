@@ -1,5 +1,6 @@
 """Registers ops with TensorFlow, together with their derivatives and their vectorised forms."""
 
+import contextlib
 import functools
 import threading
 from collections.abc import Iterable, Sequence
@@ -13,7 +14,7 @@ from tensorflow.python.ops.parallel_for import pfor
 
 from opdock import _native, _plugins
 from opdock._schema import Op, Signature
-from opdock.errors import UnimplementedError
+from opdock.errors import FailedPreconditionError, UnimplementedError
 from opdock.tensorflow import _attrs, _derivatives, _nodes, _xla
 
 registered: set[Op] = set()
@@ -29,8 +30,9 @@ def register(ops: Iterable[Op]) -> None:
     with _registering:
         new = [op for op in ops if op not in registered and refusal(op) is None]
         _native.tensorflow_ops([op.native for op in new], tf.config.threading.get_intra_op_parallelism_threads())
-        # A saved model may have compiled functions.
-        _xla.register_handler()
+        # A saved model may have compiled functions. A TensorFlow without XLA fails only when one is traced.
+        with contextlib.suppress(FailedPreconditionError):
+            _xla.register_handler()
         for op in new:
             registered.add(op)
             if op.gradient:
@@ -60,7 +62,8 @@ def run(signature: Signature, inputs: Sequence[Any]) -> list[Any]:
 def _gradient(op: Op, node: Any, *seeds: Any) -> list[Any]:
     signature = _attrs.signature_of(op, node.get_attr, node.inputs)
     unwanted = getattr(node, "skip_input_indices", None) or ()
-    return _derivatives.gradient(run, signature, node.inputs, node.outputs, seeds, unwanted)
+    # Unlike an assertion, parsing has no side effect that would keep it in a graph, and its error quotes the text.
+    return _derivatives.gradient(run, signature, node.inputs, node.outputs, seeds, unwanted, tf.strings.to_number)
 
 
 def _tangent(

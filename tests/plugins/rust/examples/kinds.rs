@@ -13,6 +13,7 @@ fn register(plugin: &mut Plugin) -> Result<()> {
     integer(plugin)?;
     complex(plugin)?;
     partial(plugin)?;
+    summed(plugin)?;
     stateful(plugin)
 }
 export_plugin!(register);
@@ -146,6 +147,35 @@ fn partial(plugin: &mut Plugin) -> Result<()> {
     }))
 }
 
+/// The gradients of its `scalar` and of its optional input are sums over the batch.
+fn summed(plugin: &mut Plugin) -> Result<()> {
+    plugin
+        .op("Gained")
+        .doc("y = gain * x + bias[0]")
+        .input("x: float")
+        .input("gain: scalar double")
+        .input("bias: optional float")
+        .output("y: float")
+        .shape(Shape::like("x"))
+        .gradient("GainedGrad", &["x", "gain", "grad(y)"], &["x", "gain", "bias"])
+        .batch(&[("x", 0)]);
+    plugin.kernel(cpu("Gained").compute(|x: Input<f32>, gain: f64, bias: Option<Input<f32>>, y: Output<f32>| {
+        let bias = bias.and_then(|bias| bias.first().copied()).unwrap_or(0.0);
+        y.map(x, |x| gain as f32 * x + bias)
+    }))?;
+
+    let gradient = plugin.op("GainedGrad").input("x: float").input("gain: scalar double").input("dy: float");
+    gradient.output("dx: float").output("d_gain: double").output("d_bias: float");
+    gradient.shape(|context| Ok(vec![context.input("x")?, Shape::scalar(), Shape::new([Some(1)])]));
+    plugin.kernel(cpu("GainedGrad").compute(
+        |x: Input<f32>, gain: f64, dy: Input<f32>, dx: Output<f32>, d_gain: Output<f64>, d_bias: Output<f32>| {
+            d_gain.scalar(x.iter().zip(dy.iter()).map(|(x, dy)| f64::from(x * dy)).sum())?;
+            d_bias.copy_from(&[1], &[dy.iter().sum()])?;
+            dx.map(dy, |dy| gain as f32 * dy)
+        },
+    ))
+}
+
 /// It doubles, and counts the calls of each `id`.
 fn stateful(plugin: &mut Plugin) -> Result<()> {
     plugin
@@ -154,6 +184,7 @@ fn stateful(plugin: &mut Plugin) -> Result<()> {
         .output("y: float")
         .output("count: int32")
         .attr("id: int = 0")
+        .attr("rate: float = 0.5")
         .stateful()
         .shape(|context| Ok(vec![context.input("x")?, Shape::scalar()]))
         .gradient("Twice", &["grad(y)"], &["x"]);
@@ -162,6 +193,12 @@ fn stateful(plugin: &mut Plugin) -> Result<()> {
         count.scalar(calls.fetch_add(1, Ordering::Relaxed) + 1)?;
         y.map(x, |x| 2.0 * x)
     }))?;
+    let tagged = plugin.op("CountTagged").output("count: int32").attr("tag: tensor").stateful();
+    tagged.shape(|_| Ok(vec![Shape::scalar()]));
+    let tagged = cpu("CountTagged").create(|_| Ok(AtomicI32::new(0)));
+    plugin.kernel(
+        tagged.compute(|calls: &AtomicI32, count: Output<i32>| count.scalar(calls.fetch_add(1, Ordering::Relaxed) + 1)),
+    )?;
     plugin.op("Twice").input("x: float").output("y: float").shape(Shape::like("x")).gradient(
         "Twice",
         &["grad(y)"],
