@@ -75,16 +75,18 @@ impl GpuView {
     fn new(capsule: Bound<PyAny>) -> PyResult<GpuView> {
         let (tensor, is_read_only) = peek(&capsule)?;
         let dtype = DType(u32::from(tensor.dtype_code) | u32::from(tensor.dtype_bits) << 8);
-        if tensor.dtype_lanes != 1 || !DType::all().any(|known| known == dtype) {
+        if tensor.dtype_lanes != 1 || !dtype.is_plain() || !DType::all().any(|known| known == dtype) {
             return Err(PyTypeError::new_err("opdock has no type for its elements"));
         }
         let rank = usize::try_from(tensor.ndim)?;
+        let size = dtype.size().cast_signed();
         // SAFETY: a DLPack tensor has `ndim` sizes, and as many strides unless they are null.
         let (shape, strides) = unsafe { (array(tensor.shape, rank), array(tensor.strides, rank)) };
         Ok(GpuView {
             dtype,
             dims: shape.iter().map(|dim| usize::try_from(*dim)).collect::<Result<_, _>>()?,
-            strides: strides.iter().map(|stride| *stride as isize).collect(),
+            // CuPy 14 divides a negative stride by the element's size as if it had no sign. In bytes it is right again.
+            strides: strides.iter().map(|stride| (*stride as isize).wrapping_mul(size) / size).collect(),
             index: usize::try_from(tensor.device_id)?,
             address: tensor.data.expose_provenance().wrapping_add(tensor.byte_offset as usize),
             is_read_only,

@@ -13,8 +13,8 @@ margins = []
 _get_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
     ("PyCapsule_GetPointer", ctypes.pythonapi)
 )
-# Where a versioned DLPack tensor has its device and the class of its elements.
-_DEVICE_OFFSET, _CODE_OFFSET = 40, 52
+# Where a versioned DLPack tensor has its device, the class of its elements and its strides.
+_DEVICE_OFFSET, _CODE_OFFSET, _STRIDES_OFFSET = 40, 52, 64
 _BFLOAT = 4
 
 
@@ -41,6 +41,10 @@ class Array:
         (ctypes.c_int32 * 2).from_address(tensor + _DEVICE_OFFSET)[:] = self.__dlpack_device__()
         if is_bfloat:
             ctypes.c_uint8.from_address(tensor + _CODE_OFFSET).value = _BFLOAT
+        if strides := ctypes.c_void_p.from_address(tensor + _STRIDES_OFFSET).value:
+            # As in CuPy 14, a negative one loses its sign.
+            unsigned = [stride % 2**64 // self.dtype.itemsize for stride in self.host.strides]
+            (ctypes.c_uint64 * len(unsigned)).from_address(strides)[:] = unsigned
         return capsule
 
     @property

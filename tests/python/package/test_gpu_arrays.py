@@ -54,6 +54,19 @@ def test_an_input_that_overlaps_a_mut_one_is_copied_first(pretend, events):
     assert (memory.view(np.float32).tolist(), events.count(("copy", ()))) == ([3] * 4, 1)
 
 
+def test_a_reversed_array_has_its_true_strides():
+    x = np.zeros(6, np.float32)
+    view = lambda host: opdock._native.GpuView(Array(host).__dlpack__(stream=1, max_version=(1, 0)))  # noqa: E731
+    assert [view(x[3::-2]).overlaps(view(x[at : at + 1])) for at in range(6)] == [
+        False,
+        True,
+        False,
+        True,
+        False,
+        False,
+    ]
+
+
 def test_misplaced_inputs_are_refused(pretend, examples):
     one, read_only = Array(np.array(1.0)), floats(2)
     with pytest.raises(
