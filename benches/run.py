@@ -14,6 +14,7 @@ import frameworks
 import graph
 import isolation
 import kernels
+import llm
 import model
 import parallel
 import publish
@@ -40,6 +41,7 @@ SUITES = {
     "jax": frameworks.in_jax,
     "tensorflow": frameworks.in_tensorflow,
     "pytorch": pytorch.run,
+    "llm": llm.run,
 }
 
 

@@ -213,28 +213,26 @@ fn narrow_brain(wide: f32) -> bf16 {
 
 #[inline(always)]
 fn widen_half(half: f16) -> f32 {
-    let (sign, shifted) = (u32::from(half.to_bits() & 0x8000) << 16, u32::from(half.to_bits() & 0x7fff) << 13);
-    let normal = f32::from_bits(shifted + if shifted >= 0x1f << 23 { 224 << 23 } else { 112 << 23 });
+    let shifted = (i32::from(half.to_bits().cast_signed()) << 13).cast_unsigned();
+    // The exponent is raised until the largest is a float's largest, so infinity and NaN survive the scaling back.
+    let normal = f32::from_bits((shifted & 0x7fff << 13) | 224 << 23) * f32::from_bits((127 - 112) << 23);
     // This is the smaller of the two just for a subnormal half. It passes through no subnormal float, which is slow on
     // some processors, and counts as 0 on TensorFlow's threads.
     let subnormal = normal + normal - 1.0 / 16384.0;
-    f32::from_bits(sign | if subnormal < normal { subnormal } else { normal }.to_bits())
+    f32::from_bits((shifted & 1 << 31) | if subnormal < normal { subnormal } else { normal }.to_bits())
 }
 
 #[inline(always)]
 fn narrow_half(wide: f32) -> f16 {
-    let (sign, size) = ((wide.to_bits() >> 16) & 0x8000, wide.abs());
-    // Floats from 0.5 to 1 are as far apart as subnormal halves, so the addition does the rounding.
-    let subnormal = (size + 0.5).to_bits().wrapping_sub(0.5_f32.to_bits());
-    let to_even = 0xfff + ((size.to_bits() >> 13) & 1);
-    let normal = size.to_bits().wrapping_sub(112 << 23).wrapping_add(to_even) >> 13;
-    let bits = match size {
-        _ if size.is_nan() => 0x7e00,
-        _ if size >= 65536.0 => 0x7c00,
-        _ if size < 1.0 / 16384.0 => subnormal,
-        _ => normal,
-    };
-    f16::from_bits((sign | bits) as u16)
+    // In a half, the bits of 65536 are those of infinity, and the bits of 98304 are those of a NaN.
+    let size = wide.to_bits() & !(1 << 31);
+    let limit = if size > f32::INFINITY.to_bits() { 98304.0_f32 } else { 65536.0 };
+    let size = size.min(limit.to_bits());
+    // Floats just above the anchor are as far apart as halves of this size, so the addition does the rounding, and leaves
+    // the digits in the low bits.
+    let anchor = (size & 0xff << 23).max(113 << 23) + (13 << 23);
+    let digits = (f32::from_bits(size) + f32::from_bits(anchor)).to_bits() - anchor;
+    f16::from_bits((((wide.to_bits() >> 16) & 0x8000) | (digits + (anchor >> 13) - (126 << 10))) as u16)
 }
 
 macro_rules! reals {

@@ -13,7 +13,7 @@ pub(crate) fn run_suites() -> Result<()> {
     let ours = paths::target().join("release/opdock-bench");
     dist.install_wheel(&venv)?;
     let (mut python, suites) = (venv.python(), std::env::args_os().skip(2).collect::<Vec<_>>());
-    if suites.iter().all(|arg| arg == "--save") || suites.iter().any(|arg| arg == "pytorch") {
+    if suites.iter().all(|arg| arg == "--save") || suites.iter().any(|arg| arg == "pytorch" || arg == "llm") {
         let torch = Venv::for_torch()?;
         dist.install_wheel(&torch)?;
         python.env("OPDOCK_TORCH_PYTHON", torch.interpreter());

@@ -43,6 +43,6 @@ fn cross_entropy<T: Float>(logits: Input<T>, labels: Input<i64>, loss: Output<T>
         &logits,
         labels.dims(),
         #[inline(always)]
-        |row, logits, loss| loss[0] = T::narrow(Softmax::of(logits).loss(labels[row] as usize)),
+        |row, logits, loss| loss.push(T::narrow(Softmax::of(logits).loss(labels[row] as usize))),
     )
 }

@@ -21,6 +21,11 @@ pub(crate) fn register(plugin: &mut Plugin) -> Result<()> {
             Ok(vec![context.input("logits")?])
         })
         .gradient("CrossEntropyGradGrad", &["logits", "labels", "dloss", "grad(dlogits)"], &["logits", "dloss"])
+        .tangent(
+            "CrossEntropyGradTangent",
+            &["logits", "labels", "dloss", "tangent(logits)", "tangent(dloss)"],
+            &["dlogits"],
+        )
         .batch(&[("logits", 1), ("labels", 0), ("dloss", 0)]);
     for_types!(T in [f16, bf16, f32, f64] {
         plugin.kernel(cpu_kernel::<T>("CrossEntropyGrad").compute(cross_entropy_grad::<T>))?

@@ -1,4 +1,4 @@
-//! `CrossEntropyGradGrad`: the second order, over reverse mode.
+//! `CrossEntropyGradGrad`: reverse mode over reverse mode.
 
 use opdock_plugin_api::prelude::*;
 

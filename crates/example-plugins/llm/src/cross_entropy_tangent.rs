@@ -43,6 +43,6 @@ pub(crate) fn cross_entropy_tangent<T: Float>(
         &logits,
         labels.dims(),
         #[inline(always)]
-        |row, logits, slope| slope[0] = T::narrow(Softmax::of(logits).slope(labels[row] as usize, direction.row(row))),
+        |row, logits, slope| slope.push(T::narrow(Softmax::of(logits).slope(labels[row] as usize, direction.row(row)))),
     )
 }

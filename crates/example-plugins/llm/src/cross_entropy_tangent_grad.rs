@@ -1,4 +1,4 @@
-//! `CrossEntropyTangentGrad`: the second order, over forward mode.
+//! `CrossEntropyTangentGrad`: reverse mode over forward mode.
 
 use opdock_plugin_api::prelude::*;
 

@@ -1,6 +1,8 @@
 //! `Fp8MatMul`: weights of 8 bits, which are converted as they are read. With few rows in `x`, as in decoding, reading the
 //! weights is what takes the time.
 
+use std::iter::zip;
+
 use opdock_plugin_api::kernel::Workers;
 use opdock_plugin_api::prelude::*;
 
@@ -55,14 +57,15 @@ fn fp8_mat_mul<T: Float>(
             // A thread takes whole columns of y, so each weight is read by one thread.
             workers.parallel_rows(columns, height, Workers::GRAIN.div_ceil(tile.len()), |first, columns| {
                 for (index, column) in (first..).zip(columns.chunks_mut(height)) {
-                    for (value, row) in column.iter_mut().zip(wide.chunks(depth)) {
-                        *value = simd::dot(row, weight.row(index)) * T::Wide::from_f64(scale[index].into());
-                    }
+                    simd::dots(wide, weight.row(index), column);
                 }
                 Ok(())
             })?;
             for row in 0..height {
-                y.extend(columns.chunks(height).map(|column| T::narrow(column[row])));
+                y.extend(
+                    zip(columns.chunks(height), &*scale)
+                        .map(|(column, &scale)| T::narrow(column[row] * T::Wide::from_f64(scale.into()))),
+                );
             }
         }
         Ok(())

@@ -10,6 +10,7 @@ mod append_rows;
 mod cross_entropy;
 mod cross_entropy_grad;
 mod cross_entropy_grad_grad;
+mod cross_entropy_grad_tangent;
 mod cross_entropy_tangent;
 mod cross_entropy_tangent_grad;
 mod dropout;
@@ -20,6 +21,7 @@ mod shapes;
 mod silu_and_mul;
 mod silu_and_mul_grad;
 mod silu_and_mul_grad_grad;
+mod silu_and_mul_grad_tangent;
 mod softmax;
 
 use opdock_plugin_api::prelude::*;
@@ -34,6 +36,7 @@ fn register(plugin: &mut Plugin) -> Result<()> {
     cross_entropy::register(plugin)?;
     cross_entropy_grad::register(plugin)?;
     cross_entropy_grad_grad::register(plugin)?;
+    cross_entropy_grad_tangent::register(plugin)?;
     cross_entropy_tangent::register(plugin)?;
     cross_entropy_tangent_grad::register(plugin)?;
     dropout::register(plugin)?;
@@ -41,7 +44,8 @@ fn register(plugin: &mut Plugin) -> Result<()> {
     rotary_embedding::register(plugin)?;
     silu_and_mul::register(plugin)?;
     silu_and_mul_grad::register(plugin)?;
-    silu_and_mul_grad_grad::register(plugin)
+    silu_and_mul_grad_grad::register(plugin)?;
+    silu_and_mul_grad_tangent::register(plugin)
 }
 
 export_plugin!(register);

@@ -21,6 +21,7 @@ pub(crate) fn register(plugin: &mut Plugin) -> Result<()> {
             Ok(vec![context.input("x")?])
         })
         .gradient("SiluAndMulGradGrad", &["x", "dy", "grad(dx)"], &["x", "dy"])
+        .tangent("SiluAndMulGradTangent", &["x", "dy", "tangent(x)", "tangent(dy)"], &["dx"])
         .batch(&[("x", 1), ("dy", 1)]);
     for_types!(T in [f16, bf16, f32, f64] {
         plugin.kernel(cpu_kernel::<T>("SiluAndMulGrad").compute(silu_and_mul_grad::<T>))?
@@ -40,7 +41,7 @@ fn silu_and_mul_grad<T: Float>(x: Input<T>, dy: Input<T>, dx: Output<T>) -> Resu
         |row, x, dx| {
             let dy = dy.row(row);
             let (a, b) = x.split_at(dy.len());
-            let (da, db) = dx.split_at_mut(dy.len());
+            let (da, db) = dx.repeat(T::default(), x.len()).split_at_mut(dy.len());
             for (((da, db), (a, b)), dy) in zip(da, db).zip(zip(a, b)).zip(dy) {
                 let silu = Silu::at(a.widen());
                 *da = T::narrow(dy.widen() * b.widen() * silu.slope);

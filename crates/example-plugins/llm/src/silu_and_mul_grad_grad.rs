@@ -1,4 +1,4 @@
-//! `SiluAndMulGradGrad`: the second order.
+//! `SiluAndMulGradGrad`: reverse mode over reverse mode.
 
 use opdock_plugin_api::prelude::*;
 
@@ -38,14 +38,20 @@ fn silu_and_mul_grad_grad<T: Float>(
         #[inline(always)]
         |row, x, dx| {
             let (a, b) = x.split_at(half);
-            let (da, db) = dx.split_at_mut(half);
             let (dda, ddb) = ddx.row(row).split_at(half);
-            for (i, dy) in dy.row(row).iter().enumerate() {
-                let silu = Silu::at(a[i].widen());
-                let bend = dda[i].widen() * b[i].widen() * silu.curvature;
-                da[i] = T::narrow(dy.widen() * (bend + ddb[i].widen() * silu.slope));
-                db[i] = T::narrow(dy.widen() * dda[i].widen() * silu.slope);
-            }
+            dx.extend_wide(
+                [a, b, dda, ddb, dy.row(row)],
+                #[inline(always)]
+                |[a, b, dda, ddb, dy]| {
+                    let silu = Silu::at(a);
+                    dy * (dda * b * silu.curvature + ddb * silu.slope)
+                },
+            );
+            dx.extend_wide(
+                [a, dda, dy.row(row)],
+                #[inline(always)]
+                |[a, dda, dy]| dy * dda * Silu::at(a).slope,
+            );
         },
     )?;
     ddy.map_rows(
@@ -55,10 +61,14 @@ fn silu_and_mul_grad_grad<T: Float>(
         |row, x, ddy| {
             let (a, b) = x.split_at(half);
             let (dda, ddb) = ddx.row(row).split_at(half);
-            for (i, ddy) in ddy.iter_mut().enumerate() {
-                let silu = Silu::at(a[i].widen());
-                *ddy = T::narrow(dda[i].widen() * b[i].widen() * silu.slope + ddb[i].widen() * silu.value);
-            }
+            ddy.extend_wide(
+                [a, b, dda, ddb],
+                #[inline(always)]
+                |[a, b, dda, ddb]| {
+                    let silu = Silu::at(a);
+                    dda * b * silu.slope + ddb * silu.value
+                },
+            );
         },
     )
 }

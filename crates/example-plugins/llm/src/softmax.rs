@@ -1,8 +1,6 @@
 //! The softmax of one row, and what `CrossEntropy` and its derivatives compute from it. Each method is inlined, so that it
 //! has the vector instructions of its caller.
 
-use std::iter::zip;
-
 use opdock_plugin_api::prelude::*;
 
 /// The probabilities `p` of a row of logits. They are computed again where they are needed, and never stored.
@@ -39,35 +37,40 @@ impl<'a, T: Float> Softmax<'a, T> {
 
     /// Writes `factor` times the gradient of the loss, which is `p - one_hot(label)`.
     #[inline(always)]
-    pub(crate) fn write_gradient(&self, label: usize, factor: T::Wide, results: &mut [T]) {
-        for (result, &logit) in zip(&mut *results, self.logits) {
-            *result = T::narrow(factor * self.probability(logit));
-        }
-        results[label] = T::narrow(factor * (self.probability(self.logits[label]) - T::Wide::from_f64(1.0)));
+    pub(crate) fn write_gradient(&self, label: usize, factor: T::Wide, sink: &mut Sink<T>) {
+        let gradient = sink.extend_wide(
+            [self.logits],
+            #[inline(always)]
+            |[logit]| factor * self.probability(logit),
+        );
+        gradient[label] = T::narrow(factor * (self.probability(self.logits[label].widen()) - T::Wide::from_f64(1.0)));
     }
 
     /// Writes `factor` times the product of the loss's Hessian with a direction, which is the same for any label.
     #[inline(always)]
-    pub(crate) fn write_hessian_product(&self, direction: &[T], factor: T::Wide, results: &mut [T]) {
+    pub(crate) fn write_hessian_product(&self, direction: &[T], factor: T::Wide, sink: &mut Sink<T>) {
         let mean = self.mean(direction);
-        for (result, (&logit, step)) in zip(results, zip(self.logits, direction)) {
-            *result = T::narrow(factor * self.probability(logit) * (step.widen() - mean));
-        }
+        sink.extend_wide(
+            [self.logits, direction],
+            #[inline(always)]
+            |[logit, step]| factor * self.probability(logit) * (step - mean),
+        );
     }
 
     /// The sum of `p * values`.
     #[inline(always)]
-    fn mean(&self, values: &[T]) -> T::Wide {
+    pub(crate) fn mean(&self, values: &[T]) -> T::Wide {
         simd::sum_pairs(
             self.logits,
             values,
             #[inline(always)]
-            |logit, value| self.probability(logit) * value.widen(),
+            |logit, value| self.probability(logit.widen()) * value.widen(),
         )
     }
 
+    /// The element of `p` for one of the row's logits.
     #[inline(always)]
-    fn probability(&self, logit: T) -> T::Wide {
-        math::exp_of_negative(logit.widen() - self.largest) / self.total
+    pub(crate) fn probability(&self, logit: T::Wide) -> T::Wide {
+        math::exp_of_negative(logit - self.largest) / self.total
     }
 }

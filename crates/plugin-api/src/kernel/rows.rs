@@ -40,13 +40,13 @@ impl<T: Element> Output<'_, T> {
     /// Computes an equal share of the output from each row of `x`: with vector instructions, and on the host's threads if
     /// either is large.
     ///
-    /// `function` gets the row's number, the row, and its share, which starts as zeros. It is not called if the output is
-    /// empty. A long function is vectorised only if it is marked `#[inline(always)]`.
+    /// `function` gets the row's number and the row, and writes its share from front to back. It is not called if the
+    /// output is empty. A long function is vectorised only if it is marked `#[inline(always)]`.
     ///
     /// ```
     /// # use opdock_plugin_api::prelude::*;
     /// fn row_sums<T: Float>(x: Input<T>, sums: Output<T>) -> Result<()> {
-    ///     sums.map_rows(&x, &[x.row_count()], |_, x, sum| sum[0] = T::narrow(simd::sum(x, T::widen)))
+    ///     sums.map_rows(&x, &[x.row_count()], |_, x, sums| sums.push(T::narrow(simd::sum(x, T::widen))))
     /// }
     /// ```
     #[inline(always)]
@@ -54,24 +54,28 @@ impl<T: Element> Output<'_, T> {
         self,
         x: &Input<U>,
         dims: &[usize],
-        function: impl Fn(usize, &[U], &mut [T]) + Sync,
+        function: impl Fn(usize, &[U], &mut Sink<T>) + Sync,
     ) -> Result<()> {
         let (len, rows, workers) = (element_count(dims)?, x.row_count(), self.any.frame.workers());
         ensure!(len.is_multiple_of(rows), "an output of shape {dims:?} has no equal share for each of {rows} rows");
         let share = len.checked_div(rows).unwrap_or(0).max(1);
         let part = |first: usize, slots: &mut [MaybeUninit<T>]| {
-            let rows = first..first + slots.len() / share;
-            Sink::run(slots, |sink| {
-                simd::dispatch(
-                    #[inline(always)]
-                    || {
-                        for row in rows {
-                            function(row, x.row(row), sink.repeat(T::default(), share));
-                        }
-                    },
-                );
-                Ok(())
-            })
+            simd::dispatch(
+                #[inline(always)]
+                || {
+                    for (row, slots) in (first..).zip(slots.chunks_mut(share)) {
+                        Sink::run(
+                            slots,
+                            #[inline(always)]
+                            |sink| {
+                                function(row, x.row(row), sink);
+                                Ok(())
+                            },
+                        )?;
+                    }
+                    Ok(())
+                },
+            )
         };
         let grain = Workers::GRAIN.div_ceil(share.max(x.row_len()));
         self.initialize(dims, |slots| workers.parallel_rows(slots, share, grain, part)).map(drop)

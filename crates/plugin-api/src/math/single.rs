@@ -172,10 +172,11 @@ pub(super) fn normal_cdf<const F: bool>(x: f32) -> f32 {
     if x < 0.0 { tail } else { 1.0 - tail }
 }
 
-/// Both parts of `1 / (1 + exp(-x))` are scaled down, so that the exponential stays finite until the result is 0.
+/// Both parts of `exp(x) / (exp(x) + 1)` are scaled up, so that the exponential is a normal float until the result is 0.
 #[inline(always)]
 pub(super) fn sigmoid<const F: bool>(x: f32) -> f32 {
-    let (excess, exponent) = exp_parts::<F>(at_most(at_least(-x, -20.0), 104.0), None);
-    let (one, power) = (power_of_two(-64), power_of_two(exponent.wrapping_sub(64)));
-    one / mul_add::<F>(excess, power, one + power)
+    let (excess, exponent) = exp_parts::<F>(at_most(at_least(x, -104.0), 20.0), None);
+    let power = power_of_two(exponent.wrapping_add(64));
+    let exp = mul_add::<F>(excess, power, power);
+    exp / (exp + power_of_two(64))
 }

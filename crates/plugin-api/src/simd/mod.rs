@@ -6,7 +6,7 @@ mod slices;
 #[cfg(target_arch = "x86_64")]
 mod x86;
 
-pub use self::slices::{dot, narrow, widen};
+pub use self::slices::{dots, narrow, widen};
 use crate::Real;
 
 /// Runs `body`, compiled for AVX2 with FMA if this is an x86-64 processor that has them, and else for the target.

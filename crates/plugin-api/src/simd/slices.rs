@@ -42,28 +42,54 @@ pub fn narrow<T: Float>(wide: &[T::Wide], values: &mut [T]) {
     );
 }
 
-/// The dot product of `a` with floats of any type, such as quantised weights, which are converted on the way.
+/// The dot product of each row of a dense matrix with a vector of any float type, such as quantised weights, which is
+/// converted on the way.
 ///
-/// Unlike those of [`sum_pairs`], its last bits depend on the processor.
+/// Unlike those of [`sum_pairs`], the last bits of a product depend on the processor, and on the number of rows.
 ///
 /// ```
 /// # use opdock_plugin_api::prelude::*;
-/// assert_eq!(simd::dot(&[1.0_f32, 2.0], &[3.0, 0.5].map(f8e4m3fn::from_f32)), 4.0);
+/// let mut products = [0.0_f32; 2];
+/// simd::dots(&[1.0, 2.0, 3.0, 4.0], &[3.0, 0.5].map(f8e4m3fn::from_f32), &mut products);
+/// assert_eq!(products, [4.0, 11.0]);
 /// ```
 ///
 /// # Panics
-/// If the slices differ in length.
-pub fn dot<S: Real, T: Float>(a: &[S], b: &[T]) -> S {
-    assert_eq!(a.len(), b.len(), "the slices differ in length");
-    let term = |a: S, b: T| a * S::from_f64(b.widen().to_f64());
-    #[cfg(target_arch = "x86_64")]
-    if let Some((done, sum)) = x86::dot(a, b) {
-        return zip(&a[done..], &b[done..]).fold(S::from_f64(sum.into()), |sum, (a, b)| sum + term(*a, *b));
+/// Unless the matrix has a row as long as the vector for each of the products.
+pub fn dots<S: Real, T: Float>(matrix: &[S], vector: &[T], products: &mut [S]) {
+    assert_eq!(Some(matrix.len()), products.len().checked_mul(vector.len()), "the matrix has the wrong size");
+    let row = |index: usize| &matrix[index * vector.len()..][..vector.len()];
+    let (fours, rest) = products.as_chunks_mut::<4>();
+    for (index, four) in fours.iter_mut().enumerate() {
+        *four = dots_together(std::array::from_fn(|offset| row(4 * index + offset)), vector);
     }
-    dispatch(
-        #[inline(always)]
-        || sum_pairs(a, b, term),
-    )
+    for (index, product) in zip(4 * fours.len().., rest) {
+        [*product] = dots_together([row(index)], vector);
+    }
+}
+
+/// The rows share each conversion.
+fn dots_together<S: Real, T: Float, const N: usize>(rows: [&[S]; N], vector: &[T]) -> [S; N] {
+    let front = (0, [0.0_f32; N]);
+    #[cfg(target_arch = "x86_64")]
+    let front = x86::dots(rows, vector).unwrap_or(front);
+    let (done, mut sums) = (front.0, front.1.map(|sum| S::from_f64(sum.into())));
+    if done < vector.len() {
+        dispatch(
+            #[inline(always)]
+            || {
+                for (sum, row) in zip(&mut sums, rows) {
+                    *sum += sum_pairs(
+                        &row[done..],
+                        &vector[done..],
+                        #[inline(always)]
+                        |a, b| a * S::from_f64(b.widen().to_f64()),
+                    );
+                }
+            },
+        );
+    }
+    sums
 }
 
 #[cfg(test)]
@@ -78,7 +104,10 @@ mod tests {
     #[test]
     fn a_slice_converts_as_its_values_do() {
         for_types!(T in [f8e4m3fn, f8e5m2, f16, bf16] {
-            let values: Vec<T> = (0..=u16::MAX).chain(0..5).map(|bits| T::from_bits(bits as _)).collect();
+            let all = (0..1 << (8 * size_of::<T>())).chain(0..45).map(|bits: u32| T::from_bits(bits as _));
+            // The vector instructions may stop at the first NaN.
+            let (numbers, nans): (Vec<T>, Vec<T>) = all.partition(|value| !value.widen().is_nan());
+            let values = [numbers, nans].concat();
             let mut wide = vec![0.0; values.len()];
             widen(&values, &mut wide);
             assert!(zip(&values, &wide).all(|(value, wide)| same(value.widen(), *wide)));
@@ -91,23 +120,34 @@ mod tests {
     }
 
     #[test]
-    fn a_dot_product_takes_each_term_once() {
+    fn dot_products_take_each_term_once() {
         for_types!(T in [f8e4m3fn, f8e5m2, f16, bf16, f32, f64] {
-            for len in [0, 1, 31, 32, 33, 100, 5000] {
-                let a: Vec<f32> = (0..len).map(|index| (index % 13) as f32).collect();
-                let b: Vec<T> = (0..len).map(|index| T::narrow(Real::from_f64(f64::from(index % 7 - 2)))).collect();
-                let expected: i32 = (0..len).map(|index| (index % 13) * (index % 7 - 2)).sum();
-                assert_eq!(dot(&a, &b), expected as f32);
-                assert_eq!(dot(&a.into_iter().map(f64::from).collect::<Vec<_>>(), &b), f64::from(expected));
+            for len in [0, 1, 31, 32, 33, 256, 700] {
+                let matrix: Vec<f32> = (0..9 * len).map(|index| (index % 13) as f32).collect();
+                let vector: Vec<T> = (0..len).map(|index| T::narrow(Real::from_f64(f64::from(index % 7 - 2)))).collect();
+                let expected: [i32; 9] =
+                    std::array::from_fn(|row| (0..len).map(|i| (row as i32 * len + i) % 13 * (i % 7 - 2)).sum());
+                let (mut singles, mut doubles) = ([f32::NAN; 9], [f64::NAN; 9]);
+                dots(&matrix, &vector, &mut singles);
+                dots(&matrix.into_iter().map(f64::from).collect::<Vec<_>>(), &vector, &mut doubles);
+                assert_eq!((singles, doubles), (expected.map(|sum| sum as f32), expected.map(f64::from)));
             }
         });
     }
 
     #[test]
-    fn a_nan_spoils_a_dot_product() {
-        let mut weights = [f8e4m3fn::from_f32(-448.0); 64];
-        assert_eq!(dot(&[1.0_f32; 64], &weights), -448.0 * 64.0);
-        weights[19] = f8e4m3fn::from_bits(0xff);
-        assert!(dot(&[1.0_f32; 64], &weights).is_nan());
+    fn a_nan_at_any_place_spoils_a_dot_product() {
+        let product = |weights: &[f8e4m3fn]| {
+            let mut products = [0.0_f32];
+            dots(&[1.0; 300], weights, &mut products);
+            products[0]
+        };
+        let finite = [f8e4m3fn::from_f32(-448.0); 300];
+        assert_eq!(product(&finite), -448.0 * 300.0);
+        for place in 0..300 {
+            let mut weights = finite;
+            weights[place] = f8e4m3fn::from_bits([0x7f, 0xff][place % 2]);
+            assert!(product(&weights).is_nan());
+        }
     }
 }
