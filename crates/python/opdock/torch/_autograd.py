@@ -42,7 +42,7 @@ def kernels(operator: Operator) -> dict[str, Callable[..., Any]]:
             results = _detours.take(operator, inputs, operator.attrs_in(rest))
             if results is not None:
                 return operator.returned(results)
-        if not (has_derivatives and (_is_recorded(values) or any(map(_has_tangent, values)))):
+        if not (has_derivatives and (_is_recorded(values) or _has_tangent(values))):
             with torch._C._AutoDispatchBelowAutograd():
                 return operator.redispatch(keys & _BELOW, arguments)
 
@@ -69,9 +69,28 @@ def _is_recorded(values: Sequence[Any]) -> bool:
     return bool(torch.is_grad_enabled() and torch._C._any_requires_grad(*values))
 
 
-def _has_tangent(value: Any) -> bool:
-    """A compiled or exported graph enters forward mode without telling `forward_ad`, so the tensor has to be asked."""
-    return _can_be_dual(value) and torch._unpack_dual(value, 0)[1] is not None
+def _has_tangent(values: Sequence[Any]) -> bool:
+    """A compiled or exported graph enters forward mode without telling `forward_ad`, so the tensors are asked."""
+    found: list[bool] = []
+    if torch._C._are_functorch_transforms_active():
+        with enable_single_level_autograd_function():
+            _FindTangents.apply(found, *values)
+    elif torch._C._is_fwd_grad_enabled():
+        _FindTangents.apply(found, *values)
+    return bool(found)
+
+
+class _FindTangents(torch.autograd.function._SingleLevelFunction):  # type: ignore[misc]
+    """Unlike `unpack_dual`, it makes no view, which a tracer would record."""
+
+    @staticmethod
+    def forward(ctx: Any, found: list[bool], *_: Any) -> None:
+        ctx.set_materialize_grads(False)
+        ctx.found = found
+
+    @staticmethod
+    def jvp(ctx: Any, *_: Any) -> None:
+        ctx.found.append(True)
 
 
 def _can_be_dual(value: Any) -> bool:

@@ -4,6 +4,7 @@ import contextlib
 import functools
 import hashlib
 import sys
+from typing import Any
 
 from opdock import _native, _plugins
 from opdock._plugins import Plugin
@@ -18,12 +19,12 @@ def remember(op: Op) -> None:
 
 def add_to_cache_key(op: Op) -> None:
     """The key of a compiled graph names its operators, but holds neither their derivatives nor their shapes."""
-    if config := sys.modules.get("torch._inductor.config"):
-        key, digest = f"opdock:{op.name}", hashlib.sha256(repr(list(map(_describe, _with_rules(op)))).encode())
-        if config.unsafe_marked_cacheable_functions.get(key) != digest.hexdigest():
-            config.unsafe_marked_cacheable_functions = config.unsafe_marked_cacheable_functions | {
-                key: digest.hexdigest()
-            }  # type: ignore[attr-defined]
+    config: Any = sys.modules.get("torch._inductor.config")
+    if config is not None:
+        # The rules' ops are added now, so that later keys do not depend on whether this graph is found in the cache.
+        marks = {f"opdock:{own.name}": _describe(own) for own in _with_rules(op)}
+        if not marks.items() <= config.unsafe_marked_cacheable_functions.items():
+            config.unsafe_marked_cacheable_functions = config.unsafe_marked_cacheable_functions | marks
 
 
 def _with_rules(op: Op) -> list[Op]:
@@ -40,7 +41,7 @@ def _with_rules(op: Op) -> list[Op]:
 @functools.cache
 def _describe(op: Op) -> str:
     libraries = [_digest(plugin) for plugin in _plugins.loaded() if op in plugin.ops]
-    return repr((_native.__version__, op.native.describe(), libraries))
+    return hashlib.sha256(repr((_native.__version__, op.native.describe(), libraries)).encode()).hexdigest()
 
 
 @functools.cache

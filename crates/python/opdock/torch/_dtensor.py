@@ -36,10 +36,10 @@ def call(operator: Operator, inputs: Values, attrs: Attrs) -> Values:
         if arg.is_mut and is_changed_in_place(item):
             with torch.no_grad():
                 return item.to_local()
-        if arg.item_rank is None:
-            own = item.redistribute(mesh, replicated).to_local(grad_placements=summed)
-        else:
-            own = item.redistribute(mesh, sharding).to_local()
+        placements, of_gradient = (replicated, summed) if arg.item_rank is None else (sharding, None)
+        # Even where nothing moves, the backward pass of `redistribute` would add up a partial sum.
+        moved = item if item.placements == placements else item.redistribute(mesh, placements)
+        own = moved.to_local(grad_placements=of_gradient)
         return own.clone() if arg.is_mut else own
 
     def whole(own: torch.Tensor) -> DTensor:
