@@ -92,7 +92,7 @@ impl Function {
         let is_input = |node: &Node| matches!(node.operator(), Operator::Placeholder(_));
         let tensor = |tensor: Output| {
             let node = &body.nodes()[tensor.node.index()];
-            match node.output_ranges().find(|(_, range)| range.contains(&tensor.index) && !is_input(node)) {
+            match node.tensorflow_output_ranges().find(|(_, range)| range.contains(&tensor.index) && !is_input(node)) {
                 Some((output, range)) => format!("{}:{output}:{}", node.name(), tensor.index - range.start),
                 None => node.name().into(),
             }

@@ -163,7 +163,7 @@ fn order(defs: &[NodeDef], positions: &HashMap<&str, usize>) -> Result<Vec<usize
 pub(super) fn select(node: &Node, input: &str) -> Result<impl Iterator<Item = Output> + use<>> {
     let mut parts = input.splitn(3, ':').skip(1);
     let one = |index: &str| index.parse().ok().and_then(|index: usize| Some(index..index.checked_add(1)?));
-    let named = |name: &str| node.output_ranges().find(|output| output.0 == name).map(|output| output.1);
+    let named = |name: &str| node.tensorflow_output_ranges().find(|output| output.0 == name).map(|output| output.1);
     let range = match (parts.next(), parts.next()) {
         (None, _) => Some(0..1),
         (Some(part), None) => one(part).or_else(|| named(part)),

@@ -1,6 +1,5 @@
 //! Nodes, and the small values that stand for a node or for one of its outputs.
 
-use std::borrow::Cow;
 use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
@@ -178,16 +177,19 @@ impl Node {
         of_op.chain(self.ranges_of_call(Function::input_names))
     }
 
-    /// The same for each output. That of a `mut` input `cache` is called `cache_out`.
-    pub fn output_ranges(&self) -> impl Iterator<Item = (Cow<'_, str>, Range<usize>)> {
+    /// The same for each output. That of a `mut` input has the input's name.
+    pub fn output_ranges(&self) -> impl Iterator<Item = (&str, Range<usize>)> {
         let of_op = self.resolved().into_iter().flat_map(|(schema, signature)| {
-            schema
-                .results
-                .iter()
-                .enumerate()
-                .map(|(index, arg)| (arg.result_name().into(), signature.result_span(index)))
+            schema.results.iter().enumerate().map(|(index, arg)| (arg.name.as_str(), signature.result_span(index)))
         });
-        of_op.chain(self.ranges_of_call(Function::output_names).map(|(name, range)| (name.into(), range)))
+        of_op.chain(self.ranges_of_call(Function::output_names))
+    }
+
+    /// The same with the names of a `GraphDef`, where a `mut` input `cache` gives `cache_out`.
+    pub fn tensorflow_output_ranges(&self) -> impl Iterator<Item = (String, Range<usize>)> {
+        self.output_ranges().enumerate().map(|(index, (name, range))| {
+            (self.schema().map_or_else(|| name.into(), |schema| schema.results[index].result_name()), range)
+        })
     }
 
     fn resolved(&self) -> Option<(&OpSchema, &Signature)> {

@@ -191,7 +191,8 @@ pub unsafe extern "C" fn TF_OperationOutputListLength(
     guard_or(status, -1, || {
         // SAFETY: the caller has this string.
         let (node, name) = (node(oper)?, unsafe { text(arg_name, "arg_name") }?);
-        let length = node.output_ranges().find(|output| output.0 == name).map(|output| output.1.len() as c_int);
+        let length =
+            node.tensorflow_output_ranges().find(|output| output.0 == name).map(|output| output.1.len() as c_int);
         length.ok_or_else(|| Error::invalid_argument(format!("{} has no output '{name}'", node.op())))
     })
 }
