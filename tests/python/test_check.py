@@ -1,4 +1,4 @@
-"""`opdock check` on the standard kernels, as they are shipped. The example plugins are in tests/tests/check."""
+"""`opdock check` on the standard kernels and `llm`, as shipped. The other examples are in tests/tests/check."""
 
 import json
 
@@ -24,3 +24,13 @@ def test_the_standard_kernels_have_no_fault_and_each_one_runs(opdock, tmp_path):
     assert len(ops) > 70
     assert [op for op in ops if f"{op}/ordinary" not in passed] == []
     assert [path.name for path in tmp_path.iterdir()] == ["samples.txt"]
+
+
+def test_the_llm_example_has_no_fault_and_needs_no_sample(opdock, example_llm):
+    result = opdock("check", example_llm, "--json", check=False)
+    cases = json.loads(result.stdout)["cases"]
+    left = [case for case in cases if case["outcome"] != "passed" and not case["name"].endswith("/scalars")]
+    assert (left, result.returncode) == ([], 0)
+
+    wanted = "RotaryEmbedding/strides RotaryEmbedding/optional AppendRows/indices CrossEntropy/tangent SiluAndMul/batch"
+    assert {f"llm.{name}" for name in wanted.split()} <= {case["name"] for case in cases}

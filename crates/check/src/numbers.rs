@@ -1,11 +1,13 @@
 //! The elements of tensors of any numeric type as `f64`s. A complex element is two of them.
 
-use opdock_host::{Complex, DType, Element, Error, Result, Tensor, TensorView, bf16, f16};
-use opdock_plugin_api::{Real, for_types, match_type};
+use opdock_host::{Complex, DType, Element, Error, Result, Tensor, TensorView, bf16, f8e4m3fn, f8e5m2, f16};
+use opdock_plugin_api::{Float, Real, for_types, match_type};
 
 /// The distance from 1 to the next number, for a floating-point or complex type.
 pub(crate) fn epsilon(dtype: DType) -> Option<f64> {
     match dtype {
+        DType::F8E4M3FN => Some(0.125),
+        DType::F8E5M2 => Some(0.25),
         DType::F16 => Some(f16::EPSILON.into()),
         DType::BF16 => Some(bf16::EPSILON.into()),
         DType::F32 | DType::COMPLEX64 => Some(f32::EPSILON.into()),
@@ -34,6 +36,11 @@ pub(crate) fn read(tensor: &TensorView) -> Result<Vec<f64>> {
             return Ok(tensor.as_slice::<Complex<T>>()?.iter().flat_map(|z| [z.re, z.im]).map(Real::to_f64).collect());
         }
     });
+    for_types!(T in [f8e4m3fn, f8e5m2] {
+        if tensor.dtype() == T::DTYPE {
+            return Ok(tensor.as_slice::<T>()?.iter().map(|value| value.widen().into()).collect());
+        }
+    });
     match_type!(tensor.dtype(), T in [bool, i8, i16, i32, u8, u16, u32, f16, bf16, f32, f64] => widen::<T>(tensor))
 }
 
@@ -47,6 +54,11 @@ pub(crate) fn write(dtype: DType, dims: &[usize], numbers: &[f64]) -> Result<Ten
     for_types!(T in [i8, i16, i32, i64, u8, u16, u32, u64, f32] {
         if dtype == T::DTYPE {
             return Tensor::from_vec(dims, each.map(|number| number as T).collect());
+        }
+    });
+    for_types!(T in [f8e4m3fn, f8e5m2] {
+        if dtype == T::DTYPE {
+            return Tensor::from_vec(dims, each.map(|number| T::narrow(number as f32)).collect());
         }
     });
     let pairs = numbers.as_chunks::<2>().0.iter();

@@ -40,6 +40,9 @@ static OpdockCode stumble(OpdockCall *call, const OpdockTensor *input) {
     if (HAS(need_eleven) && (input->rank != 1 || input->len % 11 != 0)) {
         return opdock_fail(call->error, OPDOCK_INVALID_ARGUMENT, "x has to be a vector of elevens");
     }
+    for (size_t i = 0; HAS(fail_on_negatives) && i < input->len; i++) {
+        if (x[i] < 0 && isfinite(x[i])) return opdock_fail(call->error, OPDOCK_INTERNAL, "a negative number");
+    }
     while (HAS(hang_on_nan) && input->len > 0 && isnan(x[0])) pause();
     if (HAS(chatter)) fputs("computing", stdout), fflush(stdout);
     return OPDOCK_OK;
@@ -117,7 +120,8 @@ static OpdockCode add(OpdockRegistrar *registrar, OpdockOpBuilder op, OpdockCode
     opdock_op_output(&op, compute == pass_through ? "y: double" : "y: float");
     if (!(is_twice && HAS(keep_positives))) opdock_op_shape(&op, opdock_shape_like_first_input, NULL);
     OPDOCK_TRY(opdock_add_op(registrar, &op));
-    OpdockKernelBuilder kernel = opdock_kernel(op.def.name, is_twice && HAS(need_a_gpu) ? OPDOCK_DEVICE_CUDA : OPDOCK_DEVICE_CPU);
+    const char *name = is_twice && HAS(misspell_the_op) ? "Twise" : op.def.name;
+    OpdockKernelBuilder kernel = opdock_kernel(name, is_twice && HAS(need_a_gpu) ? OPDOCK_DEVICE_CUDA : OPDOCK_DEVICE_CPU);
     opdock_kernel_compute(&kernel, compute);
     if (is_twice && HAS(misread_an_attr)) opdock_kernel_create(&kernel, read_an_absent_attr);
     return opdock_add_kernel(registrar, &kernel);

@@ -62,10 +62,9 @@ def test_a_filesystem_conforms(opdock, workshop, tmp_path):
     opdock("check", workshop.plugins / "libposix.so", "--root", f"posix://{tmp_path}", "--root", f"old://{tmp_path}")
 
 
-def test_check_finds_that_a_kernel_takes_more_than_its_shape_function(opdock, workshop):
+def test_check_passes_a_kernel_that_leaves_its_shapes_to_the_shape_function(opdock, workshop):
     report = opdock("check", workshop.plugins / "libaffine.so", check=False)
-    failed = [line.split()[1] for line in report.stdout.splitlines() if line.startswith("FAILED")]
-    assert (report.returncode, failed) == (1, ["TestAffine/shapes"]), report.stdout + report.stderr
+    assert (report.returncode, "TestAffine " in report.stdout) == (0, True), report.stdout + report.stderr
 
 
 @either_way

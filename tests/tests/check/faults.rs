@@ -44,7 +44,7 @@ fn each_flaw_fails_the_check_that_is_about_it_and_no_other() {
         ("depend_on_threads", "threads", "with --threads 4 and not 1"),
         ("read_after_overwrite", "reuse", "take over the memory of an input"),
         ("wrong_gradient", "gradient", "2.5"),
-        ("missing_gradient", "gradient", "there is no op 'Nowhere'"),
+        ("missing_gradient", "gradient", "is Nowhere, which is not loaded"),
     ] {
         let (checked, name) = (check(flawed(flaw), &["--only", "Twice"]), format!("Twice/{name}"));
         checked.assert_failures(&[&name]);
@@ -86,9 +86,10 @@ fn loading_and_unloading_are_checked() {
 }
 
 #[test]
-fn a_panic_is_a_fault_also_in_a_kernel_for_the_op_of_another_plugin() {
+fn a_kernel_for_the_op_of_another_plugin_is_checked_behind_its_shape_function() {
     let checked = check(rust_plugin("own_mat_mul"), &[]);
-    assert!(checked.case("MatMul/scalars")["actual"].as_str().unwrap().starts_with("INTERNAL: panicked: index"));
+    checked.assert_failures(&["MatMul/shapes"]);
+    assert!(checked.case("MatMul/scalars")["reason"].as_str().unwrap().contains("is not a matrix"));
 }
 
 #[test]
@@ -100,16 +101,42 @@ fn what_a_plugin_prints_stays_out_of_the_report() {
 
 #[test]
 fn what_could_not_run_is_never_passed() {
-    for (flaw, name, reason) in [
-        ("refuse_empty", "Twice/empty", "x is empty"),
-        ("need_eleven", "Twice/ordinary", "give it a sample"),
-        ("need_a_gpu", "Twice/CUDA", "only kernels for the CPU"),
+    let checked = check(flawed("refuse_empty"), &["--only", "Twice"]);
+    checked.assert_failures(&[]);
+    assert!(checked.case("Twice/empty")["reason"].as_str().unwrap().contains("x is empty"));
+}
+
+#[test]
+fn an_op_of_which_nothing_ran_fails_with_what_it_needs_unless_it_is_skipped() {
+    for (flaw, expected, actual) in [
+        ("need_eleven", "--sample 'Twice x=<float>'", "a vector of elevens"),
+        ("need_a_gpu", "--skip Twice", "no kernel for it on the CPU"),
     ] {
         let checked = check(flawed(flaw), &["--only", "Twice"]);
-        checked.assert_failures(&[]);
-        assert!(checked.case(name)["reason"].as_str().unwrap().contains(reason), "{flaw}");
-        assert!(flaw == "refuse_empty" || checked.names("passed") == ["load"], "{flaw}");
+        checked.assert_failures(&["Twice/ordinary"]);
+        assert_eq!(checked.names("passed"), ["load"]);
+        let case = checked.case("Twice/ordinary");
+        let says = |key: &str, part| case[key].as_str().unwrap().contains(part);
+        assert!(says("expected", expected) && says("actual", actual), "{case:#}");
+        let skipped = check(flawed(flaw), &["--only", "Twice", "--skip", "Twice"]);
+        assert_eq!(skipped.names("not_exercised"), ["Twice/ordinary"]);
     }
+}
+
+#[test]
+fn a_kernel_with_a_misspelt_name_fails_and_so_does_its_op() {
+    let checked = check(flawed("misspell_the_op"), &["--only", "Twice", "--only", "Twise"]);
+    checked.assert_failures(&["Twice/ordinary", "Twise/ordinary"]);
+    assert!(checked.case("Twise/ordinary")["actual"].as_str().unwrap().contains("there is no op 'Twise'"));
+}
+
+#[test]
+fn a_sample_hides_no_fault_that_is_found_without_it() {
+    let plugin = flawed("fail_on_negatives");
+    let (alone, sampled) = (["--only", "Twice"], ["--only", "Twice", "--sample", "Twice [1,2]"]);
+    let (alone, sampled) = (check(&plugin, &alone), check(&plugin, &sampled));
+    assert_eq!(alone.case("Twice/ordinary")["actual"], "INTERNAL: a negative number");
+    assert_eq!(sampled.case("Twice/ordinary"), alone.case("Twice/ordinary"));
 }
 
 #[test]
@@ -127,6 +154,7 @@ fn a_mistake_in_the_request_is_an_error_and_no_report() {
         (&["missing.so"][..], "error[NOT_FOUND]: cannot load"),
         (&[&plugin, "--only", "Thrice"], "no such op or scheme"),
         (&[&plugin, "--only", "Twice/shapes"], "an op is checked as a whole"),
+        (&[&plugin, "--skip", "Thrice"], "no such op"),
         (&["."], "is a folder"),
         (&[&plugin, "--root", "mem://"], "has no scheme 'mem'"),
         (&[&plugin, "--sample", "Twice 1 2"], "--sample 'Twice 1 2': Twice: too many inputs"),

@@ -3,6 +3,7 @@
 mod command;
 mod faults;
 mod gradients;
+mod inputs;
 mod own_plugins;
 mod scaffolds;
 mod unit_tests;

@@ -1,16 +1,20 @@
 //! The values of attributes that a check tries.
 
-use opdock_host::schema::{ArgType, AttrKind, AttrSchema};
-use opdock_host::{AttrValue, DType, KernelInfo, OpSchema, Shape};
+use opdock_host::schema::{ArgSchema, ArgType, AttrKind, AttrSchema};
+use opdock_host::{AttrValue, DType, Device, KernelInfo, OpSchema, Shape};
 
-use super::{Sample, values};
+use super::sample::{Attrs, main_type};
+use super::{Rig, Sample, values};
 
 /// Values for all type attributes, such that each kernel sees each of its types. The first has the most usual ones.
-pub(super) fn type_choices(schema: &OpSchema, kernels: &[KernelInfo]) -> Vec<Vec<(String, AttrValue)>> {
+pub(super) fn type_choices(rig: &Rig, schema: &OpSchema) -> Vec<Attrs> {
     let attrs: Vec<_> = schema.attrs.iter().filter(|attr| attr.kind == AttrKind::TYPE).collect();
     let mut choices: Vec<Vec<DType>> = Vec::new();
-    for kernel in kernels {
-        let options: Vec<_> = attrs.iter().map(|attr| handled_types(attr, kernel)).collect();
+    for kernel in rig.kernels(&schema.name).filter(|kernel| kernel.device == Device::CPU) {
+        let mut options: Vec<_> = attrs.iter().map(|attr| handled_types(schema, attr, kernel)).collect();
+        if rig.plugin.abi_version < (1, 1) {
+            options.iter_mut().for_each(|types| types.retain(|dtype| !dtype.is_float8()));
+        }
         let Some(usual) = options.iter().map(|types| types.first().copied()).collect::<Option<Vec<_>>>() else {
             continue;
         };
@@ -28,10 +32,14 @@ pub(super) fn type_choices(schema: &OpSchema, kernels: &[KernelInfo]) -> Vec<Vec
     choices.into_iter().map(|types| attrs.iter().zip(types).map(value).collect()).collect()
 }
 
-fn handled_types(attr: &AttrSchema, kernel: &KernelInfo) -> Vec<DType> {
+fn handled_types(schema: &OpSchema, attr: &AttrSchema, kernel: &KernelInfo) -> Vec<DType> {
+    let has_attr =
+        |arg: &ArgSchema| matches!(&arg.dtype, ArgType::Attr(own) | ArgType::ListAttr(own) if *own == attr.name);
+    let needs_numbers = schema.inputs.iter().any(|arg| (arg.is_mut || arg.is_strided) && has_attr(arg));
     let is_handled = |dtype: &DType| {
         let mut constraints = kernel.constraints.iter().filter(|(name, _)| *name == attr.name);
         (attr.allowed.is_empty() || attr.allowed.contains(&(*dtype).into()))
+            && (dtype.is_plain() || !needs_numbers)
             && constraints.all(|(_, types)| types.contains(dtype))
     };
     let mut types: Vec<_> = DType::all().filter(|dtype| *dtype != DType::RESOURCE).filter(is_handled).collect();
@@ -49,24 +57,25 @@ fn list_length(attr: &AttrSchema) -> usize {
     attr.minimum.unwrap_or(0).clamp(2, 64) as usize
 }
 
-fn is_input_length(schema: &OpSchema, attr: &AttrSchema) -> bool {
+pub(super) fn is_input_length(schema: &OpSchema, attr: &AttrSchema) -> bool {
     schema.inputs.iter().any(|arg| arg.number_attr.as_ref() == Some(&attr.name))
 }
 
 /// What to try for an attribute that has no default, the most likely first.
-pub(super) fn candidates(sample: &Sample, attr: &AttrSchema) -> Vec<AttrValue> {
+pub(super) fn candidates(schema: &OpSchema, given: &Attrs, attr: &AttrSchema) -> Vec<AttrValue> {
     let minimum = attr.minimum.filter(|_| !attr.is_list).unwrap_or(i64::MIN);
     let items: Vec<AttrValue> = match attr.kind {
         _ if !attr.allowed.is_empty() => attr.allowed.clone(),
-        AttrKind::INT if is_input_length(&sample.schema, attr) => vec![(list_length(attr) as i64).into()],
+        AttrKind::INT if is_input_length(schema, attr) => vec![(list_length(attr) as i64).into()],
         AttrKind::INT => [2, 1, 0, 3].map(|number: i64| number.max(minimum).into()).into(),
         AttrKind::FLOAT => vec![0.5.into(), 2.0.into()],
         AttrKind::BOOL => vec![false.into(), true.into()],
         AttrKind::STRING | AttrKind::FUNCTION => vec!["a".into()],
         AttrKind::SHAPE => vec![Shape::new([2, 3]).into(), Shape::scalar().into()],
-        AttrKind::TENSOR => {
-            values::generate(sample.main_type(), &[2, 3], false, 0).into_iter().map(Into::into).collect()
-        }
+        AttrKind::TENSOR => values::generate(main_type(given.iter().map(|attr| &attr.1)), &[2, 3], false, 0)
+            .into_iter()
+            .map(Into::into)
+            .collect(),
         _ => Vec::new(),
     };
     if !attr.is_list {
@@ -79,7 +88,7 @@ pub(super) fn candidates(sample: &Sample, attr: &AttrSchema) -> Vec<AttrValue> {
 }
 
 /// Other values for the attributes of a call, to be tried one at a time.
-pub(super) fn other_values(sample: &Sample) -> Vec<(String, AttrValue)> {
+pub(super) fn other_values(sample: &Sample) -> Attrs {
     let mut others = Vec::new();
     for attr in sample.schema.attrs.iter().filter(|attr| !is_input_length(&sample.schema, attr)) {
         let values = match sample.attr(&attr.name) {
@@ -95,8 +104,8 @@ pub(super) fn other_values(sample: &Sample) -> Vec<(String, AttrValue)> {
 }
 
 /// Whether an input can only be integers, which then are likely to be axes, sizes or indices.
-pub(super) fn is_index(schema: &OpSchema, arg: usize) -> bool {
-    match &schema.inputs[arg].dtype {
+pub(super) fn is_index(schema: &OpSchema, arg: &ArgSchema) -> bool {
+    match &arg.dtype {
         ArgType::Fixed(dtype) => values::is_integer(*dtype),
         ArgType::Attr(name) => schema.attr(name).is_some_and(|attr| {
             let is_integer = |value: &AttrValue| matches!(value, AttrValue::Type(dtype) if values::is_integer(*dtype));

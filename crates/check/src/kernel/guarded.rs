@@ -5,7 +5,8 @@
 use std::ptr::NonNull;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use opdock_host::{Allocator, Device, Error, Result, Tensor};
+use opdock_host::{Allocator, DType, Device, Error, Lent, LentMut, Result, Tensor};
+use opdock_plugin_api::strides::{self, Direction};
 
 const ALIGN: usize = 64;
 /// The most that one call may allocate at once.
@@ -20,7 +21,7 @@ pub(super) struct Block {
 
 // SAFETY: a block owns its memory, and is read only between the calls that write to it.
 unsafe impl Send for Block {}
-// SAFETY: as above.
+// SAFETY: a shared reference only reads the memory, or gives its address to the one call that it is lent to.
 unsafe impl Sync for Block {}
 
 impl Block {
@@ -37,7 +38,7 @@ impl Block {
     }
 
     /// Says where the margins have been written to, if the first `size` bytes are all that was to be written.
-    pub(super) fn trespass(&self, size: usize) -> Option<String> {
+    pub(super) fn overrun(&self, size: usize) -> Option<String> {
         // SAFETY: the memory is initialised, and the call that it was lent to has returned.
         let (before, rest) = unsafe { self.memory.as_ref() }.split_at(self.start);
         // Comparing a slice with itself, moved by one, is a single `memcmp`.
@@ -60,15 +61,64 @@ impl Drop for Block {
     }
 }
 
-/// A copy of a tensor of numbers, aligned for its element and no more, since a framework's may be.
-pub(super) fn input(tensor: &Tensor, fill: u8) -> Result<(Tensor, Arc<Block>)> {
-    let bytes = tensor.as_bytes()?;
-    let block = Arc::new(Block::new(bytes.len(), tensor.dtype().size(), fill));
-    // SAFETY: the block has room for the bytes, and the tensor keeps it alive. Only a faulty kernel changes them, during
-    // a call, when we hold no reference to them.
-    unsafe {
-        block.address().as_ptr().copy_from_nonoverlapping(bytes.as_ptr(), bytes.len());
-        Ok((Tensor::from_raw_parts(tensor.dtype(), tensor.dims(), block.address().as_ptr(), block.clone())?, block))
+/// A copy of a tensor of numbers in any layout, aligned for its element and no more, since a framework's may be.
+pub(super) struct Input {
+    block: Block,
+    dtype: DType,
+    dims: Vec<usize>,
+    strides: Vec<isize>,
+    /// How many elements of the block lie before the first of the tensor.
+    before: usize,
+}
+
+impl Input {
+    pub(super) fn new(tensor: &Tensor, strides: Vec<isize>, fill: u8) -> Result<Input> {
+        let (dtype, dims) = (tensor.dtype(), tensor.dims().to_vec());
+        let reach = |sign: isize| -> usize {
+            let axes = dims.iter().zip(&strides).filter(|(_, stride)| stride.signum() == sign);
+            axes.map(|(dim, stride)| (dim - 1) * stride.unsigned_abs()).sum()
+        };
+        let (before, len) = if tensor.is_empty() { (0, 0) } else { (reach(-1), reach(-1) + 1 + reach(1)) };
+        let mut input =
+            Input { block: Block::new(len * dtype.size(), dtype.size(), fill), dtype, dims, strides, before };
+        input.write(tensor.as_bytes()?);
+        Ok(input)
+    }
+
+    fn first(&self) -> *mut u8 {
+        self.block.address().as_ptr().wrapping_add(self.before * self.dtype.size())
+    }
+
+    fn byte_len(&self) -> usize {
+        self.dims.iter().product::<usize>() * self.dtype.size()
+    }
+
+    fn write(&mut self, dense: &[u8]) {
+        assert_eq!(dense.len(), self.byte_len());
+        let (size, source) = (self.dtype.size(), dense.as_ptr().cast_mut());
+        // SAFETY: the block has room for all that the strides reach, and `dense`, which is only read, has each element.
+        unsafe { strides::copy(Direction::Scatter, size, &self.dims, &self.strides, self.first(), source) };
+    }
+
+    pub(super) fn lend(&self) -> Result<Lent<'_>> {
+        // SAFETY: the block holds the elements. Only a faulty kernel changes them, while we hold no reference to them.
+        unsafe { Lent::strided(self.dtype, &self.dims, &self.strides, self.first()) }
+    }
+
+    pub(super) fn lend_mut(&mut self) -> Result<LentMut<'_>> {
+        // SAFETY: the block holds the elements, and is borrowed mutably for as long as the view.
+        unsafe { LentMut::strided(self.dtype, &self.dims, &self.strides, self.first()) }
+    }
+
+    /// What it holds now, and where anything but its elements has been written to.
+    pub(super) fn finish(mut self) -> Result<(Tensor, Option<String>)> {
+        let contents = Tensor::copy_of(&*self.lend()?)?;
+        let mut overrun = self.block.overrun(self.block.size);
+        if overrun.is_none() && self.block.size > self.byte_len() {
+            self.write(&vec![self.block.fill; self.byte_len()]);
+            overrun = self.block.overrun(0).map(|_| "between the elements".into());
+        }
+        Ok((contents, overrun))
     }
 }
 

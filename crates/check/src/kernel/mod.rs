@@ -1,24 +1,28 @@
 //! The checks of one op: it finds calls that the op takes, varies them, and watches what the kernel does with each.
 
 mod attrs;
-mod gradient;
+mod batch;
+mod derivatives;
 mod guarded;
 mod memory;
+mod reproduction;
 mod sample;
 mod search;
+mod seeds;
 mod shapes;
 mod stability;
+mod strides;
 mod trial;
 mod values;
 mod variations;
 
 use std::sync::Arc;
 
-use opdock_host::schema::{ArgType, AttrKind, Gradient};
-use opdock_host::{AttrValue, DType, Device, Host, KernelInfo, OpSchema, Result};
+use opdock_host::schema::{ArgType, AttrKind, RuleKind};
+use opdock_host::{DType, Device, Host, KernelInfo, OpSchema, PluginInfo, Result};
 
+pub(crate) use self::reproduction::quote;
 pub use self::sample::Sample;
-pub(crate) use self::sample::quote;
 use self::trial::{Check, Trial};
 use crate::plugin::Journal;
 use crate::{Case, Outcome};
@@ -31,45 +35,57 @@ pub(crate) struct Rig<'a> {
     pub(crate) host: &'a Host,
     /// The same with one thread.
     pub(crate) serial: &'a Host,
-    pub(crate) plugin: &'a str,
+    pub(crate) plugin: &'a PluginInfo,
     pub(crate) journal: &'a Journal,
+}
+
+impl Rig<'_> {
+    fn kernels(&self, op: &str) -> impl Iterator<Item = &KernelInfo> {
+        self.plugin.kernels.iter().filter(move |kernel| kernel.op == op)
+    }
+
+    /// The failure of an op of which no call could be tried.
+    fn uncalled(&self, op: &str, expected: String, actual: String) -> Outcome {
+        Outcome::Failed { expected, actual, reproduction: vec![format!("{} ops {}", self.journal.program, quote(op))] }
+    }
 }
 
 /// Checks an op that the plugin declares or has a kernel for, unless that has been done.
 pub(crate) fn run(rig: &Rig, op: &str, samples: &[Sample]) -> Result<()> {
-    let first = Check::Ordinary.case(op);
-    if rig.journal.is_settled(&first) {
+    if rig.journal.is_settled(&Check::Ordinary.case(op)) {
         return Ok(());
     }
-    let skip = |name, reason: &str| rig.journal.settle(Case { name, outcome: Outcome::NotExercised(reason.into()) });
-    let Ok(schema) = rig.host.op(op) else {
-        skip(first, "no plugin declares this op; mend the kernel's name, or add the op's plugin with --plugin");
-        return Ok(());
-    };
-    let own = rig.host.kernels(op).into_iter().filter(|kernel| kernel.plugin == rig.plugin);
-    let (kernels, elsewhere): (Vec<_>, Vec<_>) = own.partition(|kernel| kernel.device == Device::CPU);
-    for kernel in elsewhere {
-        skip(format!("{op}/{}", kernel.device), "only kernels for the CPU are run");
+    for kernel in rig.kernels(op).filter(|kernel| kernel.device != Device::CPU) {
+        let outcome = Outcome::NotExercised("only kernels for the CPU are run".into());
+        rig.journal.settle(Case { name: format!("{op}/{}", kernel.device), outcome });
     }
     let samples: Vec<_> = samples.iter().filter(|sample| sample.schema.name == op).cloned().collect();
-    match obstacle(&schema, &kernels, &samples) {
-        Some(reason) => skip(first, reason),
-        None => {
+    match runnable(rig, op, &samples) {
+        Ok(schema) => {
             let mut trial = Trial::new(rig, schema);
-            examine(&mut trial, &kernels, samples)?;
+            examine(&mut trial, samples)?;
             trial.finish();
+        }
+        Err((expected, actual)) => {
+            rig.journal.settle(Case { name: Check::Ordinary.case(op), outcome: rig.uncalled(op, expected, actual) });
         }
     }
     Ok(())
 }
 
-fn obstacle(schema: &OpSchema, kernels: &[KernelInfo], samples: &[Sample]) -> Option<&'static str> {
-    if kernels.is_empty() {
-        Some("the plugin has no kernel for it on the CPU")
-    } else if may_write_files(schema) && samples.is_empty() {
-        Some("it is stateful and takes strings, which might name files; give it a sample")
+/// The op's schema, or what would let a call of it be tried, and what stands in the way.
+fn runnable(rig: &Rig, op: &str, samples: &[Sample]) -> Result<Arc<OpSchema>, (String, String)> {
+    let undeclared = |actual| ("an op for each kernel; mend its name, or add its plugin with --plugin".into(), actual);
+    let schema = rig.host.op(op).map_err(|error| undeclared(error.to_string()))?;
+    if schema.name != op {
+        Err(undeclared(format!("there is no op '{op}'; a kernel for {} has to give that full name", schema.name)))
+    } else if rig.kernels(op).all(|kernel| kernel.device != Device::CPU) {
+        let expected = format!("a kernel that the check can run; to leave the op out, give --skip {op}");
+        Err((expected, "the plugin has no kernel for it on the CPU".into()))
+    } else if may_write_files(&schema) && samples.is_empty() {
+        Err((seeds::need_for_sample(&schema), "it is stateful and takes strings, which might name files".into()))
     } else {
-        None
+        Ok(schema)
     }
 }
 
@@ -80,86 +96,53 @@ fn may_write_files(schema: &OpSchema) -> bool {
     schema.is_stateful && (takes_strings || open_attrs.any(|attr| attr.kind == AttrKind::STRING))
 }
 
-/// Whether these types would give a stateful op strings.
-fn is_risky(schema: &OpSchema, types: &[(String, AttrValue)]) -> bool {
-    let string = AttrValue::Type(DType::STRING);
-    let is_string =
-        |value: &AttrValue| matches!(value, AttrValue::List(items) if items.contains(&string)) || *value == string;
-    schema.is_stateful && types.iter().any(|(_, value)| is_string(value))
-}
-
-fn examine(trial: &mut Trial, kernels: &[KernelInfo], samples: Vec<Sample>) -> Result<()> {
-    let schema = Arc::clone(&trial.schema);
-    let (types, is_sampled) = (attrs::type_choices(&schema, kernels), !samples.is_empty());
-    let mut seeds = Vec::new();
-    for sample in samples {
-        if trial.exercise(Check::Ordinary, &sample)?.is_some() {
-            seeds.push(sample);
-        } else if let Some(refusal) = trial.refusal.take() {
-            trial.fail(Check::Ordinary, &sample, "a result, since this is a sample", refusal);
-        }
-    }
-    for types in types.iter().filter(|types| !is_risky(&schema, types)).take(3) {
-        if seeds.is_empty() && !is_sampled {
-            seeds.extend(search::find(trial, Check::Ordinary, types)?);
-        }
-    }
-    let Some(first) = seeds.first().cloned() else {
-        let refusal = trial.refusal.take().map(|error| format!(" ({error})")).unwrap_or_default();
-        trial.leave_out(Check::Ordinary, format!("it refuses the inputs that were tried{refusal}; give it a sample"));
+fn examine(trial: &mut Trial, samples: Vec<Sample>) -> Result<()> {
+    let originals = seeds::originals(trial, samples)?;
+    if originals.is_empty() {
         return Ok(());
-    };
-    if may_write_files(&schema) {
-        let gradient = matches!(schema.gradient, Gradient::Op { .. }).then_some(Check::Gradient);
-        for check in variations::KINDS.map(|kind| kind.0).into_iter().chain(gradient) {
-            trial.leave_out(check, "it is stateful and takes strings, so its samples are not varied".into());
-        }
+    } else if may_write_files(&trial.schema) {
+        leave_out_variations(trial);
         return Ok(());
     }
-
-    let originals = seeds.len();
-    other_types(trial, &types, &mut seeds)?;
-    for (name, value) in attrs::other_values(&first) {
-        let changed = first.with_attr(&name, value);
-        if trial.exercise(Check::Attrs, &changed)?.is_some() {
-            seeds.push(changed);
-        } else if !is_sampled {
-            seeds.extend(search::find(trial, Check::Attrs, &changed.attrs)?);
-        }
-    }
+    let seeds = seeds::derive(trial, &originals)?;
 
     let mut accepted = Vec::new();
     for seed in &seeds {
+        shapes::check_claim(trial, seed)?;
         accepted.extend(variations::exercise(trial, seed)?);
     }
     for (index, seed) in seeds.iter().enumerate() {
         // Large inputs and races take time, so the other types and attrs do without.
-        let grown = if index < originals { variations::grow(trial, seed)? } else { Vec::new() };
-        stability::check(trial, seed, index < originals, &grown)?;
+        let is_original = index < originals.len();
+        let grown = if is_original { variations::grow(trial, seed)? } else { Vec::new() };
+        stability::check(trial, seed, is_original, &grown)?;
+        for sample in [seed].into_iter().chain(&grown) {
+            strides::check(trial, sample)?;
+            batch::check(trial, sample)?;
+        }
+        derivatives::check(trial, seed);
     }
-    seeds.iter().for_each(|seed| gradient::check(trial, seed, true));
-    accepted.iter().for_each(|variation| gradient::check(trial, variation, false));
+    for variation in &accepted {
+        strides::check(trial, variation)?;
+        if variation.size() <= derivatives::MAX_SIZE {
+            derivatives::check(trial, variation);
+        }
+    }
     Ok(())
 }
 
-/// Adds a seed for each choice of types that has none yet.
-fn other_types(trial: &mut Trial, choices: &[Vec<(String, AttrValue)>], seeds: &mut Vec<Sample>) -> Result<()> {
-    let mut refused = Vec::new();
-    for types in choices {
-        let retyped = seeds[0].retype(types)?;
-        if seeds.iter().any(|seed| types.iter().all(|(name, _)| seed.attr(name) == retyped.attr(name))) {
-            continue;
-        }
-        if !is_risky(&trial.schema, types) && trial.exercise(Check::Types, &retyped)?.is_some() {
-            seeds.push(retyped);
-        } else {
-            refused.push(types.iter().map(|(name, value)| format!("{name}={value}")).collect::<Vec<_>>().join(" "));
-        }
+fn leave_out_variations(trial: &mut Trial) {
+    let schema = trial.schema.clone();
+    let claims_shapes = trial.rig.kernels(&schema.name).any(|kernel| kernel.checks_shapes);
+    let others = [
+        (Check::Shapes, claims_shapes && schema.has_shape_function),
+        (Check::Strides, schema.inputs.iter().any(|arg| arg.is_strided)),
+        (Check::Batch, schema.has_batch_rule()),
+        (Check::Gradient, schema.rule(RuleKind::Gradient).is_some()),
+        (Check::Tangent, schema.tangent.is_some()),
+    ];
+    let others = others.into_iter().filter_map(|(check, applies)| applies.then_some(check));
+    for check in [Check::Empty, Check::Scalars, Check::Nan, Check::Odd, Check::Mismatched].into_iter().chain(others) {
+        trial.leave_out(check, "it is stateful and takes strings, so its samples are not varied".into());
     }
-    if refused.is_empty() {
-        trial.pass(Check::Types);
-    } else {
-        trial.leave_out(Check::Types, format!("no call ran with {}", refused.join(", ")));
-    }
-    Ok(())
 }

@@ -1,90 +1,92 @@
 //! One call of an op, as data.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use opdock_host::schema::{ArgSchema, ArgType};
-use opdock_host::{AttrValue, DType, Host, OpSchema, PreparedOp, Result, Shape, Tensor, TensorSpec, TensorView};
+use opdock_host::schema::{ArgSchema, ArgType, Signature};
+use opdock_host::{AttrValue, DType, Host, OpSchema, PreparedOp, Result, Shape, Tensor, TensorSpec};
 
 use super::values;
+
+/// Values for some of an op's attributes.
+pub(super) type Attrs = Vec<(String, AttrValue)>;
 
 /// The attributes and the inputs of a call.
 #[derive(Clone, PartialEq)]
 #[doc(hidden)]
 pub struct Sample {
     pub(super) schema: Arc<OpSchema>,
-    /// They include the types of the inputs and the lengths of their lists.
-    pub(super) attrs: Vec<(String, AttrValue)>,
+    pub(super) signature: Signature,
     /// For a resource, the contents of a variable.
     pub(super) inputs: Vec<Tensor>,
+    /// The strides of the inputs that are not dense.
+    pub(super) strides: BTreeMap<usize, Vec<isize>>,
+    /// The call that makes each resource, if they are not variables.
+    pub(super) maker: Option<Arc<Sample>>,
 }
 
 impl Sample {
-    /// A call that the schema allows. `attrs` has to give the length of each list of inputs.
-    pub fn new(schema: Arc<OpSchema>, attrs: Vec<(String, AttrValue)>, inputs: Vec<Tensor>) -> Sample {
-        let mut sample = Sample { schema: schema.clone(), attrs, inputs };
-        for (arg, dtype) in sample.args().into_iter().zip(sample.types()) {
-            if let ArgType::Attr(name) = &schema.inputs[arg].dtype {
-                sample = sample.with_attr(name, dtype.into());
-            }
-        }
-        sample
+    /// A call of `op` on inputs of the types that it was prepared for.
+    pub fn new(op: &PreparedOp, inputs: Vec<Tensor>) -> Sample {
+        let (schema, signature) = (op.schema().clone(), op.signature().clone());
+        Sample { schema, signature, inputs, strides: BTreeMap::new(), maker: None }
     }
 
-    /// The value of an attribute, which may be its default.
+    /// A call whose inputs are yet to be made. `attrs` has their types and their numbers.
+    pub(super) fn without_inputs(schema: &Arc<OpSchema>, attrs: &[(String, AttrValue)]) -> Result<Sample> {
+        let attrs: Vec<_> = attrs.iter().map(|(name, value)| (name.as_str(), value.clone())).collect();
+        let signature = schema.resolve(&schema.input_types(&attrs)?, &attrs)?;
+        Ok(Sample { schema: schema.clone(), signature, inputs: Vec::new(), strides: BTreeMap::new(), maker: None })
+    }
+
+    pub(super) fn attrs(&self) -> Attrs {
+        self.schema.named_attrs(&self.signature).into_iter().map(|(name, value)| (name.into(), value)).collect()
+    }
+
     pub(super) fn attr(&self, name: &str) -> Option<&AttrValue> {
-        let given = self.attrs.iter().find(|attr| attr.0 == name).map(|attr| &attr.1);
-        given.or_else(|| self.schema.attr(name)?.default.as_ref())
+        Some(&self.signature.attrs[self.schema.attrs.iter().position(|attr| attr.name == name)?])
     }
 
-    pub(super) fn with_attr(&self, name: &str, value: AttrValue) -> Sample {
+    /// The same inputs with other attributes. Fails if the schema does not allow those.
+    pub(super) fn with_attrs(&self, changes: &[(String, AttrValue)]) -> Result<Sample> {
+        let mut attrs = self.attrs();
+        attrs.retain(|attr| changes.iter().all(|change| change.0 != attr.0));
+        attrs.extend_from_slice(changes);
+        Ok(Sample { signature: Sample::without_inputs(&self.schema, &attrs)?.signature, ..self.clone() })
+    }
+
+    pub(super) fn with_input(&self, index: usize, input: Tensor) -> Sample {
         let mut sample = self.clone();
-        match sample.attrs.iter_mut().find(|attr| attr.0 == name) {
-            Some(attr) => attr.1 = value,
-            None => sample.attrs.push((name.into(), value)),
-        }
+        sample.inputs[index] = input;
         sample
     }
 
-    /// The value of the first type attribute, or `float`.
-    pub(super) fn main_type(&self) -> DType {
-        let mut values = self.schema.attrs.iter().filter_map(|attr| self.attr(&attr.name));
-        values.find_map(as_type).unwrap_or(DType::F32)
+    /// The call with an optional argument present or absent.
+    pub(super) fn with_optional(&self, arg: usize, input: Option<Tensor>) -> Result<Sample> {
+        let mut sample = self.with_attrs(&[presence(&self.schema.inputs[arg], input.is_some())])?;
+        sample.inputs.splice(self.signature.input_span(arg), input);
+        Ok(sample)
     }
 
-    /// Whether the input tensor at `index` stands for a variable that holds it.
-    pub(super) fn is_variable(&self, index: usize) -> bool {
-        takes_resources(&self.schema) && self.schema.inputs[self.args()[index]].dtype == ArgType::Fixed(DType::RESOURCE)
+    /// The optional arguments that are present, or those that are absent.
+    pub(super) fn optionals(&self, are_present: bool) -> Vec<usize> {
+        let is_wanted = |arg: &usize| self.signature.inputs[*arg].is_empty() != are_present;
+        (0..self.schema.inputs.len()).filter(|arg| self.schema.inputs[*arg].is_optional).filter(is_wanted).collect()
     }
 
-    /// The type of each tensor of an input.
-    pub(super) fn types_of(&self, arg: &ArgSchema) -> Vec<DType> {
-        let types = match &arg.dtype {
-            ArgType::Fixed(DType::RESOURCE) => vec![self.main_type()],
-            ArgType::Fixed(dtype) => vec![*dtype],
-            ArgType::Attr(name) | ArgType::ListAttr(name) => match self.attr(name) {
-                Some(AttrValue::List(items)) => items.iter().filter_map(as_type).collect(),
-                value => vec![value.and_then(as_type).unwrap_or(DType::F32)],
-            },
-            _ => Vec::new(),
-        };
-        match arg.number_attr.as_deref().and_then(|name| self.attr(name)) {
-            Some(AttrValue::Int(count)) => types.repeat(usize::try_from(*count).unwrap_or(0)),
-            _ => types,
-        }
+    /// The argument that an input tensor belongs to.
+    pub(super) fn arg(&self, index: usize) -> &ArgSchema {
+        &self.schema.inputs[self.signature.input_arg(index)]
     }
 
-    /// For each input tensor, the index of its argument in the schema.
-    pub(super) fn args(&self) -> Vec<usize> {
-        self.schema.inputs.iter().enumerate().flat_map(|(index, arg)| vec![index; self.types_of(arg).len()]).collect()
+    /// The type of each tensor that stands for an argument. A variable has that of the first type attribute.
+    pub(super) fn held_types(&self, arg: usize) -> Vec<DType> {
+        let held = |dtype: &DType| if *dtype == DType::RESOURCE { main_type(&self.signature.attrs) } else { *dtype };
+        self.signature.inputs[arg].iter().map(held).collect()
     }
 
     pub(super) fn input_names(&self) -> Vec<&str> {
-        self.args().into_iter().map(|arg| self.schema.inputs[arg].name.as_str()).collect()
-    }
-
-    pub(super) fn types(&self) -> Vec<DType> {
-        let dtype = |index: usize| if self.is_variable(index) { DType::RESOURCE } else { self.inputs[index].dtype() };
-        (0..self.inputs.len()).map(dtype).collect()
+        (0..self.inputs.len()).map(|index| self.arg(index).name.as_str()).collect()
     }
 
     /// The number of elements in the largest input.
@@ -100,96 +102,81 @@ impl Sample {
 
     /// The call with other values for its type attributes.
     pub(super) fn retype(&self, types: &[(String, AttrValue)]) -> Result<Sample> {
-        let mut sample = self.clone();
+        let mut changes = Attrs::new();
         for (name, value) in types {
-            let value = match (self.attr(name), value) {
+            match (self.attr(name), value) {
                 (Some(AttrValue::List(old)), AttrValue::List(new)) => {
-                    AttrValue::List(new.iter().cycle().take(old.len()).cloned().collect())
+                    changes.push((name.clone(), AttrValue::List(new.iter().cycle().take(old.len()).cloned().collect())))
                 }
-                _ => value.clone(),
-            };
-            // A tensor in an attr keeps to the type attr that it had the type of.
-            for (_, other) in &mut sample.attrs {
-                if let (AttrValue::Tensor(tensor), AttrValue::Type(dtype)) = (other, &value)
-                    && self.attr(name) == Some(&tensor.dtype().into())
-                {
-                    *tensor = values::convert(tensor, *dtype, 0)?;
-                }
+                _ => changes.push((name.clone(), value.clone())),
             }
-            sample = sample.with_attr(name, value);
         }
-        let types: Vec<_> = self.schema.inputs.iter().flat_map(|arg| sample.types_of(arg)).collect();
+        // A tensor in an attr keeps to the type attr that it had the type of.
+        for (name, value) in self.attrs() {
+            if let AttrValue::Tensor(tensor) = value
+                && let Some((_, AttrValue::Type(dtype))) =
+                    types.iter().find(|attr| self.attr(&attr.0) == Some(&tensor.dtype().into()))
+            {
+                changes.push((name, values::convert(&tensor, *dtype, 0)?.into()));
+            }
+        }
+        let sample = self.with_attrs(&changes)?;
+        let types: Vec<_> = (0..self.schema.inputs.len()).flat_map(|arg| sample.held_types(arg)).collect();
         sample.map(|index, input| values::convert(input, types[index], index))
     }
 
-    fn attr_refs(&self) -> Vec<(&str, AttrValue)> {
-        self.attrs.iter().map(|(name, value)| (name.as_str(), value.clone())).collect()
-    }
-
     pub(super) fn prepare(&self, host: &Host) -> Result<PreparedOp> {
-        host.prepare(&self.schema.name, &self.types(), &self.attr_refs())
+        prepare(host, &self.schema, &self.signature)
     }
 
-    /// What the shape function says, if it knows as much of each input as `known` tells.
+    /// What the shape function says of each result, if it knows as much of each input as `known` tells.
     pub(super) fn infer(&self, host: &Host, known: fn(&Tensor) -> TensorSpec) -> Result<Vec<Shape>> {
-        let handle = || TensorSpec::new(DType::RESOURCE, Shape::scalar());
-        let spec = |index: usize| if self.is_variable(index) { handle() } else { known(&self.inputs[index]) };
-        let inputs: Vec<_> = (0..self.inputs.len()).map(spec).collect();
-        let outputs = host.infer_shapes(&self.schema.name, &inputs, &self.attr_refs())?;
-        Ok(outputs.into_iter().map(|output| output.shape).collect())
-    }
-
-    /// The command that makes the call, after a line for each input that cannot be written as a short literal.
-    pub(super) fn steps(&self, program: &str) -> Vec<String> {
-        let (mut steps, mut words) = (Vec::new(), Vec::new());
-        for (name, input) in self.input_names().into_iter().zip(&self.inputs) {
-            let value = values::literal(input).unwrap_or_else(|| {
-                let file = format!("input{}.npy", words.len());
-                steps.push(format!("save {} as {file}", values::summary(input)));
-                file
-            });
-            words.push(format!("{name}={value}"));
-        }
-        for (name, value) in &self.attrs {
-            words.extend(["--attr".into(), format!("{name}={value}")]);
-        }
-        if takes_resources(&self.schema) {
-            steps.push("from a program, with each resource a variable that holds the value given:".into());
-        }
-        let arguments: String = words.iter().map(|word| format!(" {}", quote(word))).collect();
-        steps.push(format!("{program} run {}{arguments}", self.schema.name));
-        steps
+        let spec = |(index, input): (usize, &Tensor)| match self.arg(index) {
+            arg if is_resource(arg) => TensorSpec::new(DType::RESOURCE, Shape::scalar()),
+            _ => known(input),
+        };
+        let inputs: Vec<_> = self.inputs.iter().enumerate().map(spec).collect();
+        let results = host.infer_shapes(&self.schema.name, &inputs, &self.schema.named_attrs(&self.signature))?;
+        Ok(results.into_iter().map(|result| result.shape).collect())
     }
 }
 
-fn as_type(value: &AttrValue) -> Option<DType> {
-    if let AttrValue::Type(dtype) = value { Some(*dtype) } else { None }
+/// The attribute that says whether an optional input is present.
+pub(super) fn presence(arg: &ArgSchema, is_present: bool) -> (String, AttrValue) {
+    (arg.length_attr().unwrap_or_default().into(), i64::from(is_present).into())
 }
 
-fn takes_resources(schema: &OpSchema) -> bool {
-    schema.inputs.iter().any(|arg| arg.dtype == ArgType::Fixed(DType::RESOURCE))
+/// The first type among the values of attributes, or `float`.
+pub(super) fn main_type<'a>(values: impl IntoIterator<Item = &'a AttrValue>) -> DType {
+    let as_type = |value: &AttrValue| if let AttrValue::Type(dtype) = value { Some(*dtype) } else { None };
+    values.into_iter().find_map(as_type).unwrap_or(DType::F32)
+}
+
+pub(super) fn is_resource(arg: &ArgSchema) -> bool {
+    arg.dtype == ArgType::Fixed(DType::RESOURCE)
 }
 
 /// Whether an op may give other results for the same inputs.
 pub(super) fn has_state(schema: &OpSchema) -> bool {
-    schema.is_stateful || takes_resources(schema)
+    schema.is_stateful || schema.inputs.iter().any(is_resource)
 }
 
-/// A word as a shell has to be given it.
-pub(crate) fn quote(word: &str) -> String {
-    let is_plain = word.chars().all(|c| c.is_ascii_alphanumeric() || "_-+=.,/:".contains(c));
-    if is_plain { word.into() } else { format!("'{}'", word.replace('\'', r"'\''")) }
+pub(super) fn prepare(host: &Host, schema: &OpSchema, signature: &Signature) -> Result<PreparedOp> {
+    host.prepare(&schema.name, &signature.inputs.concat(), &schema.named_attrs(signature))
 }
 
-pub(super) fn views(tensors: &[Tensor]) -> Vec<&TensorView> {
-    tensors.iter().map(Tensor::view).collect()
-}
-
+/// The results of a call. The host changes a copy of each `mut` input, since the caller still holds the tensor.
 pub(super) fn call(op: &PreparedOp, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
-    Ok(op.call(&views(inputs))?.into_iter().collect())
+    Ok(op.call_owned(inputs.iter().cloned())?.into_iter().collect())
 }
 
-/// The name of each output tensor.
-pub(super) fn output_names(op: &PreparedOp) -> Vec<&str> {
-    op.outputs().map(|output| output.0).collect()
+/// The name of each result tensor.
+pub(super) fn result_names(op: &PreparedOp) -> Vec<&str> {
+    op.outputs().map(|result| result.0).collect()
+}
+
+/// How many of the result tensors are `mut` inputs.
+pub(super) fn changed_count(op: &PreparedOp) -> usize {
+    let results = op.schema().results.iter().zip(&op.signature().results);
+    results.filter(|(arg, _)| arg.is_mut).map(|(_, types)| types.len()).sum()
 }

@@ -1,10 +1,10 @@
-//! Compares the outputs of a call with what the op's shape function says.
+//! Compares what a kernel takes and gives with what the op's shape function says.
 
-use opdock_host::{Shape, Tensor, TensorSpec};
+use opdock_host::{PreparedOp, Result, Shape, Tensor, TensorSpec};
 
-use super::Sample;
+use super::sample::{changed_count, result_names};
 use super::trial::{Check, Trial, describe};
-use crate::Outcome;
+use super::{Sample, values};
 
 type Knowledge = (&'static str, fn(&Tensor) -> TensorSpec);
 
@@ -16,22 +16,28 @@ const KNOWLEDGE: [Knowledge; 4] = [
     (" with inputs of unknown rank", |input| TensorSpec::new(input.dtype(), Shape::unknown())),
 ];
 
-pub(super) fn check(trial: &mut Trial, sample: &Sample, names: &[&str], outputs: &[Tensor]) {
-    if trial.has_failed(Check::Shapes) || outputs.is_empty() {
+pub(super) fn check(trial: &mut Trial, sample: &Sample, op: &PreparedOp, results: &[Tensor]) {
+    let changed = changed_count(op);
+    let has_outputs = results.len() > changed;
+    if trial.has_failed(Check::Shapes) || !(has_outputs || sample.schema.has_shape_function) {
         return;
     }
     trial.announce(Check::Shapes, sample);
-    let mut says_something = false;
+    let (names, mut says_something) = (result_names(op), !has_outputs);
     for (how, known) in KNOWLEDGE {
         let declared = match sample.infer(trial.rig.host, known) {
             Ok(declared) => declared,
             Err(error) => {
                 let actual =
                     format!("the kernel gives a result, but the shape function{how} says {}", describe(&error));
-                return trial.fail(Check::Shapes, sample, "that both take the same inputs", actual);
+                let expected = match op.kernel().checks_shapes && how.is_empty() {
+                    true => "a refusal, since the kernel says that it checks shapes as the shape function does",
+                    false => "that both take the same inputs",
+                };
+                return trial.fail(Check::Shapes, sample, expected, actual);
             }
         };
-        for ((name, output), shape) in names.iter().zip(outputs).zip(declared) {
+        for ((name, output), shape) in names.iter().zip(results).zip(declared).skip(changed) {
             says_something |= shape.rank().is_some();
             if shape.merge(&output.dims().into()).is_err() {
                 let expected = format!("the shape {shape} for {name}, as the shape function says{how}");
@@ -39,8 +45,69 @@ pub(super) fn check(trial: &mut Trial, sample: &Sample, names: &[&str], outputs:
             }
         }
     }
-    let silent = Outcome::NotExercised("it has no shape function, or one that says nothing".into());
-    trial.record(Check::Shapes, if says_something { Outcome::Passed } else { silent });
+    if says_something {
+        trial.pass(Check::Shapes);
+    } else {
+        trial.refused(Check::Shapes, "it has no shape function, or one that says nothing");
+    }
+}
+
+/// The host does not run the shape function before a kernel that says that it checks shapes itself. Such a kernel gets
+/// the calls near `seed` that the shape function refuses.
+pub(super) fn check_claim(trial: &mut Trial, seed: &Sample) -> Result<()> {
+    if !makes_claim(trial, seed) {
+        return Ok(());
+    }
+    for (index, input) in seed.inputs.iter().enumerate().filter(|(index, _)| !seed.arg(*index).is_scalar) {
+        let is_alike = |other: &Tensor| other.dims() == input.dims();
+        // Inputs of one shape change together too, which gets past the comparison of their shapes.
+        let leads_others =
+            seed.inputs.iter().position(is_alike) == Some(index) && seed.inputs[index + 1..].iter().any(is_alike);
+        for dims in nearby_dims(input.dims()) {
+            let mut samples = vec![seed.with_input(index, values::draw(input, &dims, index)?)];
+            if leads_others {
+                samples.push(seed.map(|own, x| if is_alike(x) { values::draw(x, &dims, own) } else { Ok(x.clone()) })?);
+            }
+            for sample in &samples {
+                if trial.has_failed(Check::Shapes) {
+                    return Ok(());
+                }
+                trial.announce(Check::Shapes, sample);
+                if sample.infer(trial.rig.host, KNOWLEDGE[0].1).is_err() {
+                    trial.exercise(Check::Shapes, sample)?;
+                }
+            }
+        }
+    }
+    Ok(())
+}
+
+/// The same for one call that the shape function has refused.
+pub(super) fn try_claim(trial: &mut Trial, refused: &Sample) -> Result<()> {
+    if makes_claim(trial, refused) {
+        trial.exercise(Check::Shapes, refused)?;
+    }
+    Ok(())
+}
+
+fn makes_claim(trial: &Trial, sample: &Sample) -> bool {
+    sample.schema.has_shape_function && trial.rig.kernels(&sample.schema.name).any(|kernel| kernel.checks_shapes)
+}
+
+/// Each dim a little off, other ranks, and the same elements in another shape.
+fn nearby_dims(dims: &[usize]) -> Vec<Vec<usize>> {
+    let mut all = vec![vec![], vec![dims.iter().product()], dims.iter().rev().copied().collect()];
+    all.extend([[&[1], dims].concat(), [&[2], dims].concat(), [dims, &[1]].concat()]);
+    for (axis, dim) in dims.iter().enumerate() {
+        for replacement in [&[dim + 1][..], &[dim.saturating_sub(1)], &[1], &[0], &[]] {
+            all.push([&dims[..axis], replacement, &dims[axis + 1..]].concat());
+        }
+    }
+    all.retain(|other| other != dims);
+    // Empty ones come last, since a failure shows the first call that has it.
+    all.sort_by_key(|dims| (dims.contains(&0), dims.clone()));
+    all.dedup();
+    all
 }
 
 /// Fails an op whose outputs for `sample` have other dims than `usual`, which are for inputs of the same shapes, unless

@@ -5,9 +5,10 @@ use std::time::{Duration, Instant};
 
 use opdock_host::{PreparedOp, Result, Tensor};
 
-use super::sample::{Sample, call, has_state, output_names};
+use super::sample::{Sample, call, has_state, result_names};
 use super::trial::{Check, Trial, describe};
 use super::values::{self, Leeway, difference};
+use super::variations::SLOW;
 use super::{attrs, shapes};
 
 const CALLERS: usize = 4;
@@ -24,15 +25,20 @@ pub(super) fn check(trial: &mut Trial, seed: &Sample, with_threads: bool, grown:
     }
     if trial.is_ready_for(Check::Reuse) {
         let references = references(trial, Check::Reuse, seed)?;
-        for (sample, outputs) in references.iter().skip(1) {
+        for (sample, outputs) in references.iter().skip(1).filter(|(sample, _)| has_same_scalars(seed, sample)) {
             shapes::check_independence(trial, sample, outputs, &references[0].1);
         }
         let fault = reuse(trial, seed, &references).unwrap_or_else(|error| Some(describe(&error)));
         trial.judge(Check::Reuse, seed, "the same results in any buffers", fault);
     }
     if with_threads && trial.is_ready_for(Check::Threads) {
-        let sample = grown.first().unwrap_or(seed);
-        let references = references(trial, Check::Threads, sample)?;
+        let (started, mut sample) = (Instant::now(), grown.first().unwrap_or(seed));
+        let mut references = references(trial, Check::Threads, sample)?;
+        // The race is one step of many calls, which must not look like a hang.
+        if started.elapsed() > SLOW && !grown.is_empty() {
+            sample = seed;
+            references = self::references(trial, Check::Threads, seed)?;
+        }
         let fault = sample.prepare(trial.rig.host).map_or_else(|e| Some(describe(&e)), |op| race(&op, &references));
         trial.judge(Check::Threads, sample, "the same results when several threads call at once", fault);
         for sample in [seed].into_iter().chain(grown) {
@@ -46,18 +52,28 @@ pub(super) fn check(trial: &mut Trial, seed: &Sample, with_threads: bool, grown:
 
 /// The seed, and calls of the same shapes with other values. Those that the op refuses are left out.
 fn references(trial: &mut Trial, check: Check, seed: &Sample) -> Result<Vec<Reference>> {
-    let (args, mut references) = (seed.args(), Vec::new());
-    let has_data = (0..seed.schema.inputs.len()).any(|arg| !attrs::is_index(&seed.schema, arg));
+    let (mut samples, mut references) = (Vec::new(), Vec::new());
+    let has_data = seed.schema.inputs.iter().any(|arg| !attrs::is_index(&seed.schema, arg));
     for round in 0..CALLERS {
-        let stays = |index: usize| round == 0 || (has_data && attrs::is_index(&seed.schema, args[index]));
+        let stays = |index: usize| round == 0 || (has_data && attrs::is_index(&seed.schema, seed.arg(index)));
         let draw = |index, x: &Tensor| values::draw(x, x.dims(), CALLERS * index + round + 100);
-        let sample = seed.map(|index, x| if stays(index) { Ok(x.clone()) } else { draw(index, x) })?;
+        samples.push(seed.map(|index, x| if stays(index) { Ok(x.clone()) } else { draw(index, x) })?);
+    }
+    // A new value of a scalar prepares nothing, so the kernel must not keep the first.
+    for (index, input) in seed.inputs.iter().enumerate().filter(|(index, _)| seed.arg(*index).is_scalar) {
+        samples.push(seed.with_input(index, values::map(input, |_, x| if x >= 1.0 { x - 1.0 } else { 1.0 })?));
+    }
+    for sample in samples {
         trial.announce(check, &sample);
         if let Ok(outputs) = sample.prepare(trial.rig.host).and_then(|op| call(&op, &sample.inputs)) {
             references.push((sample, copies(&outputs)?));
         }
     }
     Ok(references)
+}
+
+fn has_same_scalars(a: &Sample, b: &Sample) -> bool {
+    a.inputs.iter().zip(&b.inputs).enumerate().all(|(index, (x, y))| !a.arg(index).is_scalar || x == y)
 }
 
 fn copies(tensors: &[Tensor]) -> Result<Vec<Tensor>> {
@@ -68,9 +84,17 @@ fn reuse(trial: &Trial, seed: &Sample, references: &[Reference]) -> Result<Optio
     trial.announce(Check::Reuse, seed);
     let op = seed.prepare(trial.rig.host)?;
     let compare = |how: &str, expected: &[Tensor], actual: &[Tensor]| {
-        difference(&output_names(&op), expected, actual, Leeway::Rounding).map(|change| format!("{how}, {change}"))
+        difference(&result_names(&op), expected, actual, Leeway::Rounding).map(|change| format!("{how}, {change}"))
     };
     let mut fault = None;
+    for (sample, expected) in references.iter().filter(|(sample, _)| !has_same_scalars(seed, sample)) {
+        call(&op, &seed.inputs)?;
+        fault = fault.or(compare(
+            "in the next call, with another value for a scalar",
+            expected,
+            &call(&op, &sample.inputs)?,
+        ));
+    }
     let mut buffers = copies(&seed.inputs)?;
     for (sample, expected) in references {
         let in_place: Vec<_> = op.call_owned(copies(&sample.inputs)?)?.into_iter().collect();
@@ -92,7 +116,7 @@ fn reuse(trial: &Trial, seed: &Sample, references: &[Reference]) -> Result<Optio
 
 /// Runs one kernel on different inputs at once.
 fn race(op: &PreparedOp, references: &[Reference]) -> Option<String> {
-    let (names, start) = (output_names(op), Barrier::new(if references.is_empty() { 0 } else { CALLERS }));
+    let (names, start) = (result_names(op), Barrier::new(if references.is_empty() { 0 } else { CALLERS }));
     let run = |(sample, expected): &Reference| {
         start.wait();
         let started = Instant::now();
@@ -113,6 +137,6 @@ fn race(op: &PreparedOp, references: &[Reference]) -> Option<String> {
 fn division(trial: &Trial, sample: &Sample) -> Result<Option<String>> {
     let (serial, parallel) = (sample.prepare(trial.rig.serial)?, sample.prepare(trial.rig.host)?);
     let (expected, actual) = (call(&serial, &sample.inputs)?, call(&parallel, &sample.inputs)?);
-    let change = difference(&output_names(&serial), &expected, &actual, Leeway::Rounding);
+    let change = difference(&result_names(&serial), &expected, &actual, Leeway::Rounding);
     Ok(change.map(|change| format!("with --threads {} and not 1, {change}", super::THREADS)))
 }

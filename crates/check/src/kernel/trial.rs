@@ -6,8 +6,7 @@ use std::sync::Arc;
 
 use opdock_host::{Code, Error, OpSchema, Result, Tensor};
 
-use super::sample::output_names;
-use super::{Rig, Sample, memory, shapes};
+use super::{Rig, Sample, memory, reproduction, shapes};
 use crate::{Case, Outcome};
 
 /// In the order of the report. Those up to `Large` are kinds of input, and the others hold for inputs of any kind.
@@ -16,11 +15,14 @@ pub(super) enum Check {
     Ordinary,
     Types,
     Attrs,
+    Optional,
+    Numbers,
     Empty,
     Scalars,
     Nan,
     Odd,
     Mismatched,
+    Indices,
     Large,
     Shapes,
     Unwritten,
@@ -29,7 +31,10 @@ pub(super) enum Check {
     Repeat,
     Threads,
     Reuse,
+    Strides,
+    Batch,
     Gradient,
+    Tangent,
 }
 
 impl Check {
@@ -39,11 +44,18 @@ impl Check {
     }
 }
 
+pub(super) struct Refusal {
+    pub(super) sample: Sample,
+    pub(super) cause: String,
+}
+
 pub(super) struct Trial<'a> {
     pub(super) rig: &'a Rig<'a>,
     pub(super) schema: Arc<OpSchema>,
-    /// Why the latest call was refused, if it was.
-    pub(super) refusal: Option<String>,
+    /// The latest call, if it was refused.
+    pub(super) refusal: Option<Refusal>,
+    /// What the search gives its calls as their [`Sample::maker`].
+    pub(super) maker: Option<Arc<Sample>>,
     outcomes: BTreeMap<Check, Outcome>,
 }
 
@@ -63,7 +75,7 @@ pub(super) fn is_refusal(error: &Error) -> bool {
 
 impl<'a> Trial<'a> {
     pub(super) fn new(rig: &'a Rig<'a>, schema: Arc<OpSchema>) -> Trial<'a> {
-        Trial { rig, schema, refusal: None, outcomes: BTreeMap::new() }
+        Trial { rig, schema, refusal: None, maker: None, outcomes: BTreeMap::new() }
     }
 
     /// Whether a check has found a fault, here or by ending an earlier process.
@@ -78,7 +90,7 @@ impl<'a> Trial<'a> {
     }
 
     pub(super) fn steps(&self, sample: &Sample) -> Vec<String> {
-        sample.steps(&self.rig.journal.program)
+        reproduction::steps(sample, &self.rig.journal.program)
     }
 
     /// The first failure holds, and a check that passed on some call was exercised.
@@ -98,8 +110,33 @@ impl<'a> Trial<'a> {
     }
 
     pub(super) fn fail(&mut self, check: Check, sample: &Sample, expected: impl Display, actual: impl Display) {
-        let (expected, actual) = (expected.to_string(), actual.to_string());
-        self.record(check, Outcome::Failed { expected, actual, reproduction: self.steps(sample) });
+        self.fail_after(check, sample, Vec::new(), expected, actual);
+    }
+
+    /// Fails a check for what happens in further `steps` after the call.
+    pub(super) fn fail_after(
+        &mut self,
+        check: Check,
+        sample: &Sample,
+        steps: Vec<String>,
+        expected: impl Display,
+        actual: impl Display,
+    ) {
+        let reproduction = [self.steps(sample), steps].concat();
+        self.record(
+            check,
+            Outcome::Failed { expected: expected.to_string(), actual: actual.to_string(), reproduction },
+        );
+    }
+
+    /// Fails an op for which there is no call to show.
+    pub(super) fn fail_uncalled(&mut self, expected: String, actual: &str) {
+        self.record(Check::Ordinary, self.rig.uncalled(&self.schema.name, expected, actual.into()));
+    }
+
+    /// Gives the reason why a check is not exercised, unless it passes or fails on another call.
+    pub(super) fn refused(&mut self, check: Check, reason: &str) {
+        self.record(check, Outcome::NotExercised(reason.into()));
     }
 
     /// Passes the check unless there is a `fault`.
@@ -127,7 +164,7 @@ impl<'a> Trial<'a> {
         blocker.is_none() && !self.has_failed(check)
     }
 
-    /// Makes a call of the kind `check`, with the checks that hold for every call. Gives the outputs, if there are any.
+    /// Makes a call of the kind `check`, with the checks that hold for every call. Gives the results, if there are any.
     pub(super) fn exercise(&mut self, check: Check, sample: &Sample) -> Result<Option<Vec<Tensor>>> {
         self.refusal = None;
         if self.has_failed(check) && check != Check::Ordinary {
@@ -135,11 +172,10 @@ impl<'a> Trial<'a> {
         }
         self.announce(check, sample);
         let outputs = match sample.prepare(self.rig.host) {
-            Ok(op) if op.kernel().plugin != self.rig.plugin => {
+            Ok(op) if op.kernel().plugin != self.rig.plugin.name => {
                 Err(Error::not_found(format!("the kernel of plugin '{}' takes this call", op.kernel().plugin)))
             }
-            Ok(op) => memory::check(self, sample, &op)?
-                .inspect(|outputs| shapes::check(self, sample, &output_names(&op), outputs)),
+            Ok(op) => memory::check(self, sample, &op)?.inspect(|outputs| shapes::check(self, sample, &op, outputs)),
             Err(error) => Err(error),
         };
         match outputs {
@@ -148,9 +184,14 @@ impl<'a> Trial<'a> {
                 return Ok(Some(outputs));
             }
             Err(error) if is_refusal(&error) => {
-                let refused = Outcome::NotExercised(format!("it refuses such inputs ({})", cause(&error)));
-                self.record(check, if check == Check::Mismatched { Outcome::Passed } else { refused });
-                self.refusal = Some(cause(&error).into());
+                let cause = cause(&error).to_string();
+                // These inputs are meant to be wrong.
+                if matches!(check, Check::Mismatched | Check::Indices | Check::Shapes) {
+                    self.pass(check);
+                } else {
+                    self.refused(check, &format!("it refuses such inputs ({cause})"));
+                }
+                self.refusal = Some(Refusal { sample: sample.clone(), cause });
             }
             Err(error) => self.fail(check, sample, "a result, or a refusal such as INVALID_ARGUMENT", describe(&error)),
         }

@@ -6,7 +6,7 @@ use opdock_host::{DType, Result, Tensor};
 use crate::numbers::{self, epsilon, is_float, parts, position};
 
 /// The most elements in a literal of a reproduction.
-const MAX_LITERAL: usize = 48;
+const MAX_LITERAL: usize = 256;
 const STRINGS: [&str; 6] = ["one two", "3", "", " a, b ", "été 日本", "x"];
 
 pub(super) fn is_integer(dtype: DType) -> bool {
@@ -14,7 +14,7 @@ pub(super) fn is_integer(dtype: DType) -> bool {
 }
 
 /// Ordinary values, the same for the same `seed`. Integers are from 1 to 9. Floats are eighths, which print briefly and
-/// which every type holds: from -2 to 2 but not 0, or if `is_unit` between 0 and 1.
+/// which all but the 8-bit types hold: from -2 to 2 but not 0, or if `is_unit` between 0 and 1.
 pub(super) fn generate(dtype: DType, dims: &[usize], is_unit: bool, seed: usize) -> Result<Tensor> {
     let len = dims.iter().product::<usize>() * parts(dtype);
     if dtype == DType::STRING {
@@ -50,19 +50,25 @@ pub(super) fn draw(tensor: &Tensor, dims: &[usize], seed: usize) -> Result<Tenso
     }
     // A prime number of them repeats with no dimension's period.
     let (mut random, len) = (Rng::with_seed(seed as u64), dims.iter().product::<usize>());
-    let picks = (0..len.min(1021)).map(|_| random.usize(..tensor.len()));
+    select(tensor, dims, &(0..len.min(1021)).map(|_| random.usize(..tensor.len())).collect::<Vec<_>>())
+}
+
+/// A tensor of the elements at the places `picks`, which repeat until it is full.
+pub(super) fn select(tensor: &Tensor, dims: &[usize], picks: &[usize]) -> Result<Tensor> {
     if tensor.dtype() == DType::STRING {
         let strings: Vec<_> = tensor.strings()?.collect();
         return Tensor::from_strings(
             dims,
-            picks.map(|index| strings[index]).collect::<Vec<_>>().iter().cycle().take(len),
+            picks.iter().map(|index| strings[*index]).cycle().take(dims.iter().product()),
         );
     }
     let (bytes, size) = (tensor.as_bytes()?, tensor.dtype().size());
-    let period = picks.map(|index| &bytes[index * size..][..size]).collect::<Vec<_>>().concat();
-    let mut drawn = Tensor::zeros(tensor.dtype(), dims)?;
-    drawn.as_mut_bytes()?.chunks_mut(period.len().max(1)).for_each(|part| part.copy_from_slice(&period[..part.len()]));
-    Ok(drawn)
+    let period = picks.iter().map(|index| &bytes[index * size..][..size]).collect::<Vec<_>>().concat();
+    let mut selected = Tensor::zeros(tensor.dtype(), dims)?;
+    for part in selected.as_mut_bytes()?.chunks_mut(period.len().max(1)) {
+        part.copy_from_slice(&period[..part.len()]);
+    }
+    Ok(selected)
 }
 
 /// The tensor with each number changed. `change` gets its position too.

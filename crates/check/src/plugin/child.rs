@@ -35,6 +35,8 @@ pub struct Job<'a> {
     pub roots: &'a [String],
     /// The ops, schemes and cases of schemes to check. If empty, all.
     pub only: &'a [String],
+    /// The ops to leave out.
+    pub skip: &'a [String],
 }
 
 /// Does the job, and reports through the standard streams to the [`supervise`](super::supervise) that started us.
@@ -62,17 +64,33 @@ fn run(job: &Job, journal: &Journal) -> Result<()> {
     journal.settle(Case { name: "load".into(), outcome: Outcome::Passed });
     journal.send(&Message::Description((job.describe)(&host, &plugin)));
 
-    let ops: BTreeSet<_> = plugin.ops.iter().chain(plugin.kernels.iter().map(|kernel| &kernel.op)).collect();
+    let ops: BTreeSet<_> =
+        plugin.ops.iter().chain(plugin.kernels.iter().map(|kernel| &kernel.op)).map(String::as_str).collect();
+    let ops = Vec::from_iter(ops);
     check_request(job, &plugin, &ops)?;
     journal.announce("samples", vec!["prepare the op of each sample".into()]);
-    let samples = (job.samples)(&host, &ops.iter().map(|op| op.as_str()).collect::<Vec<_>>())?;
-    let rig = Rig { host: &host, serial: &serial, plugin: &plugin.name, journal };
+    let samples = (job.samples)(&host, &ops)?;
+    let rig = Rig { host: &host, serial: &serial, plugin: &plugin, journal };
+    let is_among = |names: &[String], op: &str| names.iter().any(|name| find_op(&ops, name) == Some(op));
+    for op in ops.iter().filter(|op| job.only.is_empty() || is_among(job.only, op)) {
+        if is_among(job.skip, op) {
+            let outcome = Outcome::NotExercised("--skip leaves it out".into());
+            journal.settle(Case { name: format!("{op}/ordinary"), outcome });
+        } else {
+            kernel::run(&rig, op, &samples)?;
+        }
+    }
     let is_wanted = |name: &&String| job.only.is_empty() || job.only.iter().any(|only| subject(only) == *name);
-    ops.into_iter().filter(is_wanted).try_for_each(|op| kernel::run(&rig, op, &samples))?;
     plugin.schemes.iter().filter(is_wanted).try_for_each(|scheme| check_scheme(job, journal, &host, scheme))?;
     // The hosts go when this function ends.
     journal.announce("unload", listing);
     Ok(())
+}
+
+/// The one of a plugin's ops that has this full name, or else this name within its namespace.
+pub fn find_op<'a>(ops: &[&'a str], name: &str) -> Option<&'a str> {
+    let bare: Vec<_> = ops.iter().filter(|op| op.split_once('.').is_some_and(|parts| parts.1 == name)).collect();
+    ops.iter().find(|op| **op == name).or(bare.first().copied().filter(|_| bare.len() == 1)).copied()
 }
 
 fn subject(case: &str) -> &str {
@@ -84,12 +102,15 @@ fn scheme_of(uri: &str) -> String {
 }
 
 /// A mistake here would otherwise leave something unchecked without a word.
-fn check_request(job: &Job, plugin: &PluginInfo, ops: &BTreeSet<&String>) -> Result<()> {
+fn check_request(job: &Job, plugin: &PluginInfo, ops: &[&str]) -> Result<()> {
     for only in job.only {
-        let is_op = ops.iter().any(|op| *op == subject(only));
+        let is_op = find_op(ops, subject(only)).is_some();
         ensure!(!is_op || subject(only) == only, "--only {only}: an op is checked as a whole; name it alone");
         let is_known = is_op || plugin.schemes.iter().any(|scheme| scheme == subject(only));
         ensure!(is_known, "--only {only}: {plugin} has no such op or scheme");
+    }
+    for skip in job.skip {
+        ensure!(find_op(ops, skip).is_some(), "--skip {skip}: {plugin} has no such op");
     }
     for (index, root) in job.roots.iter().enumerate() {
         let (scheme, schemes) = (scheme_of(root), plugin.schemes.join(", "));

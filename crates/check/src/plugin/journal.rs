@@ -32,6 +32,11 @@ impl Journal {
         self.history.settled.iter().any(|settled| settled == case)
     }
 
+    /// Whether a case of this op has crashed or hung.
+    pub(crate) fn has_ended_a_process(&self, op: &str) -> bool {
+        self.history.fatal.iter().any(|case| case.split_once('/').is_some_and(|parts| parts.0 == op))
+    }
+
     /// Says what to blame if the process ends now, and starts the time that the next step may take.
     pub(crate) fn announce(&self, case: &str, steps: Vec<String>) {
         self.send(&Message::Trying(case.into(), steps));

@@ -9,7 +9,7 @@ mod message;
 mod needs;
 mod supervisor;
 
-pub use self::child::{Job, serve};
+pub use self::child::{Job, find_op, serve};
 pub(crate) use self::journal::Journal;
 pub use self::message::case_to_json;
 pub use self::needs::Needs;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use clap::{Args, FromArgMatches};
 use opdock_bridges::Framework;
-use opdock_check::plugin::{Job, Sample};
+use opdock_check::plugin::{Job, Sample, find_op};
 use opdock_host::{Error, Host, OpSchema, PluginInfo, Result};
 use opdock_plugin_api::ensure;
 use serde_json::{Value, json};
@@ -26,6 +26,7 @@ pub(super) fn serve(check: &Check, globals: &Globals, program: &[OsString]) -> R
         describe: &describe,
         roots: &check.roots,
         only: &check.only,
+        skip: &check.skip,
     })
 }
 
@@ -56,18 +57,20 @@ fn samples(check: &Check, host: &Host, ops: &[&str]) -> Result<Vec<Sample>> {
 
 /// `None` for a line that is empty or a comment.
 fn sample(host: &Host, ops: &[&str], line: &str) -> Result<Option<Sample>> {
-    let words = shlex::split(line).ok_or_else(|| Error::invalid_argument("a quote is not closed"))?;
-    if words.is_empty() {
-        return Ok(None);
+    let mut words = shlex::split(line).ok_or_else(|| Error::invalid_argument("a quote is not closed"))?;
+    let Some(first) = words.first_mut() else { return Ok(None) };
+    // Another plugin may have an op of the same name outside the namespace.
+    if let Some(op) = find_op(ops, first) {
+        *first = op.into();
     }
     let parser = CallArgs::augment_args(clap::Command::new("sample").no_binary_name(true).disable_help_flag(true));
     let matches = parser.try_get_matches_from(shield_negative_numbers(words.into_iter().map(Into::into)));
     let args = matches.and_then(|matches| CallArgs::from_arg_matches(&matches)).map_err(|error| {
         Error::invalid_argument(error.to_string().lines().next().unwrap_or_default().trim_start_matches("error: "))
     })?;
-    let Call { op, attrs, inputs } = args.prepare(host)?;
+    let Call { op, inputs, .. } = args.prepare(host)?;
     ensure!(ops.contains(&op.schema().name.as_str()), "{} is not an op of this plugin", op.schema().name);
-    Ok(Some(Sample::new(op.schema().clone(), attrs, inputs)))
+    Ok(Some(Sample::new(&op, inputs)))
 }
 
 fn describe(host: &Host, plugin: &PluginInfo) -> Value {

@@ -37,6 +37,10 @@ pub(crate) struct Check {
     #[arg(long, value_name = "NAME")]
     only: Vec<String>,
 
+    /// Leave this op out, as one of which nothing can be run
+    #[arg(long, value_name = "OP")]
+    skip: Vec<String>,
+
     /// How long one step may take before it counts as a hang
     #[arg(long, value_name = "TIME", default_value = "30s", value_parser = parse_timeout)]
     timeout: Duration,
@@ -86,6 +90,7 @@ impl Check {
             flags("--sample=", &self.samples),
             flags("--samples=", &self.sample_files),
             flags("--only=", &self.only),
+            flags("--skip=", &self.skip),
             vec!["--".into(), self.plugin.clone().into()],
         ]
         .concat()

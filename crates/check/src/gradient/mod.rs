@@ -13,6 +13,8 @@
 //! # Ok::<(), opdock_host::Error>(())
 //! ```
 
+mod tangent;
+
 use fastrand::Rng;
 use opdock_host::{DType, Error, Result, Tensor};
 
@@ -21,6 +23,7 @@ use crate::numbers::{self, epsilon, is_float, position};
 
 /// The most elements of one input that are moved, and of one output whose gradient is tried alone.
 const MAX_TRIED: usize = 32;
+const NO_DERIVATIVE: &str = "finite differences give no reliable derivative at these inputs";
 
 /// The settings of a comparison. The defaults follow from the least precise type among the inputs and outputs.
 #[derive(Clone, Debug, Default)]
@@ -44,6 +47,13 @@ struct Claim {
 struct Slope {
     value: f64,
     doubt: f64,
+}
+
+impl Slope {
+    fn refutes(self, claimed: f64, tolerance: f64) -> bool {
+        let is_close = (claimed - self.value).abs() <= tolerance * self.value.abs() + self.doubt;
+        self.value.is_finite() && self.doubt.is_finite() && !is_close
+    }
 }
 
 impl Checker {
@@ -89,19 +99,13 @@ impl Checker {
         mut gradient: impl FnMut(&[Tensor], &[Tensor]) -> Result<Vec<Option<Tensor>>>,
     ) -> Result<Outcome> {
         let outputs = function(inputs)?;
-        let types = inputs.iter().chain(&outputs).map(|tensor| tensor.dtype()).chain(self.precision);
-        let epsilon = types.filter_map(epsilon).fold(0.0, f64::max);
-        let tolerance = self.tolerance.unwrap_or(epsilon.cbrt());
+        let (epsilon, tolerance) = self.limits(inputs, &outputs);
         let (values, mut random) = (floats(&outputs)?, Rng::with_seed(1));
 
         let mut claims = Vec::new();
         for (only, weights) in output_gradients(&values, &mut random) {
-            let lift = |(y, weights): (&Tensor, &Vec<f64>)| match is_float(y.dtype()) {
-                true => numbers::write(y.dtype(), y.dims(), weights),
-                false => Tensor::zeros(y.dtype(), y.dims()),
-            };
-            let claimed = gradient(inputs, &outputs.iter().zip(&weights).map(lift).collect::<Result<Vec<_>>>()?)?;
-            if let Some(failure) = self.misfit(inputs, &claimed) {
+            let claimed = gradient(inputs, &lift(&outputs, &weights)?)?;
+            if let Some(failure) = self.misfit((0, "gradient"), inputs, &claimed) {
                 return Ok(failure);
             }
             let read = |dx: &Option<Tensor>| dx.as_ref().map_or(Ok(Vec::new()), float_elements);
@@ -113,10 +117,9 @@ impl Checker {
             for element in some_of(x.len(), &mut random) {
                 let Ok(slopes) = slopes(&mut function, inputs, (input, element), &values, epsilon) else { continue };
                 for claim in &claims {
-                    let Slope { value, doubt } = weigh(&slopes, &claim.weights);
+                    let slope @ Slope { value, doubt } = weigh(&slopes, &claim.weights);
                     let claimed = claim.gradients[input].get(element).copied().unwrap_or(0.0);
-                    let is_close = (claimed - value).abs() <= tolerance * value.abs() + doubt;
-                    if value.is_finite() && doubt.is_finite() && !is_close {
+                    if slope.refutes(claimed, tolerance) {
                         let at = format!("{}{}", self.name(0, input), position(&inputs[input], element));
                         return Ok(Outcome::Failed {
                             expected: format!("{} for the gradient of {at}, by finite differences", rounded(value)),
@@ -131,24 +134,34 @@ impl Checker {
         }
         Ok(match is_decided && values.iter().any(|y| !y.is_empty()) {
             true => Outcome::Passed,
-            false => Outcome::NotExercised("finite differences give no reliable derivative at these inputs".into()),
+            false => Outcome::NotExercised(NO_DERIVATIVE.into()),
         })
+    }
+
+    /// The epsilon of the least precise type, and the relative error that is allowed.
+    fn limits(&self, inputs: &[Tensor], outputs: &[Tensor]) -> (f64, f64) {
+        let types = inputs.iter().chain(outputs).map(|tensor| tensor.dtype()).chain(self.precision);
+        let epsilon = types.filter_map(epsilon).fold(0.0, f64::max);
+        (epsilon, self.tolerance.unwrap_or(epsilon.cbrt()))
     }
 
     fn name(&self, side: usize, index: usize) -> String {
         self.names[side].get(index).cloned().unwrap_or_else(|| format!("{}{index}", ["x", "y"][side]))
     }
 
-    /// The failure, if the gradients do not have the types and shapes of the inputs.
-    fn misfit(&self, inputs: &[Tensor], gradients: &[Option<Tensor>]) -> Option<Outcome> {
+    /// The failure, if the gradients do not have the types and shapes of the inputs, or the tangents those of the outputs.
+    fn misfit(&self, (side, word): (usize, &str), tensors: &[Tensor], claimed: &[Option<Tensor>]) -> Option<Outcome> {
         let fail = |expected, actual| Some(Outcome::Failed { expected, actual, reproduction: Vec::new() });
-        if inputs.len() != gradients.len() {
-            return fail(format!("{} gradients, one for each input", inputs.len()), gradients.len().to_string());
+        if tensors.len() != claimed.len() {
+            return fail(
+                format!("{} {word}s, one for each {}", tensors.len(), ["input", "output"][side]),
+                claimed.len().to_string(),
+            );
         }
-        inputs.iter().zip(gradients).enumerate().find_map(|(index, (x, dx))| {
+        tensors.iter().zip(claimed).enumerate().find_map(|(index, (x, dx))| {
             let dx =
                 dx.as_ref().filter(|dx| is_float(x.dtype()) && (dx.dtype(), dx.dims()) != (x.dtype(), x.dims()))?;
-            fail(format!("{x:?} for the gradient of {}", self.name(0, index)), format!("{dx:?}"))
+            fail(format!("{x:?} for the {word} of {}", self.name(side, index)), format!("{dx:?}"))
         })
     }
 
@@ -157,10 +170,7 @@ impl Checker {
             Some((output, element)) => {
                 format!("1 for {}{} and 0 for the rest", self.name(1, output), position(&outputs[output], element))
             }
-            None => {
-                let shown = claim.weights.iter().flatten().take(8).map(f64::to_string).collect::<Vec<_>>().join(", ");
-                format!("{shown}{}", if claim.weights.iter().flatten().count() > 8 { ", ..." } else { "" })
-            }
+            None => first_few(&claim.weights),
         };
         format!("move {at} from {}, with the gradient of the outputs {given}", rounded(value))
     }
@@ -195,10 +205,27 @@ fn output_gradients(outputs: &[Vec<f64>], random: &mut Rng) -> Vec<OutputGradien
             all.push((Some((output, element)), weights));
         }
     }
-    // Every float type holds these exactly.
-    let mut weight = || f64::from(random.u8(4..=16)) / if random.bool() { 8.0 } else { -8.0 };
-    all.push((None, outputs.iter().map(|y| y.iter().map(|_| weight()).collect()).collect()));
+    all.push((None, outputs.iter().map(|y| y.iter().map(|_| random_weight(random)).collect()).collect()));
     all
+}
+
+/// Every float type of 16 bits or more holds it exactly.
+fn random_weight(random: &mut Rng) -> f64 {
+    f64::from(random.u8(4..=16)) / if random.bool() { 8.0 } else { -8.0 }
+}
+
+/// Tensors like these: of the weights where they are floats, and else of zeros.
+fn lift(tensors: &[Tensor], weights: &[Vec<f64>]) -> Result<Vec<Tensor>> {
+    let like = |(tensor, weights): (&Tensor, &Vec<f64>)| match is_float(tensor.dtype()) {
+        true => numbers::write(tensor.dtype(), tensor.dims(), weights),
+        false => Tensor::zeros(tensor.dtype(), tensor.dims()),
+    };
+    tensors.iter().zip(weights).map(like).collect()
+}
+
+fn first_few(weights: &[Vec<f64>]) -> String {
+    let shown = weights.iter().flatten().take(8).map(f64::to_string).collect::<Vec<_>>().join(", ");
+    format!("{shown}{}", if weights.iter().flatten().count() > 8 { ", ..." } else { "" })
 }
 
 /// The derivative of each element of each output by one element of an input, from two steps to either side.
