@@ -31,17 +31,36 @@ template <> __device__ inline BFloat16 narrow<BFloat16>(float x) {
     return {static_cast<unsigned short>((x == x ? bits + 0x7fff + (bits >> 16 & 1) : 0x7fffffff) >> 16)};
 }
 
+// Packed 16-bit elements stay in pairs until they are used. To split them at once would wait for each load in turn.
+template <class T, int N> struct Word { using Type = T; };
+template <> struct Word<Half, 8> { using Type = unsigned; };
+template <> struct Word<BFloat16, 8> { using Type = unsigned; };
+
 // N neighbours, which one instruction loads or stores.
 template <class T, int N> struct alignas(N * sizeof(T)) Pack {
-    T at[N];
+    static constexpr bool IS_PAIRED = sizeof(typename Word<T, N>::Type) > sizeof(T);
+    typename Word<T, N>::Type words[IS_PAIRED ? N / 2 : N];
 
     template <class F> __device__ static Pack of(F element) {
-        Pack pack;
+        Pack pack = {};
 #pragma unroll
-        for (int i = 0; i < N; i++) pack.at[i] = narrow<T>(element(i));
+        for (int i = 0; i < N; i++) {
+            if constexpr (IS_PAIRED) {
+                pack.words[i / 2] |= unsigned(narrow<T>(element(i)).bits) << i % 2 * 16;
+            } else {
+                pack.words[i] = narrow<T>(element(i));
+            }
+        }
         return pack;
     }
-    __device__ Wide<T> operator[](int i) const { return widen(at[i]); }
+
+    __device__ Wide<T> operator[](int i) const {
+        if constexpr (IS_PAIRED) {
+            return widen(T{static_cast<unsigned short>(words[i / 2] >> i % 2 * 16)});
+        } else {
+            return widen(words[i]);
+        }
+    }
 };
 
 __device__ inline Size thread_index() { return Size(blockIdx.x) * blockDim.x + threadIdx.x; }
@@ -147,8 +166,7 @@ __device__ void rms_norm_parts(const Pack<T, N> *x, const Pack<T, N> *dy, const 
 #pragma unroll 2
     for (Size row = thread_index() / packs, at = thread_index(); row < rows; row += parts, at += parts * packs) {
         Pack<T, N> own = x[at], seed = dy[at];
-#pragma unroll
-        for (int i = 0; i < N; i++) sum.at[i] = fma(own[i] * scales[row], seed[i], sum.at[i]);
+        sum = sum.of([&](int i) { return fma(own[i] * scales[row], seed[i], sum[i]); });
     }
     sums[thread_index()] = sum;
 }
