@@ -42,6 +42,8 @@ def test_optional_inputs_are_none_or_left_out(ops, mode):
     for _ in range(2):
         results = mode(lambda x: [ops.mix(x), ops.mix(x, x), ops.mix(x, None, x), ops.mix(x, factor=x, bias=x)])(x)
         np.testing.assert_allclose(results, [X, 2 * X, X * X, 2 * X * X], rtol=1e-6)
+    with pytest.raises(ValueError, match=r"input 'x' of op inputs\.Mix is None, but is not optional"):
+        mode(lambda x: ops.mix(None, x))(x)
 
 
 def test_a_mut_input_is_a_value_and_comes_back_first(ops, mode):
@@ -91,8 +93,9 @@ def test_new_values_of_a_scalar_compile_nothing(ops, compilations):
 def test_a_number_keeps_all_its_bits_though_jax_has_32(ops):
     assert not jax.config.jax_enable_x64
     assert ops.power(jnp.float32(-1), 2**32 + 1, 1, False) == -1
-    with pytest.raises(ValueError, match=r"input 'exponent' of op inputs\.Power has to be a scalar int64"):
-        ops.power(X, 1.5, 1.0, False)
+    for exponent in [1.5, 2**70, jax.random.key(0)]:
+        with pytest.raises(ValueError, match=r"input 'exponent' of op inputs\.Power has to be a scalar int64"):
+            ops.power(jnp.asarray(X), exponent, 1.0, False)
     with pytest.raises(ValueError, match=r"input 'gain' of op inputs\.Power has to be a scalar"):
         ops.power(X, 1, WEIGHT, False)
 

@@ -27,6 +27,8 @@ def test_optional_inputs_are_none_or_left_out(ops, mode):
         tf.constant(X)
     )
     np.testing.assert_allclose(results, [X, 2 * X, X * X, 2 * X * X], rtol=1e-6)
+    with pytest.raises(ValueError, match=r"input 'x' of op inputs\.Mix is None, but is not optional"):
+        mode(lambda x: ops.mix(None, x))(tf.constant(X))
 
 
 def test_a_mut_input_is_a_value_and_comes_back_first(ops, mode):

@@ -85,7 +85,7 @@ class _Derivative:
         return [found[index] for index in self._moved]
 
     def _has_only_symmetry(self) -> bool:
-        """Whether the call has no tangent, but is a gradient whose moving inputs are seeds or what it differentiates."""
+        """Whether the call has no tangent, but is a gradient in which only seeds and differentiated inputs move."""
         if (rule := self._call.gradient) is None or self._call.op.gradient is None:
             return False
         with contextlib.suppress(UnimplementedError):

@@ -69,7 +69,7 @@ def _key(op: Op, given: Values, attrs: Attrs) -> Hashable:
         return None
     key: list[object] = [op, repr(attrs), jax.config.jax_enable_x64]
     for arg, value in zip(op.inputs, given, strict=True):
-        if isinstance(value, jax.Array) and not value.weak_type and not arg.is_list:
+        if isinstance(value, jax.Array) and _has_own_type(value) and not arg.is_list:
             key.append((value.shape, value.dtype))
         elif value is None or (arg.is_scalar and type(value) in _NUMBERS):
             key.append(type(value))
@@ -103,6 +103,8 @@ def _arrays(op: Op, given: Values) -> Values:
     }
 
     def convert(arg: Arg, value: Any) -> Any:
+        if value is None:
+            raise _refuse(op, arg, "is None, but is not optional")
         if arg.is_scalar:
             return _scalar(op, arg, value)
         return _array(op, arg, value, arg.dtype or found.get(arg.type_attr or ""))
@@ -132,7 +134,8 @@ def _scalar(op: Op, arg: Arg, value: Any) -> Any:
     """One of JAX's scalars as it is, or else all 64 bits of a number as two words."""
     is_jaxs = isinstance(value, jax.Array) or jax.export.is_symbolic_dim(value)
     array = jnp.asarray(value) if is_jaxs else np.asarray(value)
-    kind = "f" if is_jaxs and jnp.issubdtype(array.dtype, jnp.floating) else array.dtype.kind
+    # NumPy does not count `bfloat16` as a float, and the type of a random key has no kind.
+    kind = "f" if jnp.issubdtype(array.dtype, jnp.floating) else getattr(array.dtype, "kind", "?")
     if array.ndim or kind not in _SCALAR_KINDS[str(arg.dtype)]:
         raise _refuse(op, arg, f"has to be a scalar {arg.dtype}, but is {array.dtype}{list(array.shape)}")
     if arg.dtype == "int64" and array.dtype == np.uint64 and (is_jaxs or array >= 2**63):

@@ -55,6 +55,8 @@ def _tensors(op: Op, given: Values) -> Values:
     known = {arg.type_attr: item.dtype for arg, item in items if arg.type_attr and tf.is_tensor(item)}
 
     def convert(arg: Arg, value: Any) -> Any:
+        if value is None:
+            raise InvalidArgumentError(f"input '{arg.name}' of op {op.name} is None, but is not optional")
         tensor = tf.convert_to_tensor(value, dtype_hint=arg.dtype or known.get(arg.type_attr or ""))
         own = tensor.dtype
         fits = (own.is_integer and own != tf.uint64) or (own.is_floating and arg.dtype == "float64")

@@ -75,7 +75,8 @@ def module(
     names = ", ".join(f"%y{index}" for index in range(len(results)))
     types = ", ".join(_tensor(*own) for own in results)
     attributes = _attributes(description, inputs, results, changed, is_stateful)
-    call = f"stablehlo.custom_call @opdock({', '.join(operands)}) {{{attributes}}} : ({', '.join(operands.values())}) -> ({types})"
+    signature = f"({', '.join(operands.values())}) -> ({types})"
+    call = f"stablehlo.custom_call @opdock({', '.join(operands)}) {{{attributes}}} : {signature}"
     body += [f"{names} = {call}", f"return {names} : {types}"] if results else [call, "return"]
     parameters = ", ".join(f"{name}: {own}" for name, own in arguments.items())
     header = [
