@@ -82,7 +82,8 @@ def fp8_mat_mul(ops: Any) -> None:
 
 
 def smollm(setting: Setting) -> None:
-    sys.path.append(str(ROOT / "examples/smollm"))
+    # It takes the place of this folder, whose `kernels` would hide the package that transformers imports.
+    sys.path[0] = str(ROOT / "examples/smollm")
     from generate import Models
 
     def nanoseconds(work: Work) -> float:
