@@ -33,9 +33,10 @@ def append_rows(ops: Any) -> None:
         return ops.append_rows(cache, rows, slots)
 
     slots = torch.tensor([5, 900, 9000, 16383])
-    for way, wrap in [("eager", lambda function: function), ("compiled", partial(torch.compile, fullgraph=True))]:
+    compiled = [torch.compile(side, fullgraph=True) for side in (append, index_copy)]
+    for way, sides in [("eager", [append, index_copy]), ("compiled", compiled)]:
         rows = torch.randn(4, 1024)
-        ours, peer = (partial(wrap(side), torch.zeros(16384, 1024), rows, slots) for side in (append, index_copy))
+        ours, peer = (partial(side, torch.zeros(16384, 1024), rows, slots) for side in sides)
         assert torch.equal(ours(), peer())
         row(f"`AppendRows`, 4 rows into 64 MiB, {way}", ours, "`index_copy_`", peer, 2)
 

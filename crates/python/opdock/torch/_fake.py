@@ -13,7 +13,7 @@ from opdock import _native
 from opdock._arrays import type_name
 from opdock._schema import Attrs, Op, Spec, Values, flatten
 from opdock.errors import Error, UnimplementedError
-from opdock.torch import _builds, _nodes, _scalars, _sizes
+from opdock.torch import _builds, _inductor, _nodes, _scalars, _sizes
 from opdock.torch._operator import Operator, refill
 
 # Stands in for a size that depends on data. Every step that an op may insist on divides it.
@@ -48,6 +48,7 @@ def run(operator: Operator, *arguments: Any) -> Any:
     op, (inputs, rest) = operator.op, operator.split(arguments)
     attrs, assumed = operator.attrs_in(rest), rest[-1]
     _builds.add_to_cache_key(op)
+    _inductor.use_direct_call(operator)
     device, in_host_memory = _placement(op, inputs)
     changed = operator.changed_tensors(inputs)
     # A graph that is traced again keeps the sizes that it has left open.

@@ -9,7 +9,7 @@ import torch
 from opdock import _native
 from opdock._schema import Attrs, Op, Values
 from opdock.errors import UnimplementedError
-from opdock.torch import _autocast, _autograd, _builds, _detours, _effects, _fake, _scalars, _vmap
+from opdock.torch import _autocast, _autograd, _builds, _detours, _effects, _fake, _inductor, _scalars, _vmap
 from opdock.torch._operator import Operator, own_error
 
 # For each op, the overload that takes tensors for `scalar` inputs, if it has any, and then the default one.
@@ -75,6 +75,7 @@ def _define(op: Op) -> list[Operator]:
         if op.is_stateful:
             ordered = torch._library.effects.EffectType.ORDERED
             torch.library._register_effectful_op(operator.overload, ordered, lib=library)
+        _inductor.add_direct_call(operator)
         operators.append(operator)
     return operators
 
