@@ -25,7 +25,17 @@ fn rust() {
     let crates =
         ["check", "cli", "cloud-fs", "cluster", "graph", "host", "plugin-api", "std-kernels", "tensorflow-proto"];
     for name in crates {
-        assert_recorded(&format!("rust-{name}"), rust_items::of(&root().join("crates").join(name).join("src/lib.rs")));
+        let mut items = rust_items::of(&root().join("crates").join(name).join("src/lib.rs"));
+        if name == "host" {
+            // The host shows two types that the SDK has in a hidden module.
+            let shared = rust_items::of(&root().join("crates/plugin-api/src/spec/args.rs"));
+            let is_shown = |line: &String| {
+                let item = line.trim_start_matches("struct ").trim_start_matches("enum ");
+                item.starts_with("ArgSchema") || item.starts_with("ArgType")
+            };
+            items.extend(shared.into_iter().filter(is_shown));
+        }
+        assert_recorded(&format!("rust-{name}"), items);
     }
 }
 
