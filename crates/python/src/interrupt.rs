@@ -15,6 +15,7 @@ use std::{mem, ptr};
 use opdock_host::Interrupts;
 use pyo3::ffi;
 use pyo3::prelude::*;
+use pyo3::sync::PyOnceLock;
 
 pub(crate) const INTERRUPTS: Interrupts = Interrupts { mark, have_come_since };
 
@@ -27,6 +28,9 @@ static COUNT: AtomicU64 = AtomicU64::new(0);
 static MAIN_THREAD: AtomicUsize = AtomicUsize::new(0);
 /// What our handler has taken the place of. It is never freed, since a handler may be reading it.
 static PREVIOUS: AtomicPtr<libc::sigaction> = AtomicPtr::new(ptr::null_mut());
+
+/// `getsignal` and `default_int_handler` of the module `_signal`.
+static SIGNAL: PyOnceLock<[Py<PyAny>; 2]> = PyOnceLock::new();
 
 thread_local! {
     static IS_EXEMPT: Cell<Option<bool>> = const { Cell::new(None) };
@@ -57,18 +61,27 @@ fn have_come_since(mark: u64) -> bool {
         CHECKED.set(Some(Instant::now()));
         // Only this thread can take the GIL here: a call may hold it while it waits for its other threads.
         if !is_ours(&current()) {
-            let _ = Python::try_attach(listen);
+            Python::try_attach(install);
         }
     }
     COUNT.load(Ordering::Relaxed) != mark
 }
 
-/// Puts our handler in front of the present one, if Ctrl-C means `KeyboardInterrupt`.
+/// Starts to count the signals.
 pub(crate) fn listen(py: Python) -> PyResult<()> {
     let main_thread = py.import("threading")?.call_method0("main_thread")?.getattr("ident")?;
     MAIN_THREAD.store(main_thread.extract()?, Ordering::Relaxed);
-    let (signal, present) = (py.import("_signal")?, current());
-    let raises = signal.call_method1("getsignal", (libc::SIGINT,))?.is(signal.getattr("default_int_handler")?);
+    let get = |name| PyResult::Ok(py.import("_signal")?.getattr(name)?.unbind());
+    SIGNAL.get_or_try_init(py, || PyResult::Ok([get("getsignal")?, get("default_int_handler")?]))?;
+    install(py);
+    Ok(())
+}
+
+/// Puts our handler in front of the present one, if Ctrl-C means `KeyboardInterrupt`. This runs no bytecode, so no
+/// handler of the program's runs in the middle of a kernel.
+fn install(py: Python) {
+    let (Some([getsignal, default]), present) = (SIGNAL.get(py), current()) else { return };
+    let raises = getsignal.call1(py, (libc::SIGINT,)).is_ok_and(|handler| handler.is(default));
     // Another library's handler that came after ours may pass the signal on to ours, which must not pass it back.
     let may_follow = PREVIOUS.load(Ordering::Acquire).is_null() || is_pythons(&present);
     if raises && may_follow && ![libc::SIG_DFL, libc::SIG_IGN].contains(&present.sa_sigaction) {
@@ -78,7 +91,6 @@ pub(crate) fn listen(py: Python) -> PyResult<()> {
         // SAFETY: the handler has the signature that the flag calls for, and does only what a handler may.
         unsafe { libc::sigaction(libc::SIGINT, &ours, ptr::null_mut()) };
     }
-    Ok(())
 }
 
 type Handler = unsafe extern "C" fn(c_int, *mut libc::siginfo_t, *mut c_void);

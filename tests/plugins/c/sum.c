@@ -16,6 +16,8 @@ static OpdockCode init(OpdockRegistrar *registrar, void **instance) {
     // The type that libstdc++'s ABI flag changes.
     const std::string name(OP);
     OPDOCK_TRY(add_sum(registrar, name.c_str()));
+#elif defined(KERNEL_ONLY)
+    OPDOCK_TRY(add_sum_kernel(registrar, OP));
 #else
     OPDOCK_TRY(add_sum(registrar, OP));
 #endif

@@ -167,10 +167,14 @@ INTERRUPTED = """
 
     signal.signal(signal.SIGINT, lambda *_: None)
     print(wait(30))
+
+    # The exception of another signal's handler comes when the kernel has finished.
+    signal.signal(signal.SIGALRM, signal.default_int_handler)
+    print(outcome(lambda: (signal.setitimer(signal.ITIMER_REAL, 0.01), wait(30), time.sleep(10**4))))
 """
 
 
 def test_ctrl_c_stops_a_kernel_that_polls_unless_it_means_something_else_there(library):
     command = [sys.executable, "-c", textwrap.dedent(INTERRUPTED), library]
     printed = subprocess.run(command, capture_output=True, text=True, timeout=120, check=True).stdout
-    assert printed.split() == ["interrupted", "interrupted", "30", "interrupted", "30"]
+    assert printed.split() == ["interrupted", "interrupted", "30", "interrupted", "30", "interrupted"]

@@ -144,6 +144,23 @@ fn a_plugin_for_abi_1_0_is_given_no_float_of_8_bits() {
 }
 
 #[test]
+fn a_kernel_for_abi_1_0_is_not_chosen_for_another_plugins_op_with_strides() {
+    let old_headers = format!("-iquote{}", root().join("tests/frozen/abi-1.0/include").display());
+    let host = host_with([compile_plugin(
+        "cc",
+        "sum",
+        &[root().join("tests/plugins/c/sum.c")],
+        &[&old_headers, "-DKERNEL_ONLY"],
+    )]);
+    let declare = |plugin: &mut Plugin| {
+        plugin.op("Sum").input("a: strided float").input("b: float").output("c: float");
+        Ok(())
+    };
+    host.link("own", declare).unwrap();
+    assert_fails(host.prepare("Sum", &[F32, F32], &[]), Code::NOT_FOUND, &["no kernel", "ABI 1.0"]);
+}
+
+#[test]
 fn the_states_of_stateful_ops_have_a_limit_that_is_an_error() {
     let host = host_with([c_plugin("inputs", &[])]);
     let tick = |id: i64| host.call("Tick", &[], &[("id", id.into())]).map(|outputs| outputs[0].clone());

@@ -101,7 +101,8 @@ impl<'a> Frame<'a> {
         let input = |index| {
             let lent = self.input(index)?;
             let Some(position) = site.host_inputs.iter().position(|own| *own == index) else {
-                return Ok(lent.on_device(Device::CUDA, call.ordinal));
+                // SAFETY: XLA gives a handler for CUDA buffers on the device that the call runs on.
+                return Ok(unsafe { lent.on_device(Device::CUDA, call.ordinal) });
             };
             ensure!(lent.dtype().size() <= size_of::<u64>(), "input {index} of an opdock call is no scalar");
             // SAFETY: the number is as large as the element, and outlives the call. XLA runs only where the low byte, which

@@ -152,7 +152,7 @@ pub(super) fn choose_kernel<'r>(
     let kernels = || registry.kernels(&schema.name);
     let matching =
         || kernels().filter(|kernel| kernel.info.device == device && kernel.info.accepts(schema, &signature.attrs));
-    matching().find(|kernel| kernel.plugin.understands(signature)).ok_or_else(|| {
+    matching().find(|kernel| kernel.plugin.understands(schema, signature)).ok_or_else(|| {
         let types = schema.attrs.iter().zip(&signature.attrs).filter(|(attr, _)| attr.kind == AttrKind::TYPE);
         Error::not_found(format!(
             "op {} has no kernel for ({device}{}); its kernels are: {}{}{}",
@@ -160,7 +160,7 @@ pub(super) fn choose_kernel<'r>(
             types.map(|(attr, value)| format!(", {}={value}", attr.name)).collect::<String>(),
             list(kernels().map(|kernel| format!("({})", kernel.info))),
             if matching().next().is_some() {
-                "; a plugin for ABI 1.0 is given no float8 type, so rebuild it"
+                "; a plugin for ABI 1.0 knows no float8 type and no words before a type, so rebuild it"
             } else {
                 ""
             },

@@ -91,7 +91,7 @@ impl Op {
     /// What the shape function says of each output tensor.
     pub(crate) fn output_shapes(&self, signature: &Signature, inputs: &[TensorSpec]) -> Result<Vec<Shape>> {
         let mut shapes = vec![Shape::unknown(); signature.outputs(&self.schema).iter().map(Vec::len).sum()];
-        if let Some(callback) = self.shape.filter(|_| self.plugin.understands(signature)) {
+        if let Some(callback) = self.shape.filter(|_| self.plugin.understands(&self.schema, signature)) {
             run(callback, &self.schema, signature, inputs, &mut shapes)
                 .map_err(|error| self.plugin.blame(&self.schema.name, error))?;
         }

@@ -11,7 +11,7 @@ use super::LibraryFile;
 use super::services::HostTable;
 use crate::registry::PluginInfo;
 use crate::schema::Signature;
-use crate::{Code, Error};
+use crate::{Code, Error, OpSchema};
 
 /// Whatever may call into a plugin holds its instance, so the instance is destroyed last.
 pub(crate) struct Instance {
@@ -35,9 +35,10 @@ impl Instance {
         !std::ptr::eq(self, earlier) && files.is_some_and(|(own, other)| own.is_version_of(other))
     }
 
-    /// Whether its version of the ABI has every type in a call.
-    pub(crate) fn understands(&self, signature: &Signature) -> bool {
-        self.info.abi_version >= (1, 1) || !signature.has_float8()
+    /// Whether its version of the ABI has every type and every kind of input in a call.
+    pub(crate) fn understands(&self, schema: &OpSchema, signature: &Signature) -> bool {
+        self.info.abi_version >= (1, 1)
+            || (!signature.has_float8() && schema.inputs.iter().all(|arg| arg.flags().0 == 0))
     }
 
     /// Says which op, and which plugin, an error came from.

@@ -91,9 +91,12 @@ impl<'a> Lent<'a> {
     }
 
     /// Says that the elements lie in the memory of a device.
+    ///
+    /// # Safety
+    /// They do.
     #[inline]
     #[must_use]
-    pub fn on_device(mut self, device: Device, index: usize) -> Lent<'a> {
+    pub unsafe fn on_device(mut self, device: Device, index: usize) -> Lent<'a> {
         (self.0.device, self.0.device_index) = (device, if device == Device::CPU { 0 } else { index });
         self
     }

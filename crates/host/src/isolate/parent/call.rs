@@ -13,7 +13,7 @@ use opdock_plugin_api::strides::{Direction, copy_view};
 use crate::dispatch::{frame, resource_calls};
 use crate::isolate::link::message::{CallRequest, Packed, PluginRequest, Reply, Request};
 use crate::isolate::link::{Exchange, Remote, Scope};
-use crate::{Code, Result, Tensor, TensorView};
+use crate::{Code, DType, Result, Tensor, TensorView};
 
 pub(super) struct Call<'a> {
     raw: *mut abi::Call,
@@ -65,6 +65,8 @@ impl<'a> Call<'a> {
         if new.len() != old.len() || !old.iter().zip(new).all(fits) {
             return Err(self.op.peer.distrust("values that do not fit the tensors that they replace"));
         }
+        // The tensors may be a Rust program's own `bool`s, which no other byte may get into.
+        new.iter().filter(|new| new.dtype() == DType::BOOL).try_for_each(|new| new.as_slice::<bool>().map(drop))?;
         // SAFETY: each pair has the same type and dims, and the caller lets us write.
         old.iter().zip(new).for_each(|(old, new)| unsafe { copy_view(Direction::Scatter, old, new.data()) });
         Ok(())
