@@ -17,16 +17,27 @@ from opdock.torch._operator import Operator, own_error
 def add_direct_call(operator: Operator) -> None:
     """Every operator has one from the start, because generated code may come from a cache."""
     overload, native = operator.overload, operator.overload._op
+    # Making a guard costs more than entering it, so those that are not in use wait here.
+    guards: list[Any] = []
 
-    def direct_call(*arguments: Any, **keywords: Any) -> Any:
+    def direct_call(*arguments: Any, assumed_sizes: str | None = None, **keywords: Any) -> Any:
+        # Inductor spells out the defaults, and the dispatcher is slow to match a keyword.
+        if assumed_sizes is not None:
+            keywords["assumed_sizes"] = assumed_sizes
         # The inputs may have tangents that the graph knows nothing of.
         if forward_ad._current_level >= 0:
             return overload(*arguments, **keywords)
         try:
-            with torch._C._AutoDispatchBelowADInplaceOrView():
+            guard = guards.pop()
+        except IndexError:
+            guard = torch._C._AutoDispatchBelowADInplaceOrView()
+        try:
+            with guard:
                 return native(*arguments, **keywords)
         except RuntimeError as error:
             raise own_error(error) from error.__cause__
+        finally:
+            guards.append(guard)
 
     overload.opdock_direct_call = direct_call
 

@@ -13,7 +13,8 @@ from opdock.torch import _autocast, _autograd, _builds, _detours, _effects, _fak
 from opdock.torch._operator import Operator, own_error
 
 # For each op, the overload that takes tensors for `scalar` inputs, if it has any, and then the default one.
-_operators: dict[Op, list[Operator]] = {}
+# The key is the op's id: for an object, `torch.compile` would check every key in each call.
+_operators: dict[int, list[Operator]] = {}
 _registering = threading.Lock()
 
 
@@ -43,11 +44,11 @@ def refusal(op: Op) -> str | None:
 
 def register(op: Op) -> Operator:
     """Gives the default overload. It does nothing more the second time, which PyTorch would not survive."""
-    if op not in _operators:
+    if id(op) not in _operators:
         with _registering:
-            if op not in _operators:
-                _operators[op] = _define(op)
-    return _operators[op][-1]
+            if id(op) not in _operators:
+                _operators[id(op)] = _define(op)
+    return _operators[id(op)][-1]
 
 
 def _define(op: Op) -> list[Operator]:
@@ -92,7 +93,7 @@ def call(op: Op, inputs: Values, attrs: Attrs) -> Values:
 
 
 def _dispatch(op: Op, inputs: Values, attrs: Attrs) -> Values:
-    operators = _operators[op]
+    operators = _operators[id(op)]
     operator = operators[-1]
     if len(operators) > 1 and _scalars.need_tensors(op, inputs):
         operator, inputs = operators[0], _scalars.as_tensors(op, inputs)
