@@ -673,6 +673,9 @@ typedef struct OpdockShapeCall {
                              size_t index,
                              struct OpdockShape shape,
                              struct OpdockErrorSink *error);
+    // Starts as 0. The shape function may set it to 1 if it has looked at no `value`, so that the host need not ask again
+    // about inputs of these shapes. Since ABI 1.1.
+    size_t ignored_values;
 } OpdockShapeCall;
 
 // The declaration of an op.

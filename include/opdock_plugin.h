@@ -171,6 +171,7 @@ static inline void opdock_op_shape(OpdockOpBuilder *op, OpdockCode (*shape)(void
 static inline OpdockCode opdock_shape_like_first_input(void *data, OpdockShapeCall *call) {
     (void)data;
     if (call->input_count == 0) return opdock_fail(call->error, OPDOCK_INVALID_ARGUMENT, "the op has no first input");
+    if (call->struct_size > offsetof(OpdockShapeCall, ignored_values)) call->ignored_values = 1;
     for (size_t i = 0; i < call->output_count; i++) {
         OPDOCK_TRY(call->set_output(call, i, call->inputs[0].shape, call->error));
     }

@@ -2,6 +2,7 @@
 
 #![allow(unsafe_code)]
 
+use std::cell::Cell;
 use std::ffi::c_void;
 use std::ptr;
 
@@ -180,12 +181,15 @@ impl OpBuilder {
 unsafe extern "C" fn infer_shapes(data: *mut c_void, call: *mut abi::ShapeCall) -> Code {
     // SAFETY: `data` is the `ShapeFn` that the instance keeps alive, and the host lends `call` until we return.
     unsafe {
-        let context = ShapeContext(read_table(call));
+        let context = ShapeContext(read_table(call), Cell::new(false));
         guard(context.0.error, || {
             let shapes = (*data.cast::<ShapeFn>())(&context)?;
             if shapes.len() != context.output_count() {
                 let (given, wanted) = (shapes.len(), context.output_count());
                 return Err(Error::internal(format!("the shape function gave {given} shapes for {wanted} outputs")));
+            }
+            if context.0.struct_size > std::mem::offset_of!(abi::ShapeCall, ignored_values) {
+                (*call).ignored_values = usize::from(!context.1.get());
             }
             let set_output = slot(context.0.set_output, "set_output")?;
             shapes.iter().enumerate().try_for_each(|(index, shape)| {
@@ -197,7 +201,11 @@ unsafe extern "C" fn infer_shapes(data: *mut c_void, call: *mut abi::ShapeCall) 
 }
 
 /// What a shape function can see.
-pub struct ShapeContext(abi::ShapeCall);
+pub struct ShapeContext(
+    abi::ShapeCall,
+    /// Whether the function has asked for a value.
+    Cell<bool>,
+);
 
 impl ShapeContext {
     /// The op's attributes.
@@ -224,6 +232,7 @@ impl ShapeContext {
 
     /// The contents of an input, if it is a small constant.
     pub fn value(&self, name: &str) -> Option<&TensorView> {
+        self.1.set(true);
         let value = self.named(name).next()?.value;
         // SAFETY: the host lends the value with the call.
         (!value.is_null()).then(|| unsafe { TensorView::from_raw(value) })

@@ -122,16 +122,19 @@ impl TensorView {
     /// The elements. Fails for another type, off the CPU, with strides, and for a `bool` that is neither 0 nor 1.
     #[inline]
     pub fn as_slice<T: Element>(&self) -> Result<&[T]> {
+        self.expect(T::DTYPE)?;
         self.expect_contiguous()?;
-        // SAFETY: that was just checked.
+        // SAFETY: both were just checked.
         unsafe { self.as_contiguous_slice() }
     }
 
     /// # Safety
-    /// The tensor has no strides.
+    /// The tensor is of this type, and has no strides.
     #[inline]
     pub(crate) unsafe fn as_contiguous_slice<T: Element>(&self) -> Result<&[T]> {
-        self.expect(T::DTYPE)?;
+        if self.device() != Device::CPU {
+            return Err(self.mismatch(T::DTYPE));
+        }
         // SAFETY: the tensor holds `len` aligned elements of this type in host memory, one after the other. Every
         // pattern of bits is a valid element, except for `bool`, which is checked.
         unsafe {

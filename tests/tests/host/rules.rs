@@ -1,5 +1,7 @@
 //! What ops declare of their inputs and derivatives, and how a rule is applied to a call.
 
+use std::sync::atomic::{AtomicUsize, Ordering};
+
 use opdock_host::schema::{RuleKind, Source, Wiring};
 use opdock_host::{Cause, Code, DType, Host, Result, Tensor, f8e5m2};
 use opdock_plugin_api::OpBuilder;
@@ -158,6 +160,22 @@ fn a_kernel_for_abi_1_0_is_not_chosen_for_another_plugins_op_with_strides() {
     };
     host.link("own", declare).unwrap();
     assert_fails(host.prepare("Sum", &[F32, F32], &[]), Code::NOT_FOUND, &["no kernel", "ABI 1.0"]);
+}
+
+#[test]
+fn a_shape_function_that_asks_for_no_value_does_not_run_again_for_another() {
+    static RUNS: AtomicUsize = AtomicUsize::new(0);
+    let host = Host::new();
+    let register = |plugin: &mut Plugin| {
+        plugin.op("Own").input("seed: scalar int64").shape(|_| {
+            RUNS.fetch_add(1, Ordering::Relaxed);
+            Ok(vec![])
+        });
+        plugin.kernel(KernelBuilder::new("Own", Device::CPU).compute(|_: i64| Ok(())))
+    };
+    host.link("own", register).unwrap();
+    (0..20_i64).for_each(|seed| drop(host.call("Own", &[&Tensor::scalar(seed)], &[]).unwrap()));
+    assert_eq!(RUNS.load(Ordering::Relaxed), 1);
 }
 
 #[test]

@@ -11,7 +11,7 @@ use smallvec::SmallVec;
 
 use super::frame::{self, Mode};
 use super::{Context, PreparedOp, checked};
-use crate::tensor::{Access, Header};
+use crate::tensor::{Access, Header, Place};
 use crate::threads::{ThreadPool, Threads};
 use crate::{DType, Device, Error, Result, Tensor, TensorView};
 
@@ -76,6 +76,8 @@ pub(super) struct Supply<'a> {
     pub(super) caller: &'a dyn Caller,
     pub(super) threads: Threads<'a>,
     pub(super) interrupt_mark: u64,
+    /// For the first output. A slot that leads here holds no count.
+    pub(super) first: Place,
 }
 
 impl PreparedOp {
@@ -135,19 +137,17 @@ impl PreparedOp {
     ) -> Result<()> {
         let op = &*self.0;
         let threads = Threads { most: caller.threads().clamp(1, op.threads), pool: caller.pool() };
-        let supply = Supply { caller, threads, interrupt_mark: op.host.interrupts.map_or(0, |own| (own.mark)()) };
+        let interrupt_mark = op.host.interrupts.map_or(0, |own| (own.mark)());
+        let supply = Supply { caller, threads, interrupt_mark, first: Place::new() };
         // SAFETY: a caller vouches for its stream.
         let on_device = (op.device != Device::CPU).then(|| unsafe {
             op.host.context.clone().with_device_index(caller.device_index()).with_stream(caller.stream())
         });
-        let mut slots = SmallVec::<[_; 4]>::from_elem(ptr::null(), op.outputs.len());
-        run(
-            on_device.as_ref().unwrap_or(&op.host.context),
-            &mut slots,
-            Mode::With { supply: &supply, may_reuse: true },
-        )?;
+        let (mut few, mut many) = ([ptr::null(); 4], None);
+        let slots = few.get_mut(..op.outputs.len()).unwrap_or_else(|| many.insert(vec![ptr::null(); op.outputs.len()]));
+        run(on_device.as_ref().unwrap_or(&op.host.context), slots, Mode::With { supply: &supply, may_reuse: true })?;
         let mut outcome = Ok(());
-        for (index, slot) in slots.iter().enumerate() {
+        for (index, slot) in slots.iter().enumerate().filter(|(_, slot)| **slot != supply.first.tensor()) {
             // SAFETY: after a success each slot holds a count.
             let tensor = unsafe { Tensor::from_raw(*slot) };
             if !tensor.dtype().is_plain() && outcome.is_ok() {
@@ -160,6 +160,7 @@ impl PreparedOp {
 
 /// Whether a caller may be offered an input's memory for a result. A kernel that has retained lent memory has a copy,
 /// but any other of the host's tensors it may share.
+#[inline]
 pub(super) fn may_offer(input: &TensorView) -> bool {
     input.is_contiguous()
         && Tensor::recognize(input).is_none_or(|own| own.is_exclusive() || own.access() == Access::Lent)
@@ -170,7 +171,7 @@ fn value_of(input: &TensorView, index: usize, result: usize, caller: &dyn Caller
     let reuse = if may_offer(input) { 1_u64.checked_shl(index.min(64) as u32).unwrap_or(0) } else { 0 };
     let memory = || caller.output(result, input.dtype(), input.dims(), reuse);
     // SAFETY: the caller vouches for the memory until the call ends, and the kernel sees it only as a `Lent`.
-    let value = unsafe { Tensor::in_callers_memory(Header::of(input), memory) }?;
+    let value = unsafe { Tensor::unowned(Header::of(input).in_callers_memory(memory)?.0) }?;
     if value.as_ptr() != input.as_ptr() && !input.is_empty() {
         let device = input.device();
         ensure!(device == Device::CPU, "it has to be the input's own memory, since the host makes no copy on {device}");

@@ -16,9 +16,9 @@ use tracing::level_filters::LevelFilter;
 
 use super::caller::{Supply, may_offer};
 use super::prepared::{Port, Prepared};
-use super::{Caller, Context, checked};
+use super::{Context, checked};
 use crate::overlap::extents_meet;
-use crate::tensor::{Header, check_len};
+use crate::tensor::{Header, Place, check_len};
 use crate::threads::Threads;
 use crate::{Code, DType, Device, Error, Result, Tensor, TensorView};
 
@@ -44,6 +44,14 @@ impl<'a> Mode<'a> {
             Mode::Donated => Mode::Borrowed,
             Mode::With { supply, .. } => Mode::With { supply, may_reuse: false },
             other => other,
+        }
+    }
+
+    /// Whether a slot that is full holds a count.
+    fn is_counted(self, tensor: *const abi::Tensor) -> bool {
+        match self {
+            Mode::With { supply, .. } => tensor != supply.first.tensor(),
+            _ => self.target(0).is_none(),
         }
     }
 
@@ -183,7 +191,7 @@ impl Frame<'_> {
             }
             (Err(error), _) => error,
         };
-        for slot in self.slots.iter().filter(|slot| !slot.get().is_null() && self.mode.target(0).is_none()) {
+        for slot in self.slots.iter().filter(|slot| !slot.get().is_null() && self.mode.is_counted(slot.get())) {
             // SAFETY: the slot holds a count, which nobody else will take.
             drop(unsafe { Tensor::from_raw(slot.get()) });
         }
@@ -216,6 +224,7 @@ impl Frame<'_> {
     }
 
     /// The output at `index`, if it has not been produced yet.
+    #[inline]
     fn vacant(&self, index: usize) -> Result<&Port> {
         let missing =
             || Error::internal(format!("the kernel asked for output {index}, but the op has {}", self.slots.len()));
@@ -232,7 +241,7 @@ impl Frame<'_> {
             self.op.check_target_dims(index, target, dims)?;
             ptr::from_ref(target).cast()
         } else if let (Mode::With { supply, may_reuse }, true) = (self.mode, port.dtype.is_plain()) {
-            self.callers_output(supply.caller, index, dims, if may_reuse { reuse } else { abi::NO_REUSE })?.into_raw()
+            self.callers_output(supply, index, dims, if may_reuse { reuse } else { abi::NO_REUSE })?
         } else if !port.dtype.is_plain() || port.device != self.call.device {
             self.host_output(index, port, dims)?.into_raw()
         } else if let Some(input) = self.reusable(port, dims, reuse) {
@@ -258,27 +267,44 @@ impl Frame<'_> {
         }
     }
 
-    fn callers_output(&self, caller: &dyn Caller, index: usize, dims: &[usize], offers: u64) -> Result<Tensor> {
-        let port @ Port { dtype, device, .. } = self.op.outputs[index];
+    /// An output in the caller's memory, for its slot, which is empty.
+    #[inline]
+    fn callers_output(&self, supply: &Supply, index: usize, dims: &[usize], offers: u64) -> Result<*const abi::Tensor> {
+        let port = &self.op.outputs[index];
         // SAFETY: the inputs are views that outlive the call.
         let inputs = unsafe { array(self.call.inputs.cast::<&TensorView>(), self.call.input_count) };
-        let is_alone = |input: &TensorView| {
-            let full = self.slots.iter().map(Cell::get).filter(|slot| !slot.is_null());
-            // SAFETY: a full slot is a live tensor.
-            let outputs = full.map(|slot| unsafe { TensorView::from_raw(slot) });
-            inputs.iter().copied().chain(outputs).filter(|other| extents_meet(input, other)).count() == 1
-        };
-        let offered = (0..u64::BITS).zip(inputs).filter(|(bit, _)| offers >> bit & 1 == 1);
-        let fitting = offered.filter(|(_, input)| port.fits(input, self.context) && input.dims() == dims);
-        let reusable = fitting.filter(|(_, input)| may_offer(input) && is_alone(input));
-        let reuse = reusable.fold(0, |mask, (bit, _)| mask | 1 << bit);
-        let device_index = if device == Device::CPU { 0 } else { self.context.device_index };
-        let header = Header { dtype, dims, data: ptr::null_mut(), device, device_index };
-        // SAFETY: the caller vouches for the memory until the call ends, when the tensor is dropped. A kernel may not
-        // retain an output.
-        unsafe {
-            Tensor::in_callers_memory(header, || caller.output(self.op.changed.len() + index, dtype, dims, reuse))
+        let mut reuse = abi::NO_REUSE;
+        for (bit, input) in inputs.iter().enumerate().take((u64::BITS - offers.leading_zeros()) as usize) {
+            let fits = || port.fits(input, self.context) && input.dims().iter().eq(dims) && may_offer(input);
+            if offers >> bit & 1 == 1
+                && fits()
+                && (inputs.len() + self.slots.len() == 2 || self.is_alone(input, inputs))
+            {
+                reuse |= 1 << bit;
+            }
         }
+        let Port { dtype, device, .. } = *port;
+        let device_index = if device == Device::CPU { 0 } else { self.context.device_index };
+        let (header, len) = Header { dtype, dims, data: ptr::null_mut(), device, device_index }
+            .in_callers_memory(|| supply.caller.output(self.op.changed.len() + index, dtype, dims, reuse))?;
+        // SAFETY: the caller vouches for the memory until the call ends, when the tensor goes, and a kernel may not retain
+        // an output. The place is in use only while the first slot is full.
+        unsafe {
+            if index == 0 && dims.len() <= Place::MAX_RANK {
+                Ok(supply.first.fill(header, len))
+            } else {
+                Tensor::unowned(header).map(Tensor::into_raw)
+            }
+        }
+    }
+
+    /// Whether an input overlaps no other, and no output so far.
+    #[inline(never)]
+    fn is_alone(&self, input: &TensorView, inputs: &[&TensorView]) -> bool {
+        let full = self.slots.iter().map(Cell::get).filter(|slot| !slot.is_null());
+        // SAFETY: a full slot is a live tensor.
+        let outputs = full.map(|slot| unsafe { TensorView::from_raw(slot) });
+        inputs.iter().copied().chain(outputs).filter(|other| extents_meet(input, other)).count() == 1
     }
 
     /// A second handle to an offered input that nobody else holds. That handle keeps it from being taken twice.
@@ -301,22 +327,27 @@ impl Frame<'_> {
             )));
         }
         check_len(dims, tensor.len())?;
-        let copy_into = |target: &TensorView| {
+        let check_on_cpu = || {
             let (name, device) = (self.name(port), port.device);
             ensure!(device == Device::CPU, "output '{name}' cannot be copied into a tensor on {device}");
+            Ok(())
+        };
+        let copy_into = |target: &TensorView| {
             // SAFETY: both are host memory for as many numbers, and the target is ours to write and overlaps no input.
             unsafe { copy_view(Direction::Gather, tensor, target.as_ptr().cast_mut().cast()) };
-            Ok(())
         };
         self.slots[index].set(match (self.mode, self.mode.target(index)) {
             (Mode::With { supply, .. }, _) if port.dtype.is_plain() => {
-                let target = self.callers_output(supply.caller, index, dims, abi::NO_REUSE)?;
-                copy_into(&target)?;
-                target.into_raw()
+                check_on_cpu()?;
+                let target = self.callers_output(supply, index, dims, abi::NO_REUSE)?;
+                // SAFETY: that is a valid tensor until the call ends.
+                copy_into(unsafe { TensorView::from_raw(target) });
+                target
             }
             (_, Some(target)) => {
                 self.op.check_target_dims(index, target, dims)?;
-                copy_into(target)?;
+                check_on_cpu()?;
+                copy_into(target);
                 ptr::from_ref(target).cast()
             }
             (_, None) => Tensor::sharing(tensor)?.reshape(dims)?.into_raw(),

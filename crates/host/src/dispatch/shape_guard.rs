@@ -46,40 +46,49 @@ impl ShapeGuard {
         for input in inputs {
             hasher.write_usize(input.rank());
             input.dims().iter().for_each(|dim| hasher.write_usize(*dim));
-            if is_parameter(input) {
-                hash_value(input, &mut hasher)?;
-            }
         }
-        let hash = hasher.finish().max(1);
-        let place = &self.accepted[hash as usize % REMEMBERED];
-        if place.load(Ordering::Relaxed) != hash && self.ask(signature, inputs)? {
-            place.store(hash, Ordering::Relaxed);
-        }
-        Ok(())
+        let of_shapes = hasher.finish();
+        if self.has_accepted(of_shapes) { Ok(()) } else { self.check_with_values(of_shapes, signature, inputs) }
     }
 
-    /// Runs the shape function, and says whether its answer follows from what the hash covers. If that leaves a shape
-    /// open, it runs again with the values of all small inputs.
+    /// If the values of the parameters leave a shape open, the function runs again with those of all small inputs, and
+    /// its answer is not remembered.
     #[inline(never)]
-    fn ask(&self, signature: &Signature, inputs: &[&TensorView]) -> Result<bool> {
-        let shapes = |is_shown: fn(&TensorView) -> bool| {
+    fn check_with_values(&self, of_shapes: u64, signature: &Signature, inputs: &[&TensorView]) -> Result<()> {
+        let mut hasher = self.hasher.build_hasher();
+        hasher.write_u64(of_shapes);
+        for input in inputs.iter().filter(|input| is_parameter(input)) {
+            let copy = (!input.is_contiguous()).then(|| Tensor::copy_of(input)).transpose()?;
+            hasher.write(copy.as_deref().unwrap_or(input).as_bytes()?);
+        }
+        let of_parameters = if inputs.iter().any(|input| is_parameter(input)) { hasher.finish() } else { of_shapes };
+        if self.has_accepted(of_parameters) {
+            return Ok(());
+        }
+        let ask = |is_shown: fn(&TensorView) -> bool| {
             let spec = |input: &&TensorView| {
                 let value = is_shown(input).then(|| Tensor::copy_of(input)).transpose()?;
                 Ok(TensorSpec { dtype: input.dtype(), shape: input.dims().into(), value })
             };
             self.op.output_shapes(signature, &inputs.iter().map(spec).collect::<Result<Vec<_>>>()?)
         };
-        if shapes(is_parameter)?.iter().all(|shape| shape.known_dims().is_some()) {
-            return Ok(true);
+        let (shapes, ignored_values) = ask(is_parameter)?;
+        let is_open = shapes.iter().any(|shape| shape.known_dims().is_none());
+        if !ignored_values && is_open && inputs.iter().any(|input| is_readable(input) && !is_parameter(input)) {
+            return ask(is_readable).map(drop);
         }
-        let has_more = inputs.iter().any(|input| is_readable(input) && !is_parameter(input));
-        if has_more { shapes(is_readable).map(|_| false) } else { Ok(true) }
+        let hash = if ignored_values { of_shapes } else { of_parameters };
+        self.place(hash).store(hash, Ordering::Relaxed);
+        Ok(())
     }
-}
 
-#[inline(never)]
-fn hash_value(input: &TensorView, hasher: &mut impl Hasher) -> Result<()> {
-    let copy = (!input.is_contiguous()).then(|| Tensor::copy_of(input)).transpose()?;
-    hasher.write(copy.as_deref().unwrap_or(input).as_bytes()?);
-    Ok(())
+    #[inline]
+    fn has_accepted(&self, hash: u64) -> bool {
+        hash != 0 && self.place(hash).load(Ordering::Relaxed) == hash
+    }
+
+    #[inline]
+    fn place(&self, hash: u64) -> &AtomicU64 {
+        &self.accepted[hash as usize % REMEMBERED]
+    }
 }

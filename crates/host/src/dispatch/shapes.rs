@@ -83,19 +83,20 @@ impl Op {
                 shapes.extend(arg.is_mut.then(|| shape.clone()));
             }
         }
-        shapes.extend(self.output_shapes(&signature, inputs)?);
+        shapes.extend(self.output_shapes(&signature, inputs)?.0);
         let types = signature.results.concat();
         Ok(types.into_iter().zip(shapes).map(|(dtype, shape)| TensorSpec::new(dtype, shape)).collect())
     }
 
-    /// What the shape function says of each output tensor.
-    pub(crate) fn output_shapes(&self, signature: &Signature, inputs: &[TensorSpec]) -> Result<Vec<Shape>> {
+    /// What the shape function says of each output tensor, and whether it says that it has looked at no value.
+    pub(crate) fn output_shapes(&self, signature: &Signature, inputs: &[TensorSpec]) -> Result<(Vec<Shape>, bool)> {
         let mut shapes = vec![Shape::unknown(); signature.outputs(&self.schema).iter().map(Vec::len).sum()];
-        if let Some(callback) = self.shape.filter(|_| self.plugin.understands(&self.schema, signature)) {
-            run(callback, &self.schema, signature, inputs, &mut shapes)
-                .map_err(|error| self.plugin.blame(&self.schema.name, error))?;
-        }
-        Ok(shapes)
+        let Some(callback) = self.shape.filter(|_| self.plugin.understands(&self.schema, signature)) else {
+            return Ok((shapes, true));
+        };
+        let ignored_values = run(callback, &self.schema, signature, inputs, &mut shapes)
+            .map_err(|error| self.plugin.blame(&self.schema.name, error))?;
+        Ok((shapes, ignored_values))
     }
 }
 
@@ -111,7 +112,7 @@ fn run(
     signature: &Signature,
     inputs: &[TensorSpec],
     shapes: &mut [Shape],
-) -> Result<()> {
+) -> Result<bool> {
     let mut arena = Arena::default();
     let names = schema.inputs.iter().zip(&signature.inputs).flat_map(|(arg, types)| types.iter().map(|_| &arg.name));
     let mut raw_inputs = Vec::new();
@@ -122,19 +123,23 @@ fn run(
         raw_inputs.push(abi::ShapeInput { name, shape, value, dtype: input.dtype, reserved: 0 });
     }
     let attrs = arena.attrs(schema, &signature.attrs)?;
+    let call = abi::ShapeCall {
+        struct_size: size_of::<abi::ShapeCall>(),
+        attrs,
+        inputs: raw_inputs.as_ptr(),
+        input_count: raw_inputs.len(),
+        output_count: shapes.len(),
+        error: ptr::null_mut(),
+        set_output: Some(set_output),
+        ignored_values: 0,
+    };
+    let mut frame = Frame { call, shapes };
     invoke(|error| {
-        let call = abi::ShapeCall {
-            struct_size: size_of::<abi::ShapeCall>(),
-            attrs,
-            inputs: raw_inputs.as_ptr(),
-            input_count: raw_inputs.len(),
-            output_count: shapes.len(),
-            error,
-            set_output: Some(set_output),
-        };
+        frame.call.error = error;
         // SAFETY: the caller holds the op, and so its plugin. All that the frame leads to outlives the call.
-        unsafe { (callback.infer)(callback.data, ptr::from_mut(&mut Frame { call, shapes }).cast()) }
-    })
+        unsafe { (callback.infer)(callback.data, ptr::from_mut(&mut frame).cast()) }
+    })?;
+    Ok(frame.call.ignored_values == 1)
 }
 
 unsafe extern "C" fn set_output(

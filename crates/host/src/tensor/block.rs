@@ -79,6 +79,17 @@ impl<'a> Header<'a> {
         }
     }
 
+    /// The same in the memory that a [`Caller`](crate::Caller) gives, and the number of elements. The caller is never
+    /// asked for a size that overflows.
+    #[inline(always)]
+    pub(crate) fn in_callers_memory(self, data: impl FnOnce() -> Result<*mut u8>) -> Result<(Header<'a>, usize)> {
+        let (dtype, len) = (self.dtype, self.measure()?.0);
+        let data = data().map(|data| if len == 0 { ptr::null_mut() } else { data })?;
+        let is_usable = len == 0 || (!data.is_null() && super::is_aligned(dtype, data));
+        ensure!(is_usable, "the caller gave the address {data:p} for an output of {dtype}");
+        Ok((Header { data, ..self }, len))
+    }
+
     /// The number of elements, and of their bytes.
     #[inline]
     pub(crate) fn measure(&self) -> Result<(usize, usize)> {
@@ -150,7 +161,7 @@ impl Tensor {
     /// # Safety
     /// The header describes aligned elements, and no handle to the result outlives them.
     #[inline]
-    pub(super) unsafe fn unowned(header: Header) -> Result<Tensor> {
+    pub(crate) unsafe fn unowned(header: Header) -> Result<Tensor> {
         // SAFETY: the caller keeps the elements alive in place of an owner.
         unsafe { Tensor::build(header, false, None) }
     }

@@ -2,7 +2,9 @@
 
 #![allow(unsafe_code)]
 
+use std::cell::UnsafeCell;
 use std::marker::PhantomData;
+use std::mem::MaybeUninit;
 use std::ops::Deref;
 use std::{fmt, ptr};
 
@@ -117,6 +119,56 @@ impl<'a> Lent<'a> {
             strides: view.strides().map_or(ptr::null(), <[_]>::as_ptr),
         };
         Lent(tensor, PhantomData)
+    }
+}
+
+/// Room on the stack for the description of an output in the caller's memory, which saves a call an allocation.
+pub(crate) struct Place(UnsafeCell<MaybeUninit<Description>>);
+
+type Description = (abi::Tensor, [usize; Place::MAX_RANK]);
+
+impl Place {
+    pub(crate) const MAX_RANK: usize = 8;
+
+    #[inline(always)]
+    pub(crate) fn new() -> Place {
+        Place(UnsafeCell::new(MaybeUninit::uninit()))
+    }
+
+    /// Where its tensor is, once it has one.
+    #[inline(always)]
+    pub(crate) fn tensor(&self) -> *mut abi::Tensor {
+        // SAFETY: the field lies within the place.
+        unsafe { &raw mut (*self.0.get().cast::<Description>()).0 }
+    }
+
+    /// # Safety
+    /// The header has at most `MAX_RANK` dims and `len` elements, and nothing is using the place.
+    #[inline(always)]
+    pub(crate) unsafe fn fill(
+        &self,
+        Header { dtype, dims, data, device, device_index }: Header,
+        len: usize,
+    ) -> *const abi::Tensor {
+        // SAFETY: the place has room for the dims and the tensor, and is ours to write.
+        unsafe {
+            let own_dims = (&raw mut (*self.0.get().cast::<Description>()).1).cast::<usize>();
+            // Volatile keeps this a plain loop, which for so few is faster than `memcpy`.
+            dims.iter().enumerate().for_each(|(axis, dim)| own_dims.add(axis).write_volatile(*dim));
+            self.tensor().write(abi::Tensor {
+                struct_size: size_of::<abi::Tensor>(),
+                data: data.cast(),
+                len,
+                dims: own_dims,
+                rank: dims.len(),
+                dtype,
+                device,
+                device_index,
+                table: &TABLE,
+                strides: ptr::null(),
+            });
+        }
+        self.tensor()
     }
 }
 

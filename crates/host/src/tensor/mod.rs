@@ -18,6 +18,7 @@ use opdock_plugin_api::{element_count, ensure};
 
 use self::block::Block;
 pub(crate) use self::block::{Access, Header, Owner};
+pub(crate) use self::lent::Place;
 pub use self::lent::{Lent, LentMut};
 use crate::{DType, Device, Element, Error, Result, TensorView};
 
@@ -101,21 +102,6 @@ impl Tensor {
         let header = Header::on_cpu(dtype, dims, data.cast_mut());
         // SAFETY: the caller vouches for the memory, and frozen memory is never written.
         unsafe { Tensor::wrap(header, Owner::Memory(Box::new(owner), Access::Frozen)) }
-    }
-
-    /// An output in the memory of a [`Caller`](crate::Caller), which `data` gives in place of the header's.
-    ///
-    /// # Safety
-    /// That memory stays writable for as long as the result is in use, and nobody retains the result.
-    #[inline]
-    pub(crate) unsafe fn in_callers_memory(header: Header, data: impl FnOnce() -> Result<*mut u8>) -> Result<Tensor> {
-        // The caller is never asked for a size that overflows.
-        let (dtype, len) = (header.dtype, header.measure()?.0);
-        let data = data().map(|data| if len == 0 { std::ptr::null_mut() } else { data })?;
-        let is_usable = len == 0 || (!data.is_null() && is_aligned(dtype, data));
-        ensure!(is_usable, "the caller gave the address {data:p} for an output of {dtype}");
-        // SAFETY: the address is aligned, and the caller of this function vouches for how long it is used.
-        unsafe { Tensor::unowned(Header { data, ..header }) }
     }
 
     /// The same elements under other dims, without a copy.

@@ -29,7 +29,8 @@ pin! {
         shape 88, gradient_op 96, gradient_inputs 104, gradient_outputs 120, tangent_op 136, tangent_inputs 144,
         tangent_outputs 160, batch 176;
     ShapeInput 40: name 0, shape 8, value 24, dtype 32, reserved 36;
-    ShapeCall 64: struct_size 0, attrs 8, inputs 24, input_count 32, output_count 40, error 48, set_output 56;
+    ShapeCall 72: struct_size 0, attrs 8, inputs 24, input_count 32, output_count 40, error 48, set_output 56,
+        ignored_values 64;
     TypeConstraint 24: attr 0, types 8, count 16;
     KernelDef 96: struct_size 0, op 8, device 16, priority 20, constraints 24, constraint_count 32, host_memory 40,
         data 56, create 64, compute 72, destroy 80, flags 88, reserved 92;

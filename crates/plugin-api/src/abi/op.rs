@@ -115,4 +115,7 @@ pub struct ShapeCall {
     /// Copies the shape of an output. One that is never set is unknown.
     pub set_output:
         Option<unsafe extern "C" fn(call: *mut ShapeCall, index: usize, shape: Shape, error: *mut ErrorSink) -> Code>,
+    /// Starts as 0. The shape function may set it to 1 if it has looked at no `value`, so that the host need not ask again
+    /// about inputs of these shapes. Since ABI 1.1.
+    pub ignored_values: usize,
 }

@@ -65,10 +65,11 @@ unsafe impl<T: Sync> Sync for Input<'_, T> {}
 
 impl<'a, T: Element> Input<'a, T> {
     /// # Safety
-    /// This is the only token for the input, which is not `strided`.
+    /// This is the only token for the input, which is of this type and not `strided`.
     #[inline]
     pub(super) unsafe fn new(frame: &'a Frame<'a>, index: usize) -> Result<Input<'a, T>> {
-        // SAFETY: there is no other token, and the host gives strides only to a `strided` input.
+        // SAFETY: there is no other token, every call has the types that its kernel was created for, and the host gives
+        // strides only to a `strided` input.
         unsafe {
             let any = AnyInput::new(frame, index)?;
             Ok(Input { values: any.view.as_contiguous_slice()?, any })

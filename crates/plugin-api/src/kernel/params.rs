@@ -46,7 +46,7 @@ pub trait Arg {
     const ACCESS: Option<(bool, bool)>;
 
     /// # Safety
-    /// No other token was made for this tensor of the call, and its flags agree with `ACCESS`.
+    /// No other token was made for this tensor of the call, its type agrees with `DTYPE`, and its flags with `ACCESS`.
     unsafe fn token<'a>(frame: &'a Frame<'a>, index: usize) -> Result<Self::At<'a>>;
 }
 
@@ -157,7 +157,7 @@ impl<'a> Cursor<'a> {
     #[inline]
     fn take<A: Arg>(&mut self) -> Result<A::At<'a>> {
         self.next[A::SIDE] += 1;
-        // SAFETY: the cursor passes each index once, and `Signature::claim` has checked its flags.
+        // SAFETY: the cursor passes each index once, and `Signature::claim` has checked its type and its flags.
         unsafe { A::token(self.frame, self.next[A::SIDE] - 1) }
     }
 }

@@ -37,6 +37,7 @@ pub(super) fn infer(op: &Op, signature: &Signature, inputs: &[&TensorView]) -> R
         output_count: shapes.len(),
         error: ptr::null_mut(),
         set_output: Some(set_output),
+        ignored_values: 0,
     };
     let mut frame = Frame(call, shapes);
     invoke(|error| {

@@ -85,7 +85,7 @@ impl Plugin {
             specs.push(TensorSpec { dtype: DType(dtype), shape: dims.into(), value });
         }
         let signature = op.schema.resolve(&specs.iter().map(|spec| spec.dtype).collect::<Vec<_>>(), &attrs)?;
-        let shapes = op.output_shapes(&signature, &specs).map_err(|error| self.unblame(&op.schema.name, error))?;
+        let (shapes, _) = op.output_shapes(&signature, &specs).map_err(|error| self.unblame(&op.schema.name, error))?;
         Ok(shapes.iter().map(Dims::from).collect())
     }
 
