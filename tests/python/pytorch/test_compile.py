@@ -65,6 +65,17 @@ def test_a_stateful_op_runs_every_time_and_in_order(portable, backend):
     assert [model(torch.ones(1)), compiled(torch.ones(1)), compiled(torch.ones(1))] == [2, 2, 2]
 
 
+@pytest.mark.parametrize("backend", ["aot_eager", "inductor"])
+def test_a_stateful_op_that_changes_its_input_does_so_too(tricky, backend):
+    def model(first, last):
+        for x in (first, torch.empty(1), last):
+            tricky.stamp(x)
+
+    first, last = torch.zeros(1), torch.zeros(1)
+    torch.compile(model, fullgraph=True, backend=backend)(first, last)
+    assert last - first == 2
+
+
 def test_a_rebuilt_plugin_is_compiled_again_and_an_unchanged_one_is_not(compile_plugin, tmp_path):
     source = """if True:
         import sys, opdock, torch
@@ -88,3 +99,11 @@ def test_a_program_that_was_exported_with_keyword_only_attrs_loads(example_kerne
     opdock.torch.load(example_kernels, namespace="released")
     saved.seek(0)
     assert torch.export.load(saved).module()(x).tolist() == [3, 3]
+
+
+def test_compiled_autograd_takes_our_nodes(examples):
+    x = torch.ones(2, requires_grad=True)
+    y = examples.affine(x, scale=2.0).sum()
+    with torch._dynamo.config.patch(compiled_autograd=True):
+        torch.compile(lambda: y.backward(), backend="eager")()
+    assert x.grad.tolist() == [2, 2]

@@ -23,6 +23,6 @@ def test_a_program_without_python_runs_a_package(
 
     bridge = dist / "bridges" / "libopdock_torch.so"
     assert "torch" not in subprocess.check_output(["ldd", bridge], text=True)
-    runner = link_with_libtorch("run_package.cc", "-Wl,--no-as-needed", bridge)
+    runner = link_with_libtorch("run_package.cc", "-Wl,--no-as-needed", "-ltorch", bridge)
     env = os.environ | {"OPDOCK_PLUGIN_PATH": f"{example_kernels}:{built_plugin('inputs')}"}
     assert subprocess.check_output([runner, package, "4", "3"], env=env, text=True).split() == ["-24"] * 4

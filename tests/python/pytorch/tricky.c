@@ -65,6 +65,13 @@ static OpdockCode noisy(void *state, OpdockCall *call) {
     return OPDOCK_OK;
 }
 
+// Writes the number of this call into its input.
+static OpdockCode stamp(void *state, OpdockCall *call) {
+    static int calls;
+    *(float *)call->inputs[0]->data = ++calls;
+    return OPDOCK_OK;
+}
+
 static OpdockOpBuilder declare(const char *name, const char *second_input) {
     OpdockOpBuilder op = opdock_op(name);
     opdock_op_input(&op, "x: float");
@@ -102,6 +109,11 @@ static OpdockCode init(OpdockRegistrar *registrar, void **instance) {
         OpdockOpBuilder op = declare(ruled[i].name, ruled[i].second_input);
         OPDOCK_TRY(add(registrar, &op, ones, ruled[i].rule));
     }
+
+    OpdockOpBuilder stamping = opdock_op("Stamp");
+    opdock_op_input(&stamping, "x: mut float");
+    opdock_op_flags(&stamping, OPDOCK_OP_FLAGS_STATEFUL);
+    OPDOCK_TRY(add(registrar, &stamping, stamp, NULL));
 
     // The gradient of `Gated` leaves `gate` out.
     OpdockOpBuilder gated = declare("Gated", "gate: float"), gated_grad = declare("GatedGrad", "dy: float");

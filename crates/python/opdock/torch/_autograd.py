@@ -5,7 +5,7 @@
 
 import contextlib
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 from torch._functorch.utils import enable_single_level_autograd_function
@@ -14,47 +14,63 @@ from torch.autograd import forward_ad
 from opdock import _rules
 from opdock._schema import Arg, Signature, Values, flatten, map_values
 from opdock.errors import FailedPreconditionError
-from opdock.torch import _detours
+from opdock.torch import _detours, _effects
 from opdock.torch._operator import PLAIN, Operator
 
 _BELOW = torch._C._after_autograd_keyset
+_any_requires_grad = torch._C._any_requires_grad
+_are_plain = PLAIN.issuperset
+_is_grad_enabled = torch.is_grad_enabled
+_is_transforming = torch._C._are_functorch_transforms_active
 
 
-class _Call(NamedTuple):
-    keys: Any
-    inputs: Values
-    rest: tuple[Any, ...]
-    # Under `torch.func`, whether reverse and forward mode are on for the levels outside this one.
-    outer_modes: tuple[bool, bool] | None
+_Call = tuple[Any, Values, tuple[Any, ...], tuple[bool, bool] | None]
+"""The dispatch keys, the inputs, the rest, and under `torch.func` whether reverse and forward mode are on outside."""
 
 
 def kernels(operator: Operator) -> dict[str, Callable[..., Any]]:
-    op = operator.op
+    op, count = operator.op, len(operator.op.inputs)
     has_derivatives = bool(operator.changed or (op.outputs and op.is_differentiable))
+    has_one_result = len(op.results) == len(op.outputs) == 1 and not op.outputs[0].is_list
+    is_simple = has_derivatives and has_one_result and operator.is_flat and not any(arg.is_scalar for arg in op.inputs)
     # Its name is that of the node in the graph.
     function: Any = type(op.bare_name, (_Function,), {"operator": operator, "kept": _kept(operator)})
-    apply = function.apply
+    apply, record_simply = function.apply, _simple_function(function).apply
+
+    def simple_kernel(keys: Any, *arguments: Any) -> Any:
+        inputs = arguments[:count]
+        if (
+            _is_grad_enabled()
+            and _any_requires_grad(*inputs)
+            and _are_plain(map(type, inputs))
+            and not _is_transforming()
+        ):
+            return record_simply((keys, arguments), *inputs)
+        return kernel(keys, *arguments)
 
     def kernel(keys: Any, *arguments: Any) -> Any:
         inputs, rest = operator.split(arguments)
         values = inputs if operator.is_flat else flatten(op.inputs, inputs)
-        if not PLAIN.issuperset(map(type, values)):
+        if not _are_plain(map(type, values)):
             results = _detours.take(operator, inputs, operator.attrs_in(rest))
             if results is not None:
                 return operator.returned(results)
-        if not (has_derivatives and (_is_recorded(values) or _has_tangent(values))):
+        if not (has_derivatives and ((_is_grad_enabled() and _any_requires_grad(*values)) or _has_tangent(values))):
+            if operator.changed:
+                return _effects.count_changes(operator, keys, *arguments)
             with torch._C._AutoDispatchBelowAutograd():
                 return operator.redispatch(keys & _BELOW, arguments)
 
         if operator.changed:
-            values = _as_they_are_now(operator, inputs)
-        if torch._C._are_functorch_transforms_active():
-            modes = torch.is_grad_enabled(), torch._C._is_fwd_grad_enabled()
+            _refuse_leaves(operator, inputs)
+            values = flatten(op.inputs, operator.with_copies(inputs))
+        if _is_transforming():
+            modes = _is_grad_enabled(), torch._C._is_fwd_grad_enabled()
             with enable_single_level_autograd_function():
-                flat = apply(_Call(keys, inputs, rest, modes), *values)
+                flat = apply((keys, inputs, rest, modes), *values)
         else:
-            flat = apply(_Call(keys, inputs, rest, None), *values)
-        if len(op.results) == len(op.outputs) == 1 and not op.outputs[0].is_list:
+            flat = apply((keys, inputs, rest, None), *values)
+        if has_one_result:
             return flat[0]
         # A `mut` input has its new value already. This gives it the history, and the tangent, of that value.
         for tensor, result in zip(operator.changed_tensors(inputs), flat, strict=False):
@@ -62,17 +78,32 @@ def kernels(operator: Operator) -> dict[str, Callable[..., Any]]:
         signature = operator.resolve(operator.dtypes(inputs), operator.attrs_in(rest))
         return operator.returned(signature.group_results(flat))
 
-    return {"Autograd": kernel}
+    return {"Autograd": simple_kernel if is_simple else kernel}
 
 
-def _is_recorded(values: Sequence[Any]) -> bool:
-    return bool(torch.is_grad_enabled() and torch._C._any_requires_grad(*values))
+def _simple_function(function: Any) -> Any:
+    """`function` with a faster `forward`, for an op that takes only single tensors, changes none, and gives one."""
+    operator, kept, count = function.operator, function.kept, len(function.operator.op.inputs)
+    numbers, keeps_any = (None,) * count, any(kept)
+
+    def forward(ctx: Any, call: tuple[Any, tuple[Any, ...]], *inputs: torch.Tensor) -> Any:
+        keys, arguments = call
+        with torch._C._AutoDispatchBelowAutograd():
+            result = operator.redispatch(keys & _BELOW, arguments)
+        ctx.saved_for_forward = tensors = (*inputs, result)
+        if keeps_any:
+            ctx.save_for_backward(*[tensor if is_kept else None for tensor, is_kept in zip(tensors, kept, strict=True)])
+        ctx.materialize_grads = False
+        ctx.call = operator, [tensor.dtype for tensor in inputs], arguments[count:], numbers, None
+        return result
+
+    return type(function.__name__, (function,), {"forward": staticmethod(forward)})
 
 
 def _has_tangent(values: Sequence[Any]) -> bool:
     """A compiled or exported graph enters forward mode without telling `forward_ad`, so the tensors are asked."""
     found: list[bool] = []
-    if torch._C._are_functorch_transforms_active():
+    if _is_transforming():
         with enable_single_level_autograd_function():
             _FindTangents.apply(found, *values)
     elif torch._C._is_fwd_grad_enabled():
@@ -98,9 +129,9 @@ def _can_be_dual(value: Any) -> bool:
     return is_strided and (value.is_floating_point() or value.is_complex())
 
 
-def _as_they_are_now(operator: Operator, inputs: Values) -> list[Any]:
-    """The inputs in a row, with copies for those that the call will change."""
-    op, values = operator.op, list(inputs)
+def _refuse_leaves(operator: Operator, inputs: Values) -> None:
+    """PyTorch would refuse them only after they have changed."""
+    op = operator.op
     for index in operator.changed:
         arg = op.inputs[index]
         for tensor in arg.tensors(inputs[index]):
@@ -110,8 +141,6 @@ def _as_they_are_now(operator: Operator, inputs: Values) -> list[Any]:
                     f"op {op.name} changes its input '{arg.name}' in place, but that is a leaf that requires grad, "
                     "or a view of one"
                 )
-        (values[index],) = map_values([arg], [inputs[index]], torch.clone)
-    return flatten(op.inputs, values)
 
 
 def _kept(operator: Operator) -> list[bool]:
@@ -146,11 +175,12 @@ class _Function(torch.autograd.function._SingleLevelFunction):  # type: ignore[m
     @classmethod
     def forward(cls, ctx: Any, call: _Call, *values: Any) -> tuple[torch.Tensor, ...]:
         operator, op = cls.operator, cls.operator.op
-        if call.outer_modes is None:
-            results = _run(operator, call)
+        keys, inputs, rest, outer_modes = call
+        if outer_modes is None:
+            results = _run(operator, keys, inputs, rest)
         else:
-            with _modes(*call.outer_modes):
-                results = _run(operator, call)
+            with _modes(*outer_modes):
+                results = _run(operator, keys, inputs, rest)
         flat = results if operator.is_flat else flatten(op.results, results)
         if not op.is_differentiable:
             ctx.mark_non_differentiable(*flat)
@@ -159,13 +189,13 @@ class _Function(torch.autograd.function._SingleLevelFunction):  # type: ignore[m
         everything, kept = (*values, *flat), cls.kept
         tensors = [value if isinstance(value, torch.Tensor) else None for value in everything]
         if not operator.is_flat:
-            kept = _spread((*op.inputs, *op.results), (*call.inputs, *results), kept)
+            kept = _spread((*op.inputs, *op.results), (*inputs, *results), kept)
         ctx.save_for_backward(*[tensor if is_kept else None for tensor, is_kept in zip(tensors, kept, strict=True)])
         ctx.save_for_forward(*tensors)
         numbers = [None if tensor is value else value for tensor, value in zip(tensors, values, strict=False)]
         # What the zeros look like that stand for the gradient of an unused result.
         blanks = [(result.shape, result.dtype, result.device) for result in flat] if len(flat) > 1 else None
-        ctx.call = operator, operator.dtypes(call.inputs), call.rest, numbers, blanks
+        ctx.call = operator, operator.dtypes(inputs), rest, numbers, blanks
         return tuple(flat)
 
     @staticmethod
@@ -209,10 +239,10 @@ class _Function(torch.autograd.function._SingleLevelFunction):  # type: ignore[m
             return tuple(wiring.apply(call, inputs, results, tangents, lambda at: zeros_like(inputs[at]), zeros_like))
 
 
-def _run(operator: Operator, call: _Call) -> list[Any]:
+def _run(operator: Operator, keys: Any, inputs: Values, rest: Sequence[Any]) -> list[Any]:
     """The results, with copies of the changed inputs."""
     with torch._C._AutoDispatchBelowAutograd():
-        results = operator.results(call.inputs, operator.redispatch(call.keys & _BELOW, (*call.inputs, *call.rest)))
+        results = operator.results(inputs, operator.redispatch(keys & _BELOW, (*inputs, *rest)))
         if count := len(operator.changed):
             results[:count] = map_values(operator.op.results[:count], results[:count], torch.clone)
     return results
@@ -221,7 +251,7 @@ def _run(operator: Operator, call: _Call) -> list[Any]:
 def _restore(ctx: Any) -> tuple[Signature, list[Any], list[Any]]:
     """The signature of a recorded call, and those of its inputs and results that were saved, each in a row."""
     operator, dtypes, rest, numbers, _ = ctx.call
-    saved = ctx.saved_tensors
+    saved = ctx.saved_tensors or (None,) * len(numbers)
     inputs = [tensor if number is None else number for number, tensor in zip(numbers, saved, strict=False)]
     return operator.resolve(dtypes, operator.attrs_in(rest)), inputs, list(saved[len(numbers) :])
 

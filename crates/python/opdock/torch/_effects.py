@@ -1,6 +1,7 @@
 """The kernels that only operators with effects need: those that change an input, and stateful ones."""
 
 import functools
+import re
 import sys
 from collections.abc import Callable
 from types import FrameType
@@ -8,8 +9,9 @@ from typing import Any
 
 import torch
 from torch import DispatchKey
+from torch._subclasses.functional_tensor import FunctionalTensor
 
-from opdock._schema import map_values
+from opdock._schema import flatten, map_values
 from opdock.errors import UnimplementedError
 from opdock.torch._operator import Operator
 
@@ -17,7 +19,7 @@ from opdock.torch._operator import Operator
 def kernels(operator: Operator) -> dict[str, Callable[..., Any]]:
     found: dict[str, Callable[..., Any]] = {}
     if operator.changed:
-        found["ADInplaceOrView"] = functools.partial(_count_changes, operator)
+        found["ADInplaceOrView"] = functools.partial(count_changes, operator)
         found["Conjugate"] = found["Negative"] = functools.partial(_change_lazy_views, operator)
     if operator.op.is_stateful:
         # Every call passes this key, unless selective checkpointing has kept its results.
@@ -25,11 +27,40 @@ def kernels(operator: Operator) -> dict[str, Callable[..., Any]]:
     return found
 
 
-def _count_changes(operator: Operator, keys: Any, *arguments: Any) -> Any:
+def count_changes(operator: Operator, keys: Any, *arguments: Any) -> Any:
     """Autograd learns from a tensor's version that a value which it has saved is gone."""
-    torch.autograd.graph.increment_version(operator.changed_tensors(operator.split(arguments)[0]))
+    inputs, rest = operator.split(arguments)
+    changed = operator.changed_tensors(inputs)
+    torch.autograd.graph.increment_version(changed)
     with torch._C._AutoDispatchBelowADInplaceOrView():
-        return operator.redispatch(keys & torch._C._after_ADInplaceOrView_keyset, arguments)
+        if operator.on_copies is None or not any(isinstance(tensor, FunctionalTensor) for tensor in changed):
+            return operator.redispatch(keys & torch._C._after_ADInplaceOrView_keyset, arguments)
+        flat = operator.on_copies(*arguments)
+        for tensor, result in zip(changed, flat, strict=False):
+            tensor.copy_(result)
+    return operator.returned(operator.resolve(operator.dtypes(inputs), operator.attrs_in(rest)).group_results(flat))
+
+
+def keep_in_order(operator: Operator, library: Any, name: str, signature: str) -> None:
+    """Has compiled graphs run a stateful op every time and in order.
+
+    PyTorch does that only for an operator that changes no input. So one that does is traced as another, on copies.
+    """
+    ordered = operator.overload
+    if operator.changed:
+        name = f"_{name.replace('.', '_')}_on_copies"
+        parameters = re.sub(r"\(\w+!\)", "", signature.partition(" -> ")[0])
+        library.define(f"{name}{parameters} -> Tensor[]", tags=[torch.Tag.pt2_compliant_tag])
+        ordered = operator.on_copies = getattr(getattr(torch.ops, library.ns), name).default
+        library.impl(name, functools.partial(_run_on_copies, operator), "CompositeExplicitAutograd")
+        torch.library.register_fake(ordered, functools.partial(_run_on_copies, operator), lib=library)
+    torch.library._register_effectful_op(ordered, torch._library.effects.EffectType.ORDERED, lib=library)
+
+
+def _run_on_copies(operator: Operator, *arguments: Any) -> list[torch.Tensor]:
+    inputs, rest = operator.split(arguments)
+    copies = operator.with_copies(inputs)
+    return flatten(operator.op.results, operator.results(copies, operator.overload(*copies, *rest)))
 
 
 def _change_lazy_views(operator: Operator, _: Any, *arguments: Any) -> Any:

@@ -49,6 +49,8 @@ def run(operator: Operator, *arguments: Any) -> Any:
     attrs, assumed = operator.attrs_in(rest), rest[-1]
     _builds.add_to_cache_key(op)
     _inductor.use_direct_call(operator)
+    if op.is_stateful:
+        _nodes.forbid_recomputing()
     device, in_host_memory = _placement(op, inputs)
     changed = operator.changed_tensors(inputs)
     # A graph that is traced again keeps the sizes that it has left open.

@@ -65,5 +65,5 @@ def _literal(value: Any, kind: str) -> str:
     if isinstance(value, tuple | list):
         return f"[{', '.join('?' if item is None else _literal(item, kind) for item in value)}]"
     if kind in ("string", "func"):
-        return "'" + value.replace("\\", "\\\\").replace("'", "\\'") + "'"
+        return "'" + str(value).replace("\\", "\\\\").replace("'", "\\'") + "'"
     return "[...]" if value is None else str(value)

@@ -32,6 +32,8 @@ class Operator:
         self.op, self.overload = op, overload
         # Runs any op, through all of the dispatcher.
         self.call = call
+        # What is traced in its place, if it is stateful and changes inputs.
+        self.on_copies: Any = None
         self.changed = [index for index, arg in enumerate(op.inputs) if arg.is_mut]
         # Whether each input and each result is exactly one tensor or number.
         self.is_flat = not any(arg.is_list or arg.is_optional for arg in op.inputs + op.outputs)
@@ -75,6 +77,11 @@ class Operator:
 
     def changed_tensors(self, inputs: Values) -> list[torch.Tensor]:
         return [tensor for index in self.changed for tensor in self.op.inputs[index].tensors(inputs[index])]
+
+    def with_copies(self, inputs: Values) -> list[Any]:
+        """The inputs, with copies for those that a call changes."""
+        pairs = zip(self.op.inputs, inputs, strict=True)
+        return [map_values([arg], [value], torch.clone)[0] if arg.is_mut else value for arg, value in pairs]
 
     def dtypes(self, inputs: Values) -> Values:
         if self.is_flat:

@@ -74,8 +74,7 @@ def _define(op: Op) -> list[Operator]:
         torch.library.register_fake(operator.overload, functools.partial(_fake.run, operator), lib=library)
         torch.library.register_vmap(operator.overload, functools.partial(_vmap.run, operator), lib=library)
         if op.is_stateful:
-            ordered = torch._library.effects.EffectType.ORDERED
-            torch.library._register_effectful_op(operator.overload, ordered, lib=library)
+            _effects.keep_in_order(operator, library, name + overload.suffix, overload.signature)
         _inductor.add_direct_call(operator)
         operators.append(operator)
     return operators

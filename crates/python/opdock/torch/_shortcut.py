@@ -27,10 +27,10 @@ _SOURCE = """\
      _guard = _guards.pop()
     except _IndexError:
      _guard = _new_guard()
+    {count_changes}
     with _guard:
      _returned = _operator({arguments})
     _guards.append(_guard)
-    {count_changes}
   except _RuntimeError as _error:
    raise _own_error(_error) from _error.__cause__
   return {results}
