@@ -139,3 +139,15 @@ def test_a_namespace_keeps_two_builds_apart(examples, example_kernels):
     x = torch.ones(1, requires_grad=True)
     assert torch.autograd.grad(again.affine(x, scale=2.0) + torch.ops.again.Affine(x, 3.0), x)[0] == 5
     assert pickle.loads(pickle.dumps(again.affine))(x, shift=1.0) == examples.affine(x, shift=1.0)
+
+
+def test_a_call_with_nothing_to_differentiate_enters_no_kernel_in_python(examples, inputs):
+    x, entered = torch.ones(2), set()
+    sys.setprofile(lambda frame, event, _: event == "call" and entered.add(frame.f_globals.get("__name__") or ""))
+    try:
+        for _ in range(3):
+            inputs.accumulate(x, examples.affine(x, scale=2.0))
+    finally:
+        sys.setprofile(None)
+    assert x.tolist() == [27, 27]
+    assert not any(name.startswith("opdock") for name in entered)

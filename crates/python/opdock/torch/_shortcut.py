@@ -50,6 +50,8 @@ _SHARED = {
     "_is_compiling": torch.compiler.is_dynamo_compiling,
     "_is_grad_enabled": torch.is_grad_enabled,
     "_is_transforming": torch._C._are_functorch_transforms_active,
+    # Unlike `_AutoDispatchBelowAutograd`, it can be entered more than once.
+    "_new_guard": torch._C._AutoDispatchBelowADInplaceOrView,
     "_own_error": own_error,
 }
 
@@ -60,9 +62,6 @@ def write(op: Op, inputs: Sequence[str], keywords: Mapping[str, str]) -> tuple[s
     if not op.inputs or operator.fixed_attrs or any(arg.is_list for arg in op.inputs):
         return "", {}
     names: dict[str, Any] = {"_operator": operator.overload._op, "_guards": []}
-    names["_new_guard"] = (
-        torch._C._AutoDispatchBelowADInplaceOrView if operator.changed else torch._C._AutoDispatchBelowAutograd
-    )
 
     is_plain, wants_gradient, arguments = [], [], list(inputs)
     for arg, name in zip(op.inputs, inputs, strict=True):
