@@ -19,12 +19,10 @@ _registering = threading.Lock()
 
 
 class _Library(torch.library.Library):  # type: ignore[misc]
-    """Leaves a program free to replace our rules with its own `register_vmap` and `register_autocast`."""
+    """Leaves a program free to replace our rule with its own `register_autocast`."""
 
     def impl(self, op_name: Any, fn: Any, dispatch_key: str = "", **options: Any) -> None:
-        # A kernel for a key goes before one for the alias of that key.
-        alias = "FuncTorchBatchedDecomposition" if dispatch_key == "FuncTorchBatched" else dispatch_key
-        super().impl(op_name, fn, alias, **options)
+        super().impl(op_name, fn, dispatch_key, **options)
         if dispatch_key.startswith("Autocast"):
             # `register_autocast` replaces only a kernel that is in the Python dispatcher too, and not on record here.
             name = f"{self.ns}::{op_name}"
@@ -67,12 +65,10 @@ def _define(op: Op) -> list[Operator]:
     packet, operators = getattr(getattr(torch.ops, library.ns), name), []
     for overload in overloads:
         operator = Operator(op, getattr(packet, overload.suffix.removeprefix(".") or "default"), overload.attrs, call)
-        for key, kernel in (
-            _autograd.kernels(operator) | _effects.kernels(operator) | _autocast.kernels(operator)
-        ).items():
-            library.impl(name + overload.suffix, kernel, key, with_keyset=True)
+        for part in (_autograd, _effects, _autocast, _vmap):
+            for key, kernel in part.kernels(operator).items():
+                library.impl(name + overload.suffix, kernel, key, with_keyset=True)
         torch.library.register_fake(operator.overload, functools.partial(_fake.run, operator), lib=library)
-        torch.library.register_vmap(operator.overload, functools.partial(_vmap.run, operator), lib=library)
         if op.is_stateful:
             _effects.keep_in_order(operator, library, name + overload.suffix, overload.signature)
         _inductor.add_direct_call(operator)

@@ -29,7 +29,7 @@ _SOURCE = """\
      _guard = _new_guard()
     {count_changes}
     with _guard:
-     _returned = _operator({arguments})
+     _returned = _dispatch(_handle, {arguments})
     _guards.append(_guard)
   except _RuntimeError as _error:
    raise _own_error(_error) from _error.__cause__
@@ -44,6 +44,8 @@ _SHARED = {
     "_int": int,
     "_type": type,
     "_PLAIN": PLAIN,
+    # An operator without its search for `__torch_function__`.
+    "_dispatch": torch._C._dispatch_call_boxed,
     "_forward_ad": forward_ad,
     "_has_function_mode": torch._C._is_torch_function_mode_enabled,
     "_increment_version": torch.autograd.graph.increment_version,
@@ -61,7 +63,7 @@ def write(op: Op, inputs: Sequence[str], keywords: Mapping[str, str]) -> tuple[s
     operator = _registry.register(op)
     if not op.inputs or operator.fixed_attrs or any(arg.is_list for arg in op.inputs):
         return "", {}
-    names: dict[str, Any] = {"_operator": operator.overload._op, "_guards": []}
+    names: dict[str, Any] = {"_operator": operator.overload._op, "_handle": operator.overload._handle, "_guards": []}
 
     is_plain, wants_gradient, arguments = [], [], list(inputs)
     for arg, name in zip(op.inputs, inputs, strict=True):

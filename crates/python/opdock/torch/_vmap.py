@@ -1,13 +1,17 @@
 """`torch.vmap` of an operator: one call if the op's batch rule covers what is mapped, and else one for each item."""
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import torch
+from torch._C import _functorch
 
 from opdock._schema import Arg, Attrs, Values, flatten, map_values
 from opdock.errors import InvalidArgumentError
 from opdock.torch._operator import Operator, refill
+
+_THIS_LEVEL = torch._C.DispatchKeySet(torch.DispatchKey.FuncTorchBatched)
 
 
 class _Input(NamedTuple):
@@ -17,18 +21,31 @@ class _Input(NamedTuple):
     is_mapped: bool
 
 
-def run(operator: Operator, info: Any, in_dims: tuple[Any, ...], *arguments: Any) -> tuple[Any, Any]:
+def kernels(operator: Operator) -> dict[str, Callable[..., Any]]:
+    # This is an alias of the key that `register_vmap` uses, so a program's own rule goes before it.
+    return {"FuncTorchBatchedDecomposition": functools.partial(_run, operator)}
+
+
+def _run(operator: Operator, _: Any, *arguments: Any) -> Any:
+    """`register_vmap` would unwrap and wrap too, but takes as long as the rest of a small `vmap`."""
     op, (inputs, rest) = operator.op, operator.split(arguments)
-    items = []
-    for arg, value, dims in zip(op.inputs, inputs, operator.split(in_dims)[0], strict=True):
-        own = arg.tensors(value)
-        for item, dim in zip(own, dims if isinstance(dims, list) else [dims] * len(own), strict=True):
-            if arg.is_mut and dim is None:
+    level, items = _functorch.peek_interpreter_stack().level(), []
+    with torch._C._ExcludeDispatchKeyGuard(_THIS_LEVEL):
+        for arg, value in zip(op.inputs, inputs, strict=True):
+            for item in arg.tensors(value):
+                own, dim = _functorch._unwrap_batched(item, level) if isinstance(item, torch.Tensor) else (item, None)
+                items.append(_Input(arg, own.movedim(dim, 0) if dim else own, dim is not None))
+        sizes = [item.value.shape[0] for item in items if item.is_mapped]
+        if not sizes:
+            return operator.overload(*arguments)
+        for arg, _, is_mapped in items:
+            if arg.is_mut and not is_mapped:
                 raise InvalidArgumentError(f"op {op.name} changes its input '{arg.name}', so vmap has to map that too")
-            items.append(_Input(arg, item if dim is None else item.movedim(dim, 0), dim is not None))
-    compute = _at_once if _is_covered(items) else _one_by_one
-    returned = operator.returned(compute(operator, inputs, items, operator.attrs_in(rest), info.batch_size))
-    return returned, None if returned is None else 0
+        compute = _at_once if _is_covered(items) else _one_by_one
+        results = compute(operator, inputs, items, operator.attrs_in(rest), sizes[0])
+    changed = len(operator.changed)
+    outputs = map_values(op.outputs, results[changed:], lambda output: _functorch._add_batch_dim(output, 0, level))
+    return operator.returned([*results[:changed], *outputs])
 
 
 def _is_covered(items: Sequence[_Input]) -> bool:
