@@ -63,7 +63,7 @@ def _at_once(operator: Operator, like: Values, items: Sequence[_Input], attrs: A
         value if is_mapped or arg.item_rank is None else value.expand(size, *value.shape)
         for arg, value, is_mapped in items
     ]
-    return operator.call(operator.op, refill(operator.op.inputs, like, values), attrs)
+    return operator.call(operator.op, values if operator.is_flat else refill(operator.op.inputs, like, values), attrs)
 
 
 def _one_by_one(operator: Operator, like: Values, items: Sequence[_Input], attrs: Attrs, size: int) -> Values:
