@@ -15,7 +15,8 @@ const RUST_PLUGINS: [&str; 5] =
 const BRIDGES: [&str; 3] = ["opdock-onnxruntime", "opdock-tensorflow", "opdock-torch"];
 const PYTHON_MODULE: &str = "opdock-python";
 /// The docs, and the sources that they link to.
-const MANUAL: [&str; 9] = [
+const MANUAL: [&str; 10] = [
+    "CHANGELOG.md",
     "CONTRIBUTING.md",
     "LICENSE",
     "README.md",
