@@ -11,7 +11,7 @@ from opdock._schema import Arg, Attr, Attrs, Op, Values
 from opdock.errors import UnimplementedError
 
 Call = Callable[[Op, Values, Attrs], Values]
-"""Runs an op in a framework, and gives its results. It gets every keyword, as the program gave it or else its default."""
+"""Runs an op in a framework, and gives its results. It gets every keyword, as given or else its default."""
 
 Refusal = Callable[[Op], str | None]
 """Says why a framework cannot run an op, if it cannot."""

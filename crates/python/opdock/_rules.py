@@ -35,8 +35,8 @@ class Wiring:
     ) -> list[Any]:
         """The gradient of each input, or the tangent of each result. It is None where the rule gives none.
 
-        `seeds` are the gradients of the results, or the tangents of the inputs. Where one is None, `zeros` makes it from
-        its index. Only a tangent needs `zeros_like`.
+        `seeds` are the gradients of the results, or the tangents of the inputs. Where one is None, `zeros` makes it
+        from its index. Only a tangent needs `zeros_like`.
         """
 
         def value(source: str, index: int) -> Any:

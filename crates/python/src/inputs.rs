@@ -95,8 +95,8 @@ impl<'py> Input<'py> {
                 // SAFETY: these are the array's own dims and strides, and we hold it.
                 unsafe { Lent::strided(*dtype, &layout.0, &layout.1, array.data()) }.map(View::Lent)
             }
-            // SAFETY: the bytes are one aligned element, and are borrowed for as long as the view.
             Input::Number(dtype, bytes) => {
+                // SAFETY: the bytes are one aligned element, and are borrowed for as long as the view.
                 unsafe { Lent::new(*dtype, &[], std::ptr::from_ref(bytes).cast()) }.map(View::Lent)
             }
             Input::Tensor(tensor) => Ok(View::Tensor(tensor)),

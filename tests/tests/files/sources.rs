@@ -47,7 +47,11 @@ fn a_local_file_stays_if_its_move_onto_itself_leaves_no_trace() {
 #[test]
 fn a_source_without_times_that_changes_during_a_move_stays() {
     let fixture = Fixture::with_faults(&["f=1"], &[("flaw", "no_times")]);
-    let meddle = |done, _| (done > 0).then(|| fixture.add("f=2")).unwrap_or_default();
+    let meddle = |done, _| {
+        if done > 0 {
+            fixture.add("f=2");
+        }
+    };
     assert_fails(
         fixture.host.transfer().with_progress(meddle).rename("faulty://f", "mem://f"),
         Code::ABORTED,

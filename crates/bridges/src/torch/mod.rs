@@ -91,7 +91,7 @@ impl Operator {
     /// It has been defined with [`signature`](Self::signature).
     pub unsafe fn implement(&self, name: &str) -> Result<()> {
         let (file, kernel) = (library::pin()?.as_ptr(), kernels::assign(self.clone())?);
-        let (namespace, name) = (c_string(self.namespace())?, c_string(&format!("{name}{}", self.suffix()))?);
+        let (namespace, name) = (c_string(self.namespace())?, c_string(format!("{name}{}", self.suffix()))?);
         // This key stands for every device and layout, so the kernel can say what is wrong with an input.
         let key = c"CompositeExplicitAutograd".as_ptr();
         // SAFETY: PyTorch keeps only the name of the file, which lives for good. So does the library, and so the kernel.
@@ -107,7 +107,7 @@ pub fn register(host: &Host, op: &Arc<OpSchema>) -> Result<()> {
     for overload in Operator::overloads(host, op)? {
         let (api, name, file) = (overload.api, op.bare_name(), library::pin()?.as_ptr());
         let namespace = c_string(overload.namespace())?;
-        let schema = c_string(&format!("{name}{}{}", overload.suffix(), overload.signature()))?;
+        let schema = c_string(format!("{name}{}{}", overload.suffix(), overload.signature()))?;
         let taken = |_| Framework::PyTorch.refuse(op, format_args!("{}::{name} is taken", overload.namespace()));
         // SAFETY: the strings are valid, and the kernel is registered only for the definition that is made here.
         unsafe {

@@ -1,3 +1,4 @@
+use opdock_plugin_api::abi::AttrKind;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
@@ -60,9 +61,11 @@ fn a_gradient_refers_to_the_arguments_of_its_op() {
             name: "Op".into(),
             inputs: vec!["a: float".into(), "b: float".into()],
             outputs: vec!["y: float".into()],
-            gradient_op: Some("OpGrad".into()),
-            gradient_inputs: inputs.iter().map(|name| name.to_string()).collect(),
-            gradient_outputs: output.split_whitespace().map(Into::into).collect(),
+            gradient: Some(RuleDeclaration {
+                op: "OpGrad".into(),
+                inputs: inputs.iter().map(|name| name.to_string()).collect(),
+                outputs: output.split_whitespace().map(Into::into).collect(),
+            }),
             ..Declaration::default()
         };
         declaration.parse("test").map(|schema| schema.gradient)
