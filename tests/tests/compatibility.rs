@@ -171,6 +171,11 @@ export_plugin!(register);
 fn plugin_on_patched_sdk(name: &str, patch: impl Fn(&str) -> String) -> PathBuf {
     let (sdk, folder) = (root().join("crates/plugin-api"), build_dir().join("patched-sdks").join(name));
     let read = |path: &Path| fs::read_to_string(path).unwrap();
+    for copy in WalkDir::new(folder.join("sdk")).into_iter().flatten().filter(|entry| entry.file_type().is_file()) {
+        if !sdk.join(copy.path().strip_prefix(folder.join("sdk")).unwrap()).exists() {
+            fs::remove_file(copy.path()).unwrap();
+        }
+    }
     for entry in WalkDir::new(&sdk).into_iter().map(Result::unwrap).filter(|entry| entry.file_type().is_file()) {
         let (path, copy) = (entry.path(), folder.join("sdk").join(entry.path().strip_prefix(&sdk).unwrap()));
         if path.ends_with("Cargo.toml") {

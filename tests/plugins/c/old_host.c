@@ -25,6 +25,7 @@ static const size_t dims[] = {2};
 
 static void print(OpdockErrorSink *sink, const char *message) { puts(message); }
 static OpdockCode add_op(OpdockRegistrar *registrar, const OpdockOpDef *op, OpdockErrorSink *error) { return OPDOCK_OK; }
+static OpdockCode add_scheme(OpdockRegistrar *registrar, const OpdockSchemeDef *def, OpdockErrorSink *error) { return OPDOCK_OK; }
 
 static OpdockCode add_kernel(OpdockRegistrar *registrar, const OpdockKernelDef *def, OpdockErrorSink *error) {
     if (wanted && strcmp(def->op, wanted) == 0 && def->constraints[0].types[0] == OPDOCK_DTYPE_F32) kernel = *def;
@@ -47,14 +48,14 @@ int main(int argc, char **argv) {
     OpdockErrorSink *error = AT_THE_EDGE(OpdockErrorSink, print);
     OpdockHost *host = AT_THE_EDGE(OpdockHost, OPDOCK_ABI_MAJOR, OPDOCK_ABI_MINOR, .output = output);
     void *instance, *state;
-    if (entry()->init(AT_THE_EDGE(OpdockRegistrar, host, error, add_op, add_kernel), &instance) != OPDOCK_OK) return 0;
+    if (entry()->init(AT_THE_EDGE(OpdockRegistrar, host, error, add_op, add_kernel, add_scheme), &instance) != OPDOCK_OK) return 0;
 
     const OpdockDType type = OPDOCK_DTYPE_F32;
-    const double scale = 3, shift = 1;
-    const OpdockAttr attrs[] = {{"scale", OPDOCK_ATTR_KIND_FLOAT, 0, &scale, 1}, {"shift", OPDOCK_ATTR_KIND_FLOAT, 0, &shift, 1}};
+    const double factor = 3;
+    const OpdockAttr attr = {"factor", OPDOCK_ATTR_KIND_FLOAT, 0, &factor, 1};
     const OpdockArg in = {"x", &type, 1}, out = {"y", &type, 1};
     const OpdockTensor *input = tensor(x);
-    OPDOCK_TRY(kernel.create(kernel.data, AT_THE_EDGE(OpdockSetup, {attrs, 2}, &in, 1, &out, 1, error), &state));
+    OPDOCK_TRY(kernel.create(kernel.data, AT_THE_EDGE(OpdockSetup, {&attr, 1}, &in, 1, &out, 1, error), &state));
     OPDOCK_TRY(kernel.compute(state, AT_THE_EDGE(OpdockCall, host, &input, 1, 1, error, NULL, OPDOCK_DEVICE_CPU, .threads = 1)));
     printf("%g %g\n", y[0], y[1]);
 }

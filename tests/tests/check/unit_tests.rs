@@ -65,8 +65,8 @@ fn strings_and_attrs_arrive() -> Result<()> {
 fn mistakes_are_errors_that_name_them() {
     let (text, x, invalid) = (strings(&[], ["a"]).unwrap(), floats(&[2]), Code::INVALID_ARGUMENT);
     assert_fails(call(register, "Last", &[], &[]), Code::NOT_FOUND, &["'Last'", "Suffix, First"]);
-    assert_fails(call(register, "First", &[&x, &x], &[]), invalid, &["op First", "(x: float), but got 2"]);
-    assert_fails(call(register, "First", &[&text], &[]), invalid, &["[float]", "[string]"]);
+    assert_fails(call(register, "First", &[&x, &x], &[]), invalid, &["op First", "(x: float), but 2 were given"]);
+    assert_fails(call(register, "First", &[&text], &[]), invalid, &["input 'x'", "is string", "has to be float"]);
     assert_fails(call(register, "First", &[&x], &["n = 1"]), invalid, &["'n = 1'", "no such attr"]);
     assert_fails(call(register, "Suffix", &[&text], &["ends = ['.']"]), invalid, &["ends", "does not allow"]);
     assert_fails(call(register, "Suffix", &[&text], &["ends = []"]), invalid, &["ends", "does not allow"]);

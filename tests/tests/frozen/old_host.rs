@@ -18,12 +18,13 @@ fn run(plugin: &Path, op: Option<&str>) -> String {
 
 #[test]
 fn a_plugin_that_uses_nothing_new_runs_and_reads_no_field_that_the_host_lacks() {
-    assert_eq!(run(&example_kernels(), Some("Affine")), "4 7\n");
+    assert_eq!(run(&rust_plugin("frozen"), Some("Scale")), "3 6\n");
 }
 
 #[test]
 fn a_plugin_that_uses_something_new_is_refused_with_both_versions() {
     for (plugin, what) in [
+        (example_kernels(), "the batch rule of op Affine"),
         (rust_plugin("inputs"), "its namespace"),
         (c_plugin("inputs", &[]), "its namespace"),
         (c_plugin("inputs", &["-DNO_NAMESPACE"]), "x: mut strided float of op Shift"),

@@ -139,7 +139,7 @@ impl Items {
                     required.extend(function.default.is_none().then(|| text(&function.sig.ident)));
                     self.lines.insert(format!("{}: {}", it.ident, signature(&function.sig)));
                 }
-                TraitItem::Const(constant) => required.push(text(&constant.ident)),
+                TraitItem::Const(constant) if constant.default.is_none() => required.push(text(&constant.ident)),
                 TraitItem::Type(associated) => required.push(text(&associated.ident)),
                 _ => {}
             }

@@ -43,7 +43,7 @@ pub trait Arg {
     const SIDE: usize;
     const DTYPE: Option<DType>;
     /// Whether the input has to be `mut`, and whether it may be `strided`. `None` leaves both to the token.
-    const ACCESS: Option<(bool, bool)>;
+    const ACCESS: Option<(bool, bool)> = Some((false, false));
 
     /// # Safety
     /// No other token was made for this tensor of the call, its type agrees with `DTYPE`, and its flags with `ACCESS`.

@@ -50,7 +50,7 @@ impl Transfer<'_> {
     /// for job in prepare([(Move, "mem://b", "mem://c"), (Move, "mem://a", "mem://b")])? {
     ///     host.transfer().run(&job)?;
     /// }
-    /// # Result::Ok(())
+    /// # Result::<()>::Ok(())
     /// ```
     pub fn prepare<P: AsRef<FsPath>>(&self, requests: &[(TransferKind, P, P)]) -> Vec<Result<TransferJob>> {
         let job = |(kind, from, to): &(TransferKind, P, P)| {
