@@ -158,9 +158,9 @@ def test_a_graph_that_was_built_here_runs_in_tensorflow(dist, run, tmp_path):
         assert list(session.run("words:0")) == [b"caf\xe9", b""]
     np.testing.assert_allclose([y, kept, z], [x[0] + x[1] ** 2] * 2 + [-x[0] + x[1] ** 2], rtol=1e-6)
     np.testing.assert_array_equal(run(ours, x), y)
-    assert len(counts) == 13
+    assert len(counts) == 15
     for name, value in counts.items():
-        assert list(value) == ([0, 1, 1] if name == "counts/bool" else [0, 1, 100]), name
+        assert list(value) == ([0, 1, 1] if name == "counts/bool" else [0, 1, 96]), name
 
 
 def test_a_chain_of_a_million_nodes_imports_runs_and_drops_on_a_small_stack(opdock, example_kernels, tmp_path):

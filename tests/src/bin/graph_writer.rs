@@ -17,9 +17,8 @@ fn main() -> Result<()> {
     let z = z.output()?;
     graph.op("ReadVariableOp").name("kept").input(first).attr("dtype", DType::F32).control_input(z.node).finish()?;
 
-    let counts = Tensor::from_slice(&[3], &[0, 1, 100])?;
-    for dtype in DType::all().filter(|dtype| dtype.is_plain() && ![DType::COMPLEX64, DType::COMPLEX128].contains(dtype))
-    {
+    let counts = Tensor::from_slice(&[3], &[0.0_f32, 1.0, 96.0])?;
+    for dtype in DType::all().filter(|dtype| dtype.is_plain() && !dtype.is_complex()) {
         let value = host.call("Cast", &[&counts], &[("DstT", dtype.into())])?.one()?;
         graph.op("Const").name(&format!("counts/{dtype}")).attr("dtype", dtype).attr("value", value).finish()?;
     }

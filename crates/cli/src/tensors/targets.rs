@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 use std::io::Write;
-use std::time::SystemTime;
+use std::time::{SystemTime, UNIX_EPOCH};
 
 use opdock_host::fs::{Files, FsPath};
 use opdock_host::{Result, Tensor, formats};
@@ -24,13 +24,6 @@ struct Target<'a> {
     is_replaced: bool,
     /// The index of each result, and its name in the file. A `.npy` file has one, without a name.
     results: Vec<(usize, Option<&'a str>)>,
-}
-
-/// What two URIs of one file have in common, so that few of them have to be compared.
-#[derive(PartialEq, Eq, Hash)]
-enum Likeness<'a> {
-    Present(Option<u64>, Option<SystemTime>),
-    Absent(Option<&'a FsPath>),
 }
 
 impl<'a> Targets<'a> {
@@ -89,8 +82,13 @@ impl<'a> Targets<'a> {
     }
 }
 
-fn likeness<'a>(files: &Files, file: &'a FsPath) -> Likeness<'a> {
-    files.stat(file).map_or(Likeness::Absent(file.file_name()), |found| Likeness::Present(found.size, found.modified))
+/// What two URIs of one file have in common, so that few of them have to be compared: its size and time, or its name if
+/// it is absent.
+fn likeness<'a>(files: &Files, file: &'a FsPath) -> (u64, SystemTime, &'a [u8]) {
+    match files.stat(file) {
+        Ok(found) => (found.size.unwrap_or(0), found.modified.unwrap_or(UNIX_EPOCH), b""),
+        Err(_) => (0, UNIX_EPOCH, file.file_name().map_or(b"", FsPath::as_bytes)),
+    }
 }
 
 /// Whether two URIs name one file, which need not exist yet.

@@ -74,7 +74,7 @@ pub(crate) fn a_stopped_worker_runs_out_of_time_and_comes_back_with_its_values(r
 
 pub(crate) fn a_killed_worker_is_unavailable_and_usable_again_without_its_values(rig: &Rig) {
     let ((eager, cluster, [victim, other]), one) = (rig.connect_with(ClusterOptions::new()), Value::scalar(1.0_f32));
-    let function = trace(&eager, "Twice", &[one.spec().unwrap()], |cx, x| cx.execute("AddV2", &[&x[0], &x[0]], &[]));
+    let function = trace(&eager, "Doubled", &[one.spec().unwrap()], |cx, x| cx.execute("AddV2", &[&x[0], &x[0]], &[]));
     let function = function.unwrap();
     let (old, variable) = (victim.call(&function, &[&one]).unwrap().remove(0), Variable::new(&victim, &one).unwrap());
     let survivor = copy(&eager, &old, TASKS[1]).unwrap();
