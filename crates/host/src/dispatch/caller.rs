@@ -91,7 +91,7 @@ impl PreparedOp {
             return self.call_with_values(inputs, caller);
         }
         // SAFETY: the slots and the mode come from `with_caller`.
-        self.with_caller(caller, |context, slots, mode| unsafe { frame::run(&self.0, context, inputs, slots, mode) })
+        self.with_caller(caller, |context, slots, mode| unsafe { frame::run(&self.0, context, inputs, slots, || mode) })
     }
 
     /// [`call_with`](Self::call_with), but `mut` inputs are changed where they lie, and the caller is not asked for them.

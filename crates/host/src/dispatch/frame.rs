@@ -89,22 +89,24 @@ pub(super) struct Extras {
 
 /// Runs a call that lends its inputs read-only. If it succeeds, every slot is full, and if it fails, none holds a count.
 ///
+/// Each branch makes its own mode. A shared one would lie in memory, and copying it from there stalls a plain call.
+///
 /// # Safety
 /// There is one null slot for each output, and `mode` is as its variant describes.
 #[inline(always)]
-pub(super) unsafe fn run(
+pub(super) unsafe fn run<'a>(
     op: &Prepared,
     context: &Context,
     inputs: &[&TensorView],
     slots: &mut [*const abi::Tensor],
-    mode: Mode,
+    mode: impl FnOnce() -> Mode<'a>,
 ) -> Result<()> {
     // SAFETY: the caller vouches for the slots and the mode, and a plain call needs no more checks.
     unsafe {
         if op.is_plain_call(context, inputs) {
-            enter(op, context, inputs, slots, mode)
+            enter(op, context, inputs, slots, mode())
         } else {
-            checked::run(op, context, inputs, slots, mode)
+            checked::run(op, context, inputs, slots, mode())
         }
     }
 }

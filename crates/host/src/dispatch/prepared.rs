@@ -232,7 +232,7 @@ impl PreparedOp {
     /// [`call`](Self::call) with a device, stream, allocator, cancellation and resources of the caller's choice.
     #[inline]
     pub fn call_in(&self, context: &Context, inputs: &[&TensorView]) -> Result<Outputs> {
-        self.run(context, inputs, Mode::Borrowed)
+        self.run(context, inputs, || Mode::Borrowed)
     }
 
     /// Runs the op and gives up the inputs, so that an output can take over the memory of one that nobody else holds.
@@ -252,7 +252,7 @@ impl PreparedOp {
         }
         // SAFETY: a tensor is a pointer to its view.
         let views = unsafe { slice::from_raw_parts(inputs.as_ptr().cast::<&TensorView>(), inputs.len()) };
-        self.run(context, views, Mode::Donated)
+        self.run(context, views, || Mode::Donated)
     }
 
     /// Runs the op into the caller's tensors, which have the types and shapes of the results and no other handle.
@@ -264,7 +264,7 @@ impl PreparedOp {
         match (&*op.outputs, &*outputs) {
             // SAFETY: there is a slot for the one output. Its target fits, and nothing else can reach its memory.
             ([port], [target]) if port.fits(target, context) && target.has_private_numbers() => unsafe {
-                frame::run(op, context, inputs, &mut [ptr::null()], Mode::IntoOne(target))
+                frame::run(op, context, inputs, &mut [ptr::null()], || Mode::IntoOne(target))
             },
             _ => self.call_into_any(inputs, outputs),
         }
@@ -278,7 +278,7 @@ impl PreparedOp {
         }
         let mut slots = smallvec::SmallVec::<[_; 4]>::from_elem(ptr::null(), outputs.len());
         // SAFETY: there is a slot for each output, and the targets were checked.
-        unsafe { frame::run(op, context, inputs, &mut slots, Mode::Into(outputs)) }
+        unsafe { frame::run(op, context, inputs, &mut slots, || Mode::Into(outputs)) }
     }
 
     /// The way for outputs that overlap inputs, which a kernel must never see.
@@ -295,9 +295,9 @@ impl PreparedOp {
     }
 
     #[inline(always)]
-    fn run(&self, context: &Context, inputs: &[&TensorView], mode: Mode) -> Result<Outputs> {
+    fn run<'a>(&self, context: &Context, inputs: &[&TensorView], mode: impl FnOnce() -> Mode<'a>) -> Result<Outputs> {
         if self.0.outputs.len() != 1 {
-            return self.run_with_many(context, inputs, mode);
+            return self.run_with_many(context, inputs, mode());
         }
         let mut slot = [ptr::null()];
         // SAFETY: there is a slot for the one output, and after a success it holds a count.
@@ -312,7 +312,7 @@ impl PreparedOp {
         let mut slots = vec![ptr::null(); self.0.outputs.len()];
         // SAFETY: there is a slot for each output, and after a success each holds a count.
         unsafe {
-            frame::run(&self.0, context, inputs, &mut slots, mode)?;
+            frame::run(&self.0, context, inputs, &mut slots, || mode)?;
             Ok(Outputs(Tensors::Many(slots.into_iter().map(|slot| Tensor::from_raw(slot)).collect())))
         }
     }
