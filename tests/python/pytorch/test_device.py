@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import os
 import subprocess
 import sys
 import types
@@ -83,3 +84,5 @@ if __name__ == "__main__":
     check_plumbing(back_end, ops)
     check_inputs(back_end, ops)
     check_refusals(ops, examples)
+    # PyTorch's autograd thread for the device may still be freeing tensors, and aborts if Python has begun to end.
+    os._exit(0)
