@@ -57,10 +57,15 @@ macro_rules! functions {
             $($(#[$doc])*
             #[inline(always)]
             pub fn $name<T: Float>($x: T) -> T {
-                // For the other types, the compiler removes the trip through `f64`.
-                let $x = $x.widen().to_f64();
-                let is_double = size_of::<T>() == size_of::<f64>();
-                T::narrow(T::Wide::from_f64(if is_double { $double } else { single::$name::<FUSED>($x as f32).into() }))
+                // An `f32` must not go in through `f64`, or the compiler does the function's comparisons in that.
+                let wide = $x.widen();
+                T::narrow(T::Wide::from_f64(match (&wide as &dyn std::any::Any).downcast_ref::<f32>() {
+                    Some(&$x) => single::$name::<FUSED>($x).into(),
+                    None => {
+                        let $x = wide.to_f64();
+                        $double
+                    }
+                }))
             })*
         }
     };
