@@ -160,6 +160,14 @@ typedef struct OpdockBatch {
     uint32_t reserved;
 } OpdockBatch;
 
+// A list of NUL-terminated strings.
+typedef struct OpdockStrings {
+    // The strings.
+    const char *const *items;
+    // How many there are.
+    size_t count;
+} OpdockStrings;
+
 // The functions of a string stream, called from any one thread at a time. `next` is required.
 typedef struct OpdockStringStreamTable {
     // The size of this struct.
@@ -168,6 +176,10 @@ typedef struct OpdockStringStreamTable {
     void (*destroy)(void *state);
     // Gives the next batch. Not called again after a failure or after the last batch.
     OpdockCode (*next)(void *state, struct OpdockBatch *out, struct OpdockErrorSink *error);
+    // Gives what else is known of an entry of the latest batch, in strings that read `KEY=VALUE` and live as long as the
+    // batch. The keys are `version`, as a readable file would give it, and `content-type`. Others are ignored. May be
+    // null. Since ABI 1.1.
+    OpdockCode (*details)(void *state, size_t index, struct OpdockStrings *out, struct OpdockErrorSink *error);
 } OpdockStringStreamTable;
 
 // Strings that are pulled in batches, such as a listing.
@@ -336,6 +348,21 @@ typedef struct OpdockFilesystemTable {
     OpdockCode (*permissions)(void *state, const char *path, uint32_t *out, struct OpdockErrorSink *error);
     // Sets the nine permission bits of what is at `path`, following links. Since ABI 1.1.
     OpdockCode (*set_permissions)(void *state, const char *path, uint32_t bits, struct OpdockErrorSink *error);
+    // Like `stat`, as a stream of one entry, so that it can have `details`. The entry's name is ignored. Since ABI 1.1.
+    OpdockCode (*describe)(void *state, const char *path, struct OpdockStringStream *out, struct OpdockErrorSink *error);
+    // Streams one URL, by which anybody can read the file for so many seconds. Since ABI 1.1.
+    OpdockCode (*sign)(void *state,
+                       const char *path,
+                       uint64_t seconds,
+                       struct OpdockStringStream *out,
+                       struct OpdockErrorSink *error);
+    // Like `open_writer_with` in the mode `REPLACE` with this `version`, but the new contents start with the old ones.
+    // With it, the host appends on a filesystem that only replaces, and need not read what is there. Since ABI 1.1.
+    OpdockCode (*open_extender)(void *state,
+                                const char *path,
+                                const char *version,
+                                struct OpdockWritableFile *out,
+                                struct OpdockErrorSink *error);
 } OpdockFilesystemTable;
 
 // A filesystem.
@@ -573,14 +600,6 @@ typedef struct OpdockHost {
                                   void *data,
                                   struct OpdockErrorSink *error);
 } OpdockHost;
-
-// A list of NUL-terminated strings.
-typedef struct OpdockStrings {
-    // The strings.
-    const char *const *items;
-    // How many there are.
-    size_t count;
-} OpdockStrings;
 
 // Properties of an op, combined with `|`.
 typedef uint32_t OpdockOpFlags;

@@ -40,7 +40,6 @@ fn a_file_shows_only_once_it_has_closed() {
     assert_eq!(files.read("scratch://f").unwrap(), b"old");
     writer.abort();
     assert_eq!(files.read("scratch://f").unwrap(), b"old");
-    assert_fails(files.open_writer("scratch://f", WriteMode::APPEND), Code::UNIMPLEMENTED, &["scratch://f"]);
 }
 
 #[test]

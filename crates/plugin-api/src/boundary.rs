@@ -176,7 +176,7 @@ plain!(u32, u64, usize, *mut c_void, *const abi::Tensor, abi::Bytes, abi::Capabi
 plain!(abi::PluginDef, abi::Registrar, abi::Host, abi::OpDef, abi::KernelDef, abi::SchemeDef, abi::TensorTable);
 plain!(abi::Filesystem, abi::ReadableFile, abi::WritableFile, abi::StringStream, abi::Setup, abi::ShapeCall);
 plain!(abi::FilesystemTable, abi::ReadableFileTable, abi::WritableFileTable, abi::StringStreamTable);
-plain!(abi::WriteOptions);
+plain!(abi::WriteOptions, abi::Strings);
 
 /// Copies as much of a growing struct as both sides know; the rest, and all of a null one, is zero.
 ///

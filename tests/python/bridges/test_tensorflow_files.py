@@ -26,13 +26,8 @@ def write(uri, text, mode="w"):
 
 
 def test_files_are_written_read_and_described(folder):
-    if folder.startswith("sqlar"):
-        write(f"{folder}/a.txt", "one\n")
-        write(f"{folder}/a.txt", "two\n", "a")
-    else:
-        write(f"{folder}/a.txt", "one\ntwo\n")
-        with pytest.raises(tf.errors.UnimplementedError, match="append"):
-            write(f"{folder}/a.txt", "three\n", "a")
+    write(f"{folder}/a.txt", "one\n")
+    write(f"{folder}/a.txt", "two\n", "a")
     with gfile.GFile(f"{folder}/a.txt") as file:
         assert (list(file), file.size()) == (["one\n", "two\n"], 8)
         file.seek(5)

@@ -10,6 +10,7 @@ mod devices;
 mod faults;
 mod fixture;
 mod globbing;
+mod in_place;
 mod local_writes;
 mod model;
 mod routing;

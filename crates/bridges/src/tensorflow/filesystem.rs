@@ -139,10 +139,8 @@ unsafe extern "C" fn open_writer<const APPENDS: bool>(files: Object, path: Path,
     unsafe {
         guard(status, || {
             // TensorFlow's writers expect a flush to show.
-            let in_place = state::<Files>(files).capabilities(uri(path))?.can_write(WriteMode::TRUNCATE);
-            let anew = if in_place { WriteMode::TRUNCATE } else { WriteMode::REPLACE };
-            let writer =
-                state::<Files>(files).open_writer(uri(path), if APPENDS { WriteMode::APPEND } else { anew })?;
+            let mode = if APPENDS { WriteMode::APPEND } else { WriteMode::TRUNCATE };
+            let writer = state::<Files>(files).open_writer(uri(path), mode)?;
             file.write(into_state(WritableFile::new(writer)));
             Ok(())
         });

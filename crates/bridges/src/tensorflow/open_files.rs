@@ -103,8 +103,13 @@ unsafe extern "C" fn flush(file: Object, status: Handle) {
 }
 
 unsafe extern "C" fn sync(file: Object, status: Handle) {
+    // TensorFlow's summary writer syncs where it means to flush, which a file that cannot sync has done all the same.
+    let sync = |writer: &mut Writer| match writer.sync() {
+        Err(error) if error.code() == Code::UNIMPLEMENTED => writer.flush(),
+        synced => synced,
+    };
     // SAFETY: TensorFlow passes our file and a status.
-    unsafe { guard(status, || state::<WritableFile>(file).with(Writer::sync)) };
+    unsafe { guard(status, || state::<WritableFile>(file).with(sync)) };
 }
 
 unsafe extern "C" fn close(file: Object, status: Handle) {

@@ -1,13 +1,14 @@
 //! The filesystem whose paths are whole URIs.
 
 use std::sync::{Arc, Weak};
+use std::time::Duration;
 
 use arc_swap::ArcSwap;
 use opdock_plugin_api::ensure;
 
 use super::open_files::{Origin, TrackedListing, TrackedReader, TrackedWriter};
 use super::uri::{Uri, without_end_slashes};
-use super::{ABSENT, Scheme, Transfer, conditional, glob, span, tolerate, tree};
+use super::{ABSENT, Scheme, Transfer, conditional, glob, in_place, span, tolerate, tree};
 use crate::fs::{
     Capabilities, Entry, Files, Filesystem, FsPath, FsPathBuf, Listing, Metadata, ReadableFile, WritableFile,
     WriteMode, WriteOptions, Writer,
@@ -156,11 +157,11 @@ impl Filesystem for FileLayer {
 
     fn open_writer_with(&self, uri: &FsPath, options: &WriteOptions) -> Result<Box<dyn WritableFile>> {
         let (place, mode) = (self.place("write", uri)?, options.mode);
-        place.run(|filesystem, path| {
+        let is_declared = place.run(|filesystem, path| {
             ensure!(options.version.is_none() || mode == WriteMode::REPLACE, "the mode '{mode}' takes no version");
             let capabilities = filesystem.capabilities(path)?;
-            if capabilities.can_write(mode) {
-                Ok(())
+            if capabilities.can_write(mode) || (mode.is_in_place() && capabilities.can_write(WriteMode::REPLACE)) {
+                Ok(capabilities.can_write(mode))
             } else if capabilities.0 & Capabilities::ALL_WRITE_MODES.0 == 0 {
                 Err(Error::unimplemented("the filesystem is read-only"))
             } else {
@@ -169,11 +170,12 @@ impl Filesystem for FileLayer {
         })?;
         place.check_file_name()?;
         let file = match options.version {
-            Some(_) => conditional::open(self, &place, options),
-            None => place.open_writer(options),
-        }?;
+            Some(_) => TrackedWriter::wrap(conditional::open(self, &place, options)?, place.origin()),
+            None if is_declared => TrackedWriter::wrap(place.open_writer(options)?, place.origin()),
+            None => in_place::open(self, uri, options)?,
+        };
         // A plugin in C gets its buffer and its sticky errors from here.
-        Ok(Box::new(Writer::new(TrackedWriter::wrap(file, place.origin()), uri, mode, None)))
+        Ok(Box::new(Writer::new(file, uri, mode, None)))
     }
 
     fn permissions(&self, uri: &FsPath) -> Result<u32> {
@@ -182,6 +184,17 @@ impl Filesystem for FileLayer {
 
     fn set_permissions(&self, uri: &FsPath, bits: u32) -> Result<()> {
         self.place("set the permissions of", uri)?.run(|filesystem, path| filesystem.set_permissions(path, bits))
+    }
+
+    fn describe(&self, uri: &FsPath) -> Result<Entry> {
+        let own = self.place("access", uri)?.offer(|filesystem, path| filesystem.describe(path))?;
+        let mut entry = own.map_or_else(|| self.stat(uri).map(|metadata| Entry::new("", metadata)), Ok)?;
+        entry.name = uri.into();
+        Ok(entry)
+    }
+
+    fn sign(&self, uri: &FsPath, lifetime: Duration) -> Result<String> {
+        self.place("sign", uri)?.run(|filesystem, path| filesystem.sign(path, lifetime))
     }
 
     fn create_dir(&self, uri: &FsPath) -> Result<()> {

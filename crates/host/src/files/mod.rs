@@ -3,6 +3,7 @@
 mod clock;
 mod conditional;
 mod glob;
+mod in_place;
 mod layer;
 mod local;
 mod memory;

@@ -268,6 +268,36 @@ pub struct FilesystemTable {
     /// Sets the nine permission bits of what is at `path`, following links. Since ABI 1.1.
     pub set_permissions:
         Option<unsafe extern "C" fn(state: *mut c_void, path: *const c_char, bits: u32, error: *mut ErrorSink) -> Code>,
+    /// Like `stat`, as a stream of one entry, so that it can have `details`. The entry's name is ignored. Since ABI 1.1.
+    pub describe: Option<
+        unsafe extern "C" fn(
+            state: *mut c_void,
+            path: *const c_char,
+            out: *mut StringStream,
+            error: *mut ErrorSink,
+        ) -> Code,
+    >,
+    /// Streams one URL, by which anybody can read the file for so many seconds. Since ABI 1.1.
+    pub sign: Option<
+        unsafe extern "C" fn(
+            state: *mut c_void,
+            path: *const c_char,
+            seconds: u64,
+            out: *mut StringStream,
+            error: *mut ErrorSink,
+        ) -> Code,
+    >,
+    /// Like `open_writer_with` in the mode `REPLACE` with this `version`, but the new contents start with the old ones.
+    /// With it, the host appends on a filesystem that only replaces, and need not read what is there. Since ABI 1.1.
+    pub open_extender: Option<
+        unsafe extern "C" fn(
+            state: *mut c_void,
+            path: *const c_char,
+            version: *const c_char,
+            out: *mut WritableFile,
+            error: *mut ErrorSink,
+        ) -> Code,
+    >,
 }
 
 /// A file that is open for reading.
@@ -393,4 +423,10 @@ pub struct StringStreamTable {
     pub destroy: Option<unsafe extern "C" fn(state: *mut c_void)>,
     /// Gives the next batch. Not called again after a failure or after the last batch.
     pub next: Option<unsafe extern "C" fn(state: *mut c_void, out: *mut Batch, error: *mut ErrorSink) -> Code>,
+    /// Gives what else is known of an entry of the latest batch, in strings that read `KEY=VALUE` and live as long as the
+    /// batch. The keys are `version`, as a readable file would give it, and `content-type`. Others are ignored. May be
+    /// null. Since ABI 1.1.
+    pub details: Option<
+        unsafe extern "C" fn(state: *mut c_void, index: usize, out: *mut Strings, error: *mut ErrorSink) -> Code,
+    >,
 }

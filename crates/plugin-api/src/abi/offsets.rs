@@ -49,9 +49,10 @@ pin! {
     SchemeDef 32: struct_size 0, scheme 8, data 16, create 24;
     Metadata 24: size 0, modified_ns 8, kind 16, reserved 20;
     Filesystem 16: table 0, state 8;
-    FilesystemTable 168: struct_size 0, destroy 8, capabilities 16, stat 24, list 32, open_reader 40, open_writer 48,
+    FilesystemTable 192: struct_size 0, destroy 8, capabilities 16, stat 24, list 32, open_reader 40, open_writer 48,
         create_dir 56, delete_file 64, delete_dir 72, copy 80, rename 88, same_file 96, create_dirs 104,
-        delete_tree 112, walk 120, glob 128, container 136, open_writer_with 144, permissions 152, set_permissions 160;
+        delete_tree 112, walk 120, glob 128, container 136, open_writer_with 144, permissions 152, set_permissions 160,
+        describe 168, sign 176, open_extender 184;
     WriteOptions 24: struct_size 0, mode 8, permissions 12, version 16;
     ReadableFile 16: table 0, state 8;
     ReadableFileTable 48: struct_size 0, destroy 8, read 16, size 24, map 32, version 40;
@@ -60,5 +61,5 @@ pin! {
     Entry 32: name 0, metadata 8;
     Batch 24: entries 0, count 8, more 16, reserved 20;
     StringStream 16: table 0, state 8;
-    StringStreamTable 24: struct_size 0, destroy 8, next 16;
+    StringStreamTable 32: struct_size 0, destroy 8, next 16, details 24;
 }

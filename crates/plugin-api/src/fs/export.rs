@@ -3,13 +3,14 @@
 #![allow(unsafe_code)]
 
 use std::ffi::{CString, c_char, c_void};
+use std::time::Duration;
 
 use super::{
     Capabilities, Entry, FileKind, Filesystem, FsPath, Listing, Metadata, ReadableFile, WritableFile, WriteMode,
     WriteOptions,
 };
 use crate::abi::{self, ErrorSink};
-use crate::boundary::{array, c_bytes, c_string, destroy, guard, guard_into, into_state, read_table, text};
+use crate::boundary::{StringList, array, c_bytes, c_string, destroy, guard, guard_into, into_state, read_table, text};
 use crate::{Code, Error, Result};
 
 /// How many entries of a listing cross the boundary at once.
@@ -24,8 +25,12 @@ pub fn export_filesystem(filesystem: Box<dyn Filesystem>) -> abi::Filesystem {
 /// Hands a listing to the other side, which destroys it.
 #[doc(hidden)]
 pub fn export_listing(listing: Listing) -> abi::StringStream {
-    let stream = Stream { listing, names: Vec::new(), entries: Vec::new(), failure: None };
+    let stream = Stream { listing, names: Vec::new(), entries: Vec::new(), details: Vec::new(), failure: None };
     abi::StringStream { table: &STREAM, state: into_state(stream) }
+}
+
+fn export_entry(entry: Entry) -> abi::StringStream {
+    export_listing(Box::new(std::iter::once(Ok(entry))))
 }
 
 /// Defines slots that take a state, some arguments, perhaps an `out`, and an error sink. `$borrow` turns the state into
@@ -112,6 +117,13 @@ slots! { as_filesystem:
     };
     permissions(fs, path: Path) -> u32 = fs.permissions(at(path));
     set_permissions(fs, path: Path, bits: u32) = fs.set_permissions(at(path), bits);
+    describe(fs, path: Path) -> abi::StringStream = fs.describe(at(path)).map(export_entry);
+    sign(fs, path: Path, seconds: u64) -> abi::StringStream = {
+        let url = fs.sign(at(path), Duration::from_secs(seconds))?;
+        Ok(export_entry(Entry::new(url, Metadata::new(FileKind::FILE))))
+    };
+    open_extender(fs, path: Path, old: *const c_char) -> abi::WritableFile =
+        Ok(abi::WritableFile { table: &WRITER, state: into_state(fs.open_extender(at(path), &text(old))?) });
 }
 
 static FILESYSTEM: abi::FilesystemTable = abi::FilesystemTable {
@@ -136,6 +148,9 @@ static FILESYSTEM: abi::FilesystemTable = abi::FilesystemTable {
     open_writer_with: Some(open_writer_with),
     permissions: Some(permissions),
     set_permissions: Some(set_permissions),
+    describe: Some(describe),
+    sign: Some(sign),
+    open_extender: Some(open_extender),
 };
 
 slots! { as_reader:
@@ -182,6 +197,7 @@ struct Stream {
     listing: Listing,
     names: Vec<CString>,
     entries: Vec<abi::Entry>,
+    details: Vec<StringList>,
     /// An error that came after the entries of the current batch.
     failure: Option<Error>,
 }
@@ -191,9 +207,14 @@ impl Stream {
         self.failure.take().map_or(Ok(()), Err)?;
         self.names.clear();
         self.entries.clear();
+        self.details.clear();
+        let lend = |entry: Entry| {
+            Ok((c_string(entry.name.as_bytes())?, entry.metadata.to_abi(), StringList::new(&entry.details())?))
+        };
         for entry in self.listing.by_ref().take(BATCH) {
-            match entry.and_then(|entry| Ok((c_string(entry.name.as_bytes())?, entry.metadata.to_abi()))) {
-                Ok((name, metadata)) => {
+            match entry.and_then(lend) {
+                Ok((name, metadata, details)) => {
+                    self.details.push(details);
                     self.entries.push(abi::Entry { name: self.names.push_mut(name).as_ptr(), metadata })
                 }
                 Err(error) => {
@@ -209,10 +230,13 @@ impl Stream {
 
 slots! { as_stream:
     next(stream) -> abi::Batch = stream.next_batch();
+    details(stream, index: usize) -> abi::Strings =
+        stream.details.get(index).map(StringList::as_abi).ok_or_else(|| Error::internal("the batch has no such entry"));
 }
 
 static STREAM: abi::StringStreamTable = abi::StringStreamTable {
     struct_size: size_of::<abi::StringStreamTable>(),
     destroy: Some(destroy::<Stream>),
     next: Some(next),
+    details: Some(details),
 };

@@ -1,9 +1,12 @@
 //! The host's file layer, as programs and kernels use it.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::writer::Warn;
-use super::{Capabilities, Filesystem, FsPath, FsPathBuf, Listing, Metadata, Reader, WriteMode, WriteOptions, Writer};
+use super::{
+    Capabilities, Entry, Filesystem, FsPath, FsPathBuf, Listing, Metadata, Reader, WriteMode, WriteOptions, Writer,
+};
 use crate::{Code, Result};
 
 /// Files of every scheme, by URI. A name without a scheme is local. Cheap to clone, and usable from any thread.
@@ -37,7 +40,8 @@ impl Files {
         self.layer.open_reader(uri.as_ref()).map(Reader::new)
     }
 
-    /// Opens a file for writing; `UNIMPLEMENTED` if its filesystem cannot honour the mode.
+    /// Opens a file for writing; `UNIMPLEMENTED` if its filesystem cannot honour the mode. One that can replace files
+    /// also takes `TRUNCATE` and `APPEND`, and each flush then replaces the file.
     pub fn open_writer(&self, uri: impl AsRef<FsPath>, mode: WriteMode) -> Result<Writer> {
         Ok(Writer::new(self.layer.open_writer(uri.as_ref(), mode)?, uri.as_ref(), mode, Some(self.warn.clone())))
     }
@@ -72,6 +76,16 @@ impl Files {
             Err(error) if error.code() == Code::NOT_FOUND => Ok(None),
             found => found.map(Some),
         }
+    }
+
+    /// Like [`stat`](Self::stat), with the file's version and media type where they come at no extra cost.
+    pub fn describe(&self, uri: impl AsRef<FsPath>) -> Result<Entry> {
+        self.layer.describe(uri.as_ref())
+    }
+
+    /// A URL by which anybody can read the file for a while; `UNIMPLEMENTED` if its filesystem has none.
+    pub fn sign(&self, uri: impl AsRef<FsPath>, lifetime: Duration) -> Result<String> {
+        self.layer.sign(uri.as_ref(), lifetime)
     }
 
     /// What the filesystem at `uri` can do.

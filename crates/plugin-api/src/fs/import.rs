@@ -5,13 +5,14 @@
 use std::any::Any;
 use std::ffi::{CString, c_char, c_void};
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::{
     Capabilities, Entry, Filesystem, FsPath, FsPathBuf, Listing, Metadata, ReadableFile, WritableFile, WriteMode,
     WriteOptions,
 };
 use crate::abi::{self, ErrorSink};
-use crate::boundary::{Plain, array, c_bytes, c_string, fetch, invoke, read_table, slot};
+use crate::boundary::{Plain, array, c_bytes, c_string, fetch, invoke, read_table, slot, texts};
 use crate::{Code, Error, Result};
 
 /// A stream that gives this many empty batches in a row is taken to be stuck.
@@ -97,6 +98,10 @@ type AskFn<T> = unsafe extern "C" fn(*mut c_void, *const c_char, *mut T, *mut Er
 
 fn lend(path: &FsPath) -> Result<CString> {
     c_string(path.as_bytes())
+}
+
+fn only_entry(mut stream: Listing) -> Result<Entry> {
+    stream.next().unwrap_or_else(|| Err(Error::internal("the filesystem gave an empty stream in place of one entry")))
 }
 
 // In each of these, the function is a slot of this filesystem's table.
@@ -234,6 +239,27 @@ impl Filesystem for ForeignFilesystem {
         // SAFETY: the state is live, and the path outlives the call.
         invoke(|error| unsafe { set(self.0.state, path.as_ptr(), bits & 0o777, error) })
     }
+
+    fn describe(&self, path: &FsPath) -> Result<Entry> {
+        only_entry(self.stream(slot(self.0.table.describe, "describe")?, path)?)
+    }
+
+    fn sign(&self, path: &FsPath, lifetime: Duration) -> Result<String> {
+        let (sign, path) = (slot(self.0.table.sign, "signing a URL")?, lend(path)?);
+        // SAFETY: the state is live, the path outlives the call, and the stream is ours for as long as its filesystem.
+        let stream = unsafe {
+            let raw = fetch(|out, error| sign(self.0.state, path.as_ptr(), lifetime.as_secs(), out, error))?;
+            import_listing(raw, self.0.clone())?
+        };
+        Ok(only_entry(stream)?.name.to_str()?.into())
+    }
+
+    fn open_extender(&self, path: &FsPath, version: &str) -> Result<Box<dyn WritableFile>> {
+        let (open, path) = (slot(self.0.table.open_extender, "extending a file")?, lend(path)?);
+        let version = c_string(version)?;
+        // SAFETY: the state is live, and the path and the version outlive the call.
+        self.writer(fetch(|out, error| unsafe { open(self.0.state, path.as_ptr(), version.as_ptr(), out, error) })?)
+    }
 }
 
 struct ForeignReader(Foreign<abi::ReadableFileTable>);
@@ -326,8 +352,13 @@ impl ForeignListing {
                 if batch.entries.is_null() && batch.count != 0 {
                     return Err(Error::internal("the listing gave a batch whose entries are null"));
                 }
-                let copy = |raw: &abi::Entry| Entry::new(c_bytes(raw.name), Metadata::from_abi(raw.metadata));
-                self.batch = array(batch.entries, batch.count).iter().map(copy).collect::<Vec<_>>().into_iter();
+                let copy = |(index, raw): (usize, &abi::Entry)| {
+                    let entry = Entry::new(c_bytes(raw.name), Metadata::from_abi(raw.metadata));
+                    let Some(details) = self.stream.table.details else { return Ok(entry) };
+                    Ok(entry.with_details(&texts(fetch(|out, error| details(self.stream.state, index, out, error))?)))
+                };
+                let entries = array(batch.entries, batch.count).iter().enumerate().map(copy);
+                self.batch = entries.collect::<Result<Vec<_>>>()?.into_iter();
                 self.more = batch.more != 0;
             }
             if self.batch.len() > 0 || !self.more {

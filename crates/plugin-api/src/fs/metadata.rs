@@ -76,12 +76,42 @@ pub struct Entry {
     pub name: FsPathBuf,
     /// Whatever came with it at no extra cost.
     pub metadata: Metadata,
+    /// The [`version`](super::ReadableFile::version) that a reader would give, such as an ETag.
+    pub version: Option<String>,
+    /// The media type that is stored with the file, such as `text/csv`.
+    pub content_type: Option<String>,
 }
 
 impl Entry {
     /// An entry of a listing.
     pub fn new(name: impl Into<FsPathBuf>, metadata: Metadata) -> Entry {
-        Entry { name: name.into(), metadata }
+        Entry { name: name.into(), metadata, version: None, content_type: None }
+    }
+
+    /// Adds the file's version.
+    #[must_use]
+    pub fn with_version(self, version: impl Into<Option<String>>) -> Entry {
+        Entry { version: version.into().filter(|version| !version.is_empty()), ..self }
+    }
+
+    /// Adds the file's media type.
+    #[must_use]
+    pub fn with_content_type(self, content_type: impl Into<Option<String>>) -> Entry {
+        Entry { content_type: content_type.into(), ..self }
+    }
+
+    /// What the ABI's `Metadata` has no room for, as `KEY=VALUE`.
+    #[doc(hidden)]
+    pub fn details(&self) -> Vec<String> {
+        let details = [("version", &self.version), ("content-type", &self.content_type)];
+        details.into_iter().filter_map(|(key, value)| Some(format!("{key}={}", value.as_ref()?))).collect()
+    }
+
+    /// Takes what [`details`](Self::details) gives.
+    #[doc(hidden)]
+    pub fn with_details(self, details: &[String]) -> Entry {
+        let get = |start| details.iter().find_map(|detail| detail.strip_prefix(start)).map(String::from);
+        self.with_version(get("version=")).with_content_type(get("content-type="))
     }
 }
 

@@ -1,5 +1,7 @@
 //! What a filesystem plugin implements.
 
+use std::time::Duration;
+
 use super::{Capabilities, Entry, FsPath, FsPathBuf, Metadata, WriteMode, WriteOptions};
 use crate::Result;
 use crate::boundary::unsupported;
@@ -105,6 +107,23 @@ pub trait Filesystem: Send + Sync + 'static {
     /// Sets the nine permission bits of what is at `path`, following links.
     fn set_permissions(&self, path: &FsPath, bits: u32) -> Result<()> {
         Err(unsupported("setting permissions"))
+    }
+
+    /// Like [`stat`](Self::stat), with the file's version and media type. The entry's name is ignored.
+    fn describe(&self, path: &FsPath) -> Result<Entry> {
+        Err(unsupported("describe"))
+    }
+
+    /// A URL by which anybody can read the file for a while.
+    fn sign(&self, path: &FsPath, lifetime: Duration) -> Result<String> {
+        Err(unsupported("signing a URL"))
+    }
+
+    /// Like [`open_writer_with`](Self::open_writer_with) in the mode `REPLACE` with this version, but the new contents
+    /// start with the old ones. With it, the host appends on a filesystem that only replaces, and need not read what is
+    /// there.
+    fn open_extender(&self, path: &FsPath, version: &str) -> Result<Box<dyn WritableFile>> {
+        Err(unsupported("extending a file"))
     }
 }
 

@@ -121,9 +121,7 @@ pub unsafe extern "C" fn TF_NewWritableFile(
     guard(status, || {
         // SAFETY: the name is a string.
         let (handle, files, uri) = (given(handle, "handle")?, files(), unsafe { uri(filename) }?);
-        let in_place = files.capabilities(uri)?.can_write(WriteMode::TRUNCATE);
-        let mode = if in_place { WriteMode::TRUNCATE } else { WriteMode::REPLACE };
-        handle.write(Box::new(TF_WritableFileHandle(files.open_writer(uri, mode)?)));
+        handle.write(Box::new(TF_WritableFileHandle(files.open_writer(uri, WriteMode::TRUNCATE)?)));
         Ok(())
     });
 }

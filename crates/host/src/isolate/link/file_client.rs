@@ -1,7 +1,7 @@
 //! A filesystem in the other process: a plugin's for the parent, and the parent's file layer for a plugin.
 
 use std::sync::{Arc, OnceLock};
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use serde_bytes::ByteBuf;
 
@@ -54,7 +54,9 @@ impl<F: Fn() -> Result<Arc<Remote>>> RemoteFilesystem<F> {
             let Batch { entries, failure } =
                 batch.unwrap_or_else(|error| Batch { entries: Vec::new(), failure: Some(error.into()) });
             listing = (entries.len() == Batch::FULL && failure.is_none()).then_some(remote);
-            let entries = entries.into_iter().map(|(name, metadata)| Ok(Entry::new(name.into_vec(), metadata.into())));
+            let entries = entries.into_iter().map(|(name, metadata, details)| {
+                Ok(Entry::new(name.into_vec(), metadata.into()).with_details(&details))
+            });
             Some(entries.chain(failure.map(|failure| Err(failure.into()))))
         };
         Ok(Box::new(std::iter::from_fn(next_batch).flatten()))
@@ -137,6 +139,19 @@ impl<F: Fn() -> Result<Arc<Remote>> + Send + Sync + 'static> Filesystem for Remo
 
     fn set_permissions(&self, path: &FsPath, bits: u32) -> Result<()> {
         self.on_path(PathVerb::SetPermissions(bits), path)
+    }
+
+    fn describe(&self, path: &FsPath) -> Result<Entry> {
+        let entry = self.listing(PathVerb::Describe, path)?.next();
+        entry.unwrap_or_else(|| Err(self.0()?.peer.distrust("a description without an entry")))
+    }
+
+    fn sign(&self, path: &FsPath, lifetime: Duration) -> Result<String> {
+        self.on_path(PathVerb::Sign { seconds: lifetime.as_secs() }, path)
+    }
+
+    fn open_extender(&self, path: &FsPath, version: &str) -> Result<Box<dyn WritableFile>> {
+        Ok(Box::new(RemoteWriter(self.open(PathVerb::OpenExtender { version: version.into() }, path)?)))
     }
 }
 

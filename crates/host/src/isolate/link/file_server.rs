@@ -2,14 +2,14 @@
 
 use std::any::Any;
 use std::sync::{Arc, Mutex, MutexGuard, TryLockError};
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use serde_bytes::ByteBuf;
 
 use super::Peer;
 use super::message::{self, Batch, FileRequest, Id, PathVerb, PathsVerb, Reply};
 use crate::Result;
-use crate::fs::{Filesystem, FsPath, Listing, Metadata, ReadableFile, WritableFile, WriteMode, WriteOptions};
+use crate::fs::{Entry, Filesystem, FsPath, Listing, Metadata, ReadableFile, WritableFile, WriteMode, WriteOptions};
 
 /// The most bytes of a file in one message.
 pub(super) const CHUNK: usize = 1 << 20;
@@ -95,14 +95,21 @@ fn on_path(peer: &Peer, filesystem: &dyn Filesystem, verb: PathVerb, path: &FsPa
         }
         PathVerb::Permissions => Ok(u64::from(filesystem.permissions(path)?).into()),
         PathVerb::SetPermissions(bits) => filesystem.set_permissions(path, bits).map(Reply::from),
+        PathVerb::Describe => stream(Box::new(std::iter::once(Ok(filesystem.describe(path)?)))),
+        PathVerb::Sign { seconds } => filesystem.sign(path, Duration::from_secs(seconds)).map(Reply::from),
+        PathVerb::OpenExtender { version } => {
+            export(Arc::new(Writer::new(Some(filesystem.open_extender(path, &version)?))))
+        }
     }
 }
 
 fn next_batch(listing: &mut Listing) -> Batch {
     let mut entries = Vec::new();
-    let outcome = listing
-        .take(Batch::FULL)
-        .try_for_each(|entry| entry.map(|entry| entries.push((entry.name.into_bytes().into(), entry.metadata.into()))));
+    let mut add = |entry: Entry| {
+        let details = entry.details();
+        entries.push((entry.name.into_bytes().into(), entry.metadata.into(), details));
+    };
+    let outcome = listing.take(Batch::FULL).try_for_each(|entry| entry.map(&mut add));
     Batch { entries, failure: outcome.err().map(Into::into) }
 }
 

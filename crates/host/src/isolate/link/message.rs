@@ -122,6 +122,9 @@ pub(crate) enum PathVerb {
     OpenWriterWith { mode: u32, permissions: Option<u32>, version: Option<String> },
     Permissions,
     SetPermissions(u32),
+    Describe,
+    Sign { seconds: u64 },
+    OpenExtender { version: String },
 }
 
 #[derive(Serialize, Deserialize)]
@@ -288,7 +291,8 @@ pub(crate) struct Metadata {
 /// A part of a listing. One that is not full is the last.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Batch {
-    pub(crate) entries: Vec<(ByteBuf, Metadata)>,
+    /// Each with its details.
+    pub(crate) entries: Vec<(ByteBuf, Metadata, Vec<String>)>,
     /// What came after the entries.
     pub(crate) failure: Option<Failure>,
 }
