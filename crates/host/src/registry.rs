@@ -136,6 +136,13 @@ pub(crate) struct Op {
     pub(crate) plugin: Arc<Instance>,
 }
 
+impl Op {
+    /// Whether the kernel was written for an op whose place this one has taken.
+    fn shadows(&self, kernel: &Kernel) -> bool {
+        kernel.plugin.origin() < self.plugin.origin()
+    }
+}
+
 pub(crate) struct Kernel {
     pub(crate) info: KernelInfo,
     pub(crate) callbacks: KernelCallbacks,
@@ -194,11 +201,10 @@ impl Registry {
         schemas
     }
 
-    /// The kernels of an op, in order of precedence. Those of a built-in op that has been shadowed were written for
-    /// another schema, so they do not count.
+    /// The kernels of an op, in order of precedence. Those of an op that has been shadowed do not count.
     pub(crate) fn kernels(&self, op: &str) -> impl Iterator<Item = &Arc<Kernel>> {
-        let shadowed = self.ops.get(op).is_some_and(|op| !op.plugin.is_built_in());
-        self.kernels.get(op).into_iter().flatten().filter(move |kernel| !(shadowed && kernel.info.is_built_in))
+        let op_now = self.ops.get(op);
+        self.kernels.get(op).into_iter().flatten().filter(move |kernel| !op_now.is_some_and(|op| op.shadows(kernel)))
     }
 
     /// `name` is in lower case.
@@ -262,12 +268,15 @@ impl Registry {
 
     pub(crate) fn add_kernel(&mut self, kernel: Kernel) -> Result<()> {
         let info = &kernel.info;
-        if let Some(op) = self.ops.get(info.op.as_str()).filter(|op| op.plugin.is_built_in() || !info.is_built_in) {
+        let op = self.ops.get(info.op.as_str());
+        let counts = |kernel: &Kernel| !op.is_some_and(|op| op.shadows(kernel));
+        if let Some(op) = op.filter(|_| counts(&kernel)) {
             info.check_against(&op.schema)?;
         }
         let kernels = self.kernels.entry(info.op.as_str().into()).or_default();
         kernels.retain(|earlier| !kernel.plugin.is_reload_of(&earlier.plugin));
-        if let Some(tie) = kernels.iter().find(|k| k.info.precedence() == info.precedence() && k.info.overlaps(info)) {
+        let mut rivals = kernels.iter().filter(|rival| counts(rival) && counts(&kernel));
+        if let Some(tie) = rivals.find(|k| k.info.precedence() == info.precedence() && k.info.overlaps(info)) {
             return Err(Error::already_exists(format!(
                 "the kernel for {} ({info}) of {} ties at priority {} with one ({}) of {}; give one a higher priority",
                 info.op, kernel.plugin.info, info.priority, tie.info, tie.plugin.info
@@ -292,11 +301,11 @@ impl Registry {
     }
 }
 
-/// Whether `plugin` gets a name that `owner` may have. A loaded plugin shadows a built-in one, in either order.
+/// Whether `plugin` gets a name that `owner` may have. That goes by their origins, in either order.
 fn takes_name(thing: &str, plugin: &Arc<Instance>, owner: Option<&Arc<Instance>>) -> Result<bool> {
     match owner {
         None => Ok(true),
-        Some(owner) if owner.is_built_in() != plugin.is_built_in() => Ok(owner.is_built_in()),
+        Some(owner) if owner.origin() != plugin.origin() => Ok(owner.origin() < plugin.origin()),
         Some(owner) if Arc::ptr_eq(owner, plugin) => {
             Err(Error::already_exists(format!("{} registers {thing} twice; rename one", plugin.info)))
         }

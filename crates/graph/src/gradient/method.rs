@@ -48,7 +48,7 @@ impl Method {
                 Gradient::NotDifferentiable => Method::Blocked,
                 Gradient::Op { .. } => Method::Declared(schema.clone()),
                 _ => rules::find(op)
-                    .filter(|_| !is_loaded(library.host(), schema))
+                    .filter(|_| is_standard(library.host(), schema))
                     .map_or(Method::Missing, Method::Standard),
             },
             (None, None, None) => Method::Missing,
@@ -71,9 +71,12 @@ impl Method {
     }
 }
 
-/// A loaded plugin's op may mean something else than the standard op whose name it has taken.
-fn is_loaded(host: &Host, schema: &OpSchema) -> bool {
-    host.plugins().iter().any(|plugin| plugin.name == schema.plugin && plugin.path.is_some())
+/// Another plugin's op may mean something else than the standard op whose name it has taken. The standard ops are
+/// linked under any name, and `Const` tells which.
+fn is_standard(host: &Host, schema: &OpSchema) -> bool {
+    host.plugins().iter().any(|plugin| {
+        plugin.name == schema.plugin && plugin.path.is_none() && plugin.ops.iter().any(|op| op == "Const")
+    })
 }
 
 impl Library {

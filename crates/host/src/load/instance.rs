@@ -24,7 +24,26 @@ pub(crate) struct Instance {
     pub(super) destroy: Option<unsafe extern "C" fn(*mut c_void)>,
 }
 
+/// The name under which programs link the standard ops.
+const STANDARD: &str = "opdock_std";
+
+/// Of two plugins that have an op or a scheme of one name, the one whose origin comes later here gets it.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Origin {
+    Standard,
+    Linked,
+    Loaded,
+}
+
 impl Instance {
+    pub(crate) fn origin(&self) -> Origin {
+        match self.library {
+            Some(_) => Origin::Loaded,
+            None if self.info.name == STANDARD => Origin::Standard,
+            None => Origin::Linked,
+        }
+    }
+
     pub(crate) fn is_built_in(&self) -> bool {
         self.library.is_none()
     }

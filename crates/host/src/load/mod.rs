@@ -54,7 +54,8 @@ impl Host {
 
     /// Adds a plugin that is part of the program, through the same ABI as a loaded one.
     ///
-    /// It counts as built in: a loaded plugin's ops, kernels and schemes take the place of its own.
+    /// It counts as built in: a loaded plugin's ops, kernels and schemes take the place of its own. Its ops
+    /// in turn take the place of the standard ones, which are those linked as `opdock_std`.
     pub fn link(&self, name: &str, register: impl FnOnce(&mut Plugin) -> Result<()>) -> Result<Arc<PluginInfo>> {
         // SAFETY: the SDK keeps the ABI's promises.
         unsafe { self.link_with(name, |plugin, _| register(plugin)) }
