@@ -7,6 +7,9 @@ use opdock_plugin_api::prelude::*;
 pub(crate) const ANY: &str = "T: type";
 pub(crate) const NUMBER: &str = "T: numbertype";
 pub(crate) const REAL: &str = "T: realnumbertype";
+pub(crate) const INEXACT: &str = "T: {half, bfloat16, float, double, complex64, complex128}";
+pub(crate) const SIGNED: &str = "T: {half, bfloat16, float, double, int8, int16, int32, int64, complex64, complex128}";
+pub(crate) const INTEGER: &str = "T: {int8, int16, int32, int64, uint8, uint16, uint32, uint64}";
 pub(crate) const FLOAT: &str = "T: {half, bfloat16, float, double}";
 
 /// Declares an op from a signature such as `Pad(input: T, paddings: Tpaddings) -> output: T`.
@@ -30,6 +33,11 @@ pub(crate) fn one(
     move |context| Ok(vec![shape(context)?])
 }
 
+/// The shape function of an op whose inputs `x` and `y` broadcast.
+pub(crate) fn broadcast(context: &ShapeContext) -> Result<Shape> {
+    context.input("x")?.broadcast(&context.input("y")?)
+}
+
 /// The shape function of an op whose outputs, if it has any, are scalars.
 pub(crate) fn scalars(context: &ShapeContext) -> Result<Vec<Shape>> {
     Ok(vec![Shape::scalar(); context.output_count()])
@@ -43,6 +51,11 @@ pub(crate) fn cpu(op: &str) -> KernelBuilder {
 /// A kernel for some values of `T`.
 pub(crate) fn cpu_for(op: &str, types: &[DType]) -> KernelBuilder {
     cpu(op).type_constraint("T", types)
+}
+
+/// A kernel that only moves the elements of `T`.
+pub(crate) fn moving(op: &str) -> KernelBuilder {
+    cpu_for(op, &crate::types::movable())
 }
 
 /// The dims of a shape that a kernel worked out from known ones, with the function that also serves shape inference.

@@ -21,8 +21,10 @@ mod array;
 mod control;
 mod declare;
 mod files;
+mod image;
 mod index;
 mod math;
+mod text;
 mod variables;
 
 use opdock_plugin_api::{Plugin, Result};
@@ -32,6 +34,8 @@ pub fn register(plugin: &mut Plugin) -> Result<()> {
     array::register(plugin)?;
     control::register(plugin)?;
     files::register(plugin)?;
+    image::register(plugin)?;
     math::register(plugin)?;
+    text::register(plugin)?;
     variables::register(plugin)
 }

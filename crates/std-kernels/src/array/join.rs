@@ -3,27 +3,28 @@
 use opdock_plugin_api::prelude::*;
 use opdock_plugin_api::{Dim, Layout};
 
-use super::give_view;
-use crate::declare::{ANY, cpu_for, known, one, op};
+use super::runs::{Run, copy_runs, give_view};
+use crate::declare::{ANY, known, moving, one, op};
 use crate::index;
 
 pub(super) fn register(plugin: &mut Plugin) -> Result<()> {
-    let attrs = ["N: int >= 2", ANY, "Tidx: {int32, int64} = DT_INT32"];
-    op(plugin, "ConcatV2(values: N * T, axis: Tidx) -> output: T", &attrs, "Joins tensors along an axis.").shape(one(
-        |context| {
+    let shape = |axis: &'static str| {
+        one(move |context| {
             let shapes = context.inputs("values")?;
-            match context.value("axis") {
-                Some(axis) => concatenated(&shapes, concat_axis(axis)?),
+            match context.value(axis) {
+                Some(axis) => concatenated(&shapes, index::single("axis", axis)?),
                 None => Ok(index::of_rank(shapes.iter().find_map(Shape::rank))),
             }
-        },
-    ));
-    plugin.kernel(cpu_for("ConcatV2", dtypes!(plain)).compute(
-        |values: Vec<AnyInput>, axis: AnyInput, output: AnyOutput| {
-            let axis = concat_axis(&axis)?;
-            join(&values, &known(concatenated(&shapes(&values), axis)?)?, axis, output)
-        },
-    ))?;
+        })
+    };
+    let (attrs, doc) = (["N: int >= 2", ANY, "Tidx: {int32, int64} = DT_INT32"], "Joins tensors along an axis.");
+    op(plugin, "ConcatV2(values: N * T, axis: Tidx) -> output: T", &attrs, doc).shape(shape("axis"));
+    plugin.kernel(moving("ConcatV2").compute(concat))?;
+    op(plugin, "Concat(concat_dim: int32, values: N * T) -> output: T", &attrs[..2], doc).shape(shape("concat_dim"));
+    plugin.kernel(
+        moving("Concat")
+            .compute(|axis: AnyInput, values: Vec<AnyInput>, output: AnyOutput| concat(values, axis, output)),
+    )?;
 
     op(
         plugin,
@@ -32,7 +33,7 @@ pub(super) fn register(plugin: &mut Plugin) -> Result<()> {
         "Stacks tensors along a new axis.",
     )
     .shape(one(|context| packed(&context.inputs("values")?, context.attrs().get("axis")?)));
-    let pack = cpu_for("Pack", dtypes!(plain)).create(|attrs| attrs.get("axis"));
+    let pack = moving("Pack").create(|attrs| attrs.get("axis"));
     plugin.kernel(pack.compute(|axis: &i64, values: Vec<AnyInput>, output: AnyOutput| {
         join(&values, &known(packed(&shapes(&values), *axis)?)?, *axis, output)
     }))?;
@@ -44,15 +45,16 @@ pub(super) fn register(plugin: &mut Plugin) -> Result<()> {
             Ok(vec![unpacked(&context.input("value")?, context.attrs().get("axis")?, count)?; count])
         },
     );
-    plugin.kernel(cpu_for("Unpack", dtypes!(plain)).create(|attrs| attrs.get("axis")).compute(unpack))
+    plugin.kernel(moving("Unpack").create(|attrs| attrs.get("axis")).compute(unpack))
 }
 
 fn shapes(values: &[AnyInput]) -> Vec<Shape> {
     values.iter().map(|value| value.dims().into()).collect()
 }
 
-fn concat_axis(axis: &TensorView) -> Result<i64> {
-    if axis.dims() == [1] { Ok(index::ints(axis)?[0]) } else { index::scalar("axis", axis) }
+fn concat(values: Vec<AnyInput>, axis: AnyInput, output: AnyOutput) -> Result<()> {
+    let axis = index::single("axis", &axis)?;
+    join(&values, &known(concatenated(&shapes(&values), axis)?)?, axis, output)
 }
 
 fn concatenated(shapes: &[Shape], axis: i64) -> Result<Shape> {
@@ -88,18 +90,13 @@ fn unpacked(value: &Shape, axis: i64, count: usize) -> Result<Shape> {
 
 /// For each index before the axis, the output has a run of each input in turn.
 fn join(values: &[AnyInput], dims: &[usize], axis: i64, output: AnyOutput) -> Result<()> {
-    fn typed<T: Element>(values: &[AnyInput], dims: &[usize], rows: usize, output: Output<T>) -> Result<()> {
-        let inputs = values.iter().map(|value| value.as_slice::<T>()).collect::<Result<Vec<_>>>()?;
-        let runs: Vec<_> = inputs.into_iter().map(|input| (input, input.len() / rows.max(1))).collect();
-        output.write_rows(dims, runs.iter().map(|run| run.1).sum(), |rows, output| {
-            rows.for_each(|row| {
-                runs.iter().for_each(|(input, len)| _ = output.extend_from_slice(&input[row * len..][..*len]))
-            });
-            Ok(())
-        })
-    }
-    let rows = dims[..index::axis(axis, dims.len())?].iter().product();
-    by_type!(values[0].dtype(), T in plain => typed::<T>(values, dims, rows, output.typed()))
+    let rows = dims[..index::axis(axis, dims.len())?].iter().product::<usize>().max(1);
+    let (sources, lens): (Vec<_>, Vec<_>) = values.iter().map(|value| (&**value, value.len() / rows)).unzip();
+    copy_runs(&sources, dims, lens.iter().sum(), output, &|rows, emit| {
+        for row in rows {
+            lens.iter().enumerate().for_each(|(source, len)| emit(Run::contiguous(source, row * len, *len)));
+        }
+    })
 }
 
 fn unpack(axis: &i64, value: AnyInput, outputs: Vec<AnyOutput>) -> Result<()> {

@@ -3,8 +3,8 @@
 use opdock_plugin_api::prelude::*;
 use opdock_plugin_api::{Dim, Layout, element_count};
 
-use super::{embed, give_view};
-use crate::declare::{ANY, cpu_for, known, one, op};
+use super::runs::give_view;
+use crate::declare::{ANY, cpu_for, known, moving, one, op};
 use crate::index;
 
 const MASKS: [&str; 5] = ["begin_mask", "end_mask", "ellipsis_mask", "new_axis_mask", "shrink_axis_mask"];
@@ -24,7 +24,7 @@ pub(super) fn register(plugin: &mut Plugin) -> Result<()> {
             }
         }),
     );
-    plugin.kernel(cpu_for("StridedSlice", dtypes!(plain)).create(Masks::read).compute(strided_slice))?;
+    plugin.kernel(moving("StridedSlice").create(Masks::read).compute(strided_slice))?;
 
     let signature = "StridedSliceGrad(shape: Index, begin: Index, end: Index, strides: Index, dy: T) -> output: T";
     op(plugin, signature, &attrs("Index: {int32, int64}"), "Makes zeros, with dy in the place of a StridedSlice.")
@@ -58,7 +58,19 @@ fn strided_slice_grad(
     element_count(&dims)?;
     let (slice_dims, layout) = masks.view(&dims, [&begin, &end, &strides])?;
     ensure!(dy.dims() == slice_dims, "dy has the shape {:?}, but the slice has {slice_dims:?}", dy.dims());
-    embed(&dy, &dims, &layout, output)
+    by_type!(dy.dtype(), T in plain => {
+        embed::<T>(dy.as_slice()?, output.typed().fill(&dims, T::default())?, &layout);
+        Ok(())
+    })
+}
+
+/// Fills a view of `target`.
+fn embed<T: Element>(input: &[T], target: &mut [T], layout: &Layout) {
+    let mut rest = input;
+    layout.for_each_run(0..input.len(), |start, len, stride| match rest.split_off(..len).unwrap_or_default() {
+        run if stride == 1 => target[start..][..len].copy_from_slice(run),
+        run => (0..).zip(run).for_each(|(step, value)| target[start.wrapping_add_signed(step * stride)] = *value),
+    });
 }
 
 /// The attributes in `MASKS`. Bit `i` of each is about item `i` of `begin`, `end` and `strides`.

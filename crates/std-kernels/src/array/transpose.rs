@@ -3,8 +3,8 @@
 use opdock_plugin_api::Layout;
 use opdock_plugin_api::prelude::*;
 
-use super::give_view;
-use crate::declare::{ANY, cpu_for, one, op};
+use super::runs::give_view;
+use crate::declare::{ANY, moving, one, op};
 use crate::index;
 
 /// The side of the squares in which a matrix is turned. Their rows are whole cache lines of floats.
@@ -19,7 +19,7 @@ pub(super) fn register(plugin: &mut Plugin) -> Result<()> {
         let dims = x.with_rank(x.rank().unwrap_or(perm.len()))?;
         Ok(Shape::new(permutation(perm, dims.len())?.into_iter().map(|axis| dims[axis])))
     }));
-    plugin.kernel(cpu_for("Transpose", dtypes!(plain)).compute(transpose))
+    plugin.kernel(moving("Transpose").compute(transpose))
 }
 
 fn permutation(perm: &TensorView, rank: usize) -> Result<Vec<usize>> {
@@ -35,7 +35,7 @@ fn transpose(x: AnyInput, perm: AnyInput, y: AnyOutput) -> Result<()> {
     let dims: Vec<_> = perm.iter().map(|axis| x.dims()[*axis]).collect();
     let layout = Layout::new(0, perm.iter().map(|axis| (x.dims()[*axis], strides[*axis])));
     match layout.axes().collect::<Vec<_>>()[..] {
-        [.., (height @ TILE.., 1), (width @ TILE.., stride)] => {
+        [.., (height @ TILE.., 1), (width @ TILE.., stride)] if x.dtype().is_plain() => {
             let matrices = Matrices { layout: &layout, height, width, stride: stride as usize };
             by_type!(x.dtype(), T in plain => matrices.turn::<T>(x.as_slice()?, &dims, y.typed()))
         }

@@ -1,12 +1,11 @@
 //! Elementwise ops of two inputs, which broadcast, and their relatives `BiasAdd` and `AddN`.
 
-use opdock_plugin_api::broadcast_dims;
 use opdock_plugin_api::kernel::Workers;
 use opdock_plugin_api::prelude::*;
 
 use super::number::add_compensated;
 use super::{Convert, Number};
-use crate::declare::{ANY, NUMBER, REAL, cpu_for, one, op};
+use crate::declare::{NUMBER, REAL, broadcast, cpu_for, one, op};
 
 macro_rules! apply {
     ($x:ident, $y:ident, $z:ident, $set:ident, |$a:ident, $b:ident| $result:expr) => {
@@ -14,17 +13,10 @@ macro_rules! apply {
     };
 }
 
-fn broadcast(context: &ShapeContext) -> Result<Shape> {
-    context.input("x")?.broadcast(&context.input("y")?)
-}
-
 pub(super) fn register(plugin: &mut Plugin) -> Result<()> {
     macro_rules! table {
-        ($($name:literal -> $output:ident, $types:expr, $set:ident, $doc:literal, $compute:expr;)*) => {$(
-            let declared = op(plugin, concat!($name, "(x: T, y: T) -> z: ", stringify!($output)), &[$types], $doc).shape(one(broadcast));
-            if stringify!($output) == "bool" {
-                declared.not_differentiable();
-            }
+        ($($name:literal, $types:expr, $set:ident, $doc:literal, $compute:expr;)*) => {$(
+            op(plugin, concat!($name, "(x: T, y: T) -> z: T"), &[$types], $doc).shape(one(broadcast));
             plugin.kernel(cpu_for($name, dtypes!($set)).compute($compute))?;
         )*};
     }
@@ -34,26 +26,16 @@ pub(super) fn register(plugin: &mut Plugin) -> Result<()> {
         };
     }
     table! {
-        "Add" -> T, "T: {numbertype, string}", numbers, "Computes x + y.", add;
-        "AddV2" -> T, NUMBER, numbers, "Computes x + y.", add;
-        "Sub" -> T, NUMBER, numbers, "Computes x - y.", each!(numbers, |x, y| Number::sub(x, y));
-        "Mul" -> T, NUMBER, numbers, "Computes x * y.", each!(numbers, |x, y| Number::mul(x, y));
-        "RealDiv" -> T, NUMBER, floats, "Computes x / y.", each!(floats, |x, y| T::narrow(x.widen() / y.widen()));
-        "Maximum" -> T, REAL, numbers, "Gives the larger of x and y, or NaN.", each!(numbers, |x, y| Number::maximum(x, y));
-        "Minimum" -> T, REAL, numbers, "Gives the smaller of x and y, or NaN.", each!(numbers, |x, y| Number::minimum(x, y));
-        "Pow" -> T, NUMBER, signed, "Computes x to the power of y.", pow;
-        "SquaredDifference" -> T, NUMBER, signed, "Computes (x - y)^2.", each!(signed, |x, y| x.squared_difference(y));
-        "Less" -> bool, REAL, numbers, "Tells where x < y.", less;
-        "Greater" -> bool, REAL, numbers, "Tells where x > y.", each!(numbers, |x, y| y.is_below(x));
+        "Add", "T: {numbertype, string}", numbers, "Computes x + y.", add;
+        "AddV2", NUMBER, numbers, "Computes x + y.", add;
+        "Sub", NUMBER, numbers, "Computes x - y.", each!(numbers, |x, y| Number::sub(x, y));
+        "Mul", NUMBER, numbers, "Computes x * y.", each!(numbers, |x, y| Number::mul(x, y));
+        "RealDiv", NUMBER, floats, "Computes x / y.", each!(floats, |x, y| T::narrow(x.widen() / y.widen()));
+        "Maximum", REAL, numbers, "Gives the larger of x and y, or NaN.", each!(numbers, |x, y| Number::maximum(x, y));
+        "Minimum", REAL, numbers, "Gives the smaller of x and y, or NaN.", each!(numbers, |x, y| Number::minimum(x, y));
+        "Pow", NUMBER, signed, "Computes x to the power of y.", pow;
+        "SquaredDifference", NUMBER, signed, "Computes (x - y)^2.", each!(signed, |x, y| x.squared_difference(y));
     }
-
-    let doc = "Tells where x == y. Without incompatible_shape_error, shapes that do not broadcast give false.";
-    op(plugin, "Equal(x: T, y: T) -> z: bool", &[ANY, "incompatible_shape_error: bool = true"], doc)
-        .not_differentiable()
-        .shape(one(equal_shape));
-    plugin.kernel(
-        cpu_for("Equal", dtypes!(ordered)).create(|attrs| attrs.get("incompatible_shape_error")).compute(equal),
-    )?;
 
     let (attrs, doc) = (
         [NUMBER, "data_format: {'NHWC', 'NCHW'} = 'NHWC'"],
@@ -75,30 +57,11 @@ fn add(x: AnyInput, y: AnyInput, z: AnyOutput) -> Result<()> {
     apply!(x, y, z, numbers, |x, y| Number::add(x, y))
 }
 
-fn less(x: AnyInput, y: AnyInput, z: AnyOutput) -> Result<()> {
-    apply!(x, y, z, numbers, |x, y| x.is_below(y))
-}
-
 fn pow(x: AnyInput, y: AnyInput, z: AnyOutput) -> Result<()> {
     let has_negative =
         match_type!(y.dtype(), T in [i8, i16, i32, i64] => Ok(y.as_slice::<T>()?.iter().any(|n| *n < 0)));
     ensure!(has_negative != Ok(true) || x.is_empty(), "an integer cannot be raised to a negative power");
     apply!(x, y, z, signed, |x, y| Number::pow(x, y))
-}
-
-fn equal_shape(context: &ShapeContext) -> Result<Shape> {
-    if context.attrs().get("incompatible_shape_error")? {
-        return broadcast(context);
-    }
-    let is_known = context.input("x")?.known_dims().and(context.input("y")?.known_dims()).is_some();
-    Ok(broadcast(context).map_or(Shape::scalar(), |shape| if is_known { shape } else { Shape::unknown() }))
-}
-
-fn equal(is_strict: &bool, x: AnyInput, y: AnyInput, z: AnyOutput) -> Result<()> {
-    if !is_strict && broadcast_dims(x.dims(), y.dims()).is_err() {
-        return z.typed().scalar(false);
-    }
-    apply!(x, y, z, ordered, |x, y| x == y)
 }
 
 fn biased(value: &Shape, bias: &Shape, channels_first: bool) -> Result<Shape> {

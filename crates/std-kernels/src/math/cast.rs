@@ -2,6 +2,7 @@
 
 use opdock_plugin_api::prelude::*;
 
+use super::Number;
 use crate::declare::{cpu, op};
 
 /// Converts as Rust's `as` does: floats round to nearest, a float is cut towards zero to fit an integer, with NaN as 0, and
@@ -41,6 +42,29 @@ conversions! {
     bool => from_unsigned, |value| value as f64 != 0.0;
     f8e4m3fn, f8e5m2, f16, bf16, f32 => from_single, |value| Self::narrow(value as _);
     f64 => from_double, |value| value as _;
+}
+
+/// The elements of a tensor of `T` as another type, with no copy if it is the same.
+pub(super) fn converted<'a, T: Convert, U: Convert>(context: Context<'a>, tensor: &'a TensorView) -> Result<&'a [U]> {
+    if T::DTYPE == U::DTYPE {
+        return tensor.as_slice();
+    }
+    let copy = context.scratch::<U>(tensor.len())?;
+    copy.iter_mut().zip(tensor.as_slice::<T>()?).for_each(|(copy, value)| *copy = value.convert());
+    Ok(copy)
+}
+
+pub(crate) fn as_floats<'a>(context: Context<'a>, tensor: &'a TensorView) -> Result<&'a [f32]> {
+    by_type!(tensor.dtype(), T in numbers => converted::<T, f32>(context, tensor))
+}
+
+/// Writes results that were computed in the type of sums.
+#[inline(never)]
+pub(super) fn narrowed<T: Number>(results: &[T::Sum], dims: &[usize], output: Output<T>) -> Result<()> {
+    output.write_rows(dims, 1, |part, output| {
+        output.extend(results[part].iter().map(|result| result.convert()));
+        Ok(())
+    })
 }
 
 pub(super) fn register(plugin: &mut Plugin) -> Result<()> {

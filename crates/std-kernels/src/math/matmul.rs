@@ -84,11 +84,11 @@ fn matmul(form: &Form, context: Context, a: AnyInput, b: AnyInput, output: AnyOu
     }
 }
 
-struct Product<'a> {
-    transposed: [bool; 2],
-    operands: [&'a [usize]; 2],
-    dims: &'a [usize],
-    workers: Workers<'a>,
+pub(super) struct Product<'a> {
+    pub(super) transposed: [bool; 2],
+    pub(super) operands: [&'a [usize]; 2],
+    pub(super) dims: &'a [usize],
+    pub(super) workers: Workers<'a>,
 }
 
 impl Product<'_> {
@@ -107,7 +107,7 @@ impl Product<'_> {
     }
 
     /// `output` starts as zeros.
-    fn run<T: Number>(&self, a: &[T], b: &[T], output: &mut [T]) -> Result<()> {
+    pub(super) fn run<T: Number>(&self, a: &[T], b: &[T], output: &mut [T]) -> Result<()> {
         if output.is_empty() || a.is_empty() {
             return Ok(());
         }

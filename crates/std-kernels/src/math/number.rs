@@ -9,6 +9,8 @@ pub(crate) trait Number: Convert + PartialOrd {
     type Sum: Number<Sum = Self::Sum>;
     /// The result of `Max` over nothing.
     const LOWEST: Self;
+    /// The result of `Min` over nothing.
+    const HIGHEST: Self;
 
     fn add(self, other: Self) -> Self;
     fn sub(self, other: Self) -> Self;
@@ -22,6 +24,8 @@ pub(crate) trait Number: Convert + PartialOrd {
     fn abs(self) -> Self;
     /// Whether this is less than `other`, in a form that is vectorised for the 16-bit floats too.
     fn is_below(self, other: Self) -> bool;
+    /// `==`, likewise.
+    fn is_same(self, other: Self) -> bool;
     fn is_nan(self) -> bool;
     /// The sum, pairwise for floats.
     fn total(values: &[Self]) -> Self::Sum;
@@ -54,10 +58,11 @@ pub(crate) trait Number: Convert + PartialOrd {
 /// Implements the methods from one expression each, in which the operands have passed through `$widen`, and whose value
 /// passes through `$narrow`.
 macro_rules! numbers {
-    ($($type:ty => $sum:ty),*; $lowest:ident, $widen:expr, $narrow:expr; $methods:tt) => {$(
+    ($($type:ty => $sum:ty),*; $lowest:ident, $highest:ident, $widen:expr, $narrow:expr; $methods:tt) => {$(
         impl Number for $type {
             type Sum = $sum;
             const LOWEST: $type = <$type>::$lowest;
+            const HIGHEST: $type = <$type>::$highest;
             numbers!(@methods $widen, $narrow, $methods);
         }
     )*};
@@ -90,13 +95,18 @@ macro_rules! numbers {
         }
 
         #[inline(always)]
+        fn is_same(self, other: Self) -> bool {
+            $widen(self) == $widen(other)
+        }
+
+        #[inline(always)]
         fn is_nan(self) -> bool {
             $widen(self).partial_cmp(&$widen(self)).is_none()
         }
     };
 }
 
-numbers!(f16 => f32, bf16 => f32, f32 => f32, f64 => f64; NEG_INFINITY, Float::widen, Float::narrow; {
+numbers!(f16 => f32, bf16 => f32, f32 => f32, f64 => f64; NEG_INFINITY, INFINITY, Float::widen, Float::narrow; {
     fn add(a, b) = a + b;
     fn sub(a, b) = a - b;
     fn mul(a, b) = a * b;
@@ -111,7 +121,7 @@ numbers!(f16 => f32, bf16 => f32, f32 => f32, f64 => f64; NEG_INFINITY, Float::w
 
 numbers!(
     i8 => i64, i16 => i64, i32 => i64, i64 => i64, u8 => u64, u16 => u64, u32 => u64, u64 => u64;
-    MIN, std::convert::identity, std::convert::identity; {
+    MIN, MAX, std::convert::identity, std::convert::identity; {
     fn add(a, b) = a.wrapping_add(b);
     fn sub(a, b) = a.wrapping_sub(b);
     fn mul(a, b) = a.wrapping_mul(b);

@@ -17,10 +17,27 @@ pub(super) trait Operation {
     fn combine<T: Number>(a: T, b: T) -> T;
 
     /// Combines values, of which there is at least one.
-    fn fold<T: Number>(values: &[T]) -> T::Sum;
+    #[inline(always)]
+    fn fold<T: Number>(values: &[T]) -> T::Sum {
+        let (blocks, rest) = values.as_chunks::<16>();
+        let mut lanes = blocks.first().map(|first| first.map(T::convert::<T::Sum>));
+        if let Some(lanes) = &mut lanes {
+            for block in &blocks[1..] {
+                lanes.iter_mut().zip(block).for_each(|(lane, value)| *lane = Self::combine(*lane, value.convert()));
+            }
+        }
+        lanes
+            .into_iter()
+            .flatten()
+            .chain(rest.iter().map(|value| value.convert()))
+            .reduce(Self::combine)
+            .unwrap_or_default()
+    }
 }
 
 pub(super) struct Add;
+pub(super) struct Mul;
+pub(super) struct Min;
 pub(super) struct Max;
 
 impl Operation for Add {
@@ -32,6 +49,20 @@ impl Operation for Add {
     #[inline(always)]
     fn fold<T: Number>(values: &[T]) -> T::Sum {
         T::total(values)
+    }
+}
+
+impl Operation for Mul {
+    #[inline(always)]
+    fn combine<T: Number>(a: T, b: T) -> T {
+        a.mul(b)
+    }
+}
+
+impl Operation for Min {
+    #[inline(always)]
+    fn combine<T: Number>(a: T, b: T) -> T {
+        a.minimum(b)
     }
 }
 

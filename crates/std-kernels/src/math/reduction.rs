@@ -1,66 +1,73 @@
-//! Ops that reduce axes: `Sum`, `Mean`, `Max` and `ArgMax`.
+//! Ops that reduce axes: to a total, an extreme, or the place of an extreme.
+
+use std::cmp::Ordering;
 
 use opdock_plugin_api::kernel::Workers;
 use opdock_plugin_api::prelude::*;
 use opdock_plugin_api::{Dim, element_count};
 
-use super::reduce::{Add, Max, Operation, reduce};
+use super::cast::{converted, narrowed};
+use super::reduce::{Add, Max, Min, Mul, Operation, reduce};
 use super::{Convert, Number};
-use crate::declare::{NUMBER, REAL, cpu_for, known, one, op};
+use crate::declare::{NUMBER, REAL, cpu, cpu_for, known, one, op};
 use crate::index;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Kind {
     Sum,
     Mean,
+    Prod,
+    Min,
     Max,
 }
 
 pub(super) fn register(plugin: &mut Plugin) -> Result<()> {
     for (name, kind, types, doc) in [
-        ("Sum", Kind::Sum, NUMBER, "Sums over some axes."),
-        ("Mean", Kind::Mean, NUMBER, "Averages over some axes."),
-        ("Max", Kind::Max, REAL, "Takes the largest element over some axes, or NaN."),
+        ("Sum", Kind::Sum, Some(NUMBER), "Sums over some axes."),
+        ("Mean", Kind::Mean, Some(NUMBER), "Averages over some axes."),
+        ("Prod", Kind::Prod, Some(NUMBER), "Multiplies over some axes."),
+        ("Min", Kind::Min, Some(REAL), "Takes the smallest element over some axes, or NaN."),
+        ("Max", Kind::Max, Some(REAL), "Takes the largest element over some axes, or NaN."),
+        ("All", Kind::Min, None, "Tells whether all elements are true over some axes."),
+        ("Any", Kind::Max, None, "Tells whether any element is true over some axes."),
     ] {
-        let attrs = ["keep_dims: bool = false", types, "Tidx: {int32, int64} = DT_INT32"];
-        op(plugin, &format!("{name}(input: T, reduction_indices: Tidx) -> output: T"), &attrs, doc).shape(one(
-            |context| {
-                let (input, keep_dims) = (context.input("input")?, context.attrs().get("keep_dims")?);
-                Ok(match input.dims().zip(context.value("reduction_indices")) {
-                    Some((dims, axes)) => Shape::new(reduced(dims, Some(1), &marked(axes, dims.len())?, keep_dims)),
-                    None => index::of_rank(input.rank().filter(|_| keep_dims)),
-                })
-            },
-        ));
-        let kernel = cpu_for(name, dtypes!(numbers)).create(move |attrs| Ok((kind, attrs.get("keep_dims")?)));
-        plugin.kernel(kernel.compute(reduction))?;
+        let attrs: Vec<_> =
+            ["keep_dims: bool = false"].into_iter().chain(types).chain(["Tidx: {int32, int64} = DT_INT32"]).collect();
+        let element = if types.is_some() { "T" } else { "bool" };
+        let signature = format!("{name}(input: {element}, reduction_indices: Tidx) -> output: {element}");
+        let declared = op(plugin, &signature, &attrs, doc).shape(one(|context| {
+            let (input, keep_dims) = (context.input("input")?, context.attrs().get("keep_dims")?);
+            Ok(match input.dims().zip(context.value("reduction_indices")) {
+                Some((dims, axes)) => Shape::new(reduced(dims, Some(1), &index::marked(axes, dims.len())?, keep_dims)),
+                None => index::of_rank(input.rank().filter(|_| keep_dims)),
+            })
+        }));
+        if types.is_none() {
+            declared.not_differentiable();
+        }
+        let kernel = if types.is_some() { cpu_for(name, dtypes!(numbers)) } else { cpu(name) };
+        plugin.kernel(kernel.create(move |attrs| Ok((kind, attrs.get("keep_dims")?))).compute(reduction))?;
     }
 
-    let attrs = [
-        "T: {realnumbertype, bool}",
-        "Tidx: {int16, int32, int64} = DT_INT32",
-        "output_type: {int16, uint16, int32, int64} = DT_INT64",
-    ];
-    let doc = "Gives the index of the first of the largest elements along an axis. It passes over NaN.";
-    op(plugin, "ArgMax(input: T, dimension: Tidx) -> output: output_type", &attrs, doc).not_differentiable().shape(
-        one(|context| {
+    for (name, extreme, wanted) in [("ArgMax", "largest", Ordering::Greater), ("ArgMin", "smallest", Ordering::Less)] {
+        let attrs = [
+            "T: {realnumbertype, bool}",
+            "Tidx: {int16, int32, int64} = DT_INT32",
+            "output_type: {int16, uint16, int32, int64} = DT_INT64",
+        ];
+        let doc = format!("Gives the index of the first of the {extreme} elements along an axis. It passes over NaN.");
+        let signature = format!("{name}(input: T, dimension: Tidx) -> output: output_type");
+        op(plugin, &signature, &attrs, &doc).not_differentiable().shape(one(|context| {
             let input = context.input("input")?;
             match input.dims().zip(context.value("dimension")) {
                 Some((_, dimension)) => Ok(without_axis(&input, dimension)?.1),
                 None => Ok(index::of_rank(input.rank().map(|rank| rank.saturating_sub(1)))),
             }
-        }),
-    );
-    plugin.kernel(cpu_for("ArgMax", dtypes!(ordered)).create(|attrs| attrs.get("output_type")).compute(arg_max))
-}
-
-/// For each axis, whether it is reduced.
-fn marked(axes: &TensorView, rank: usize) -> Result<Vec<bool>> {
-    let mut marks = vec![false; rank];
-    for axis in index::ints(axes)? {
-        ensure!(!std::mem::replace(&mut marks[index::axis(axis, rank)?], true), "the axis {axis} is given twice");
+        }));
+        let kernel = cpu_for(name, dtypes!(ordered)).create(move |attrs| Ok((wanted, attrs.get("output_type")?)));
+        plugin.kernel(kernel.compute(arg_extreme))?;
     }
-    Ok(marks)
+    Ok(())
 }
 
 fn reduced<D: Copy>(dims: &[D], one: D, marks: &[bool], keep_dims: bool) -> Vec<D> {
@@ -77,7 +84,7 @@ fn reduction(
     axes: AnyInput,
     output: AnyOutput,
 ) -> Result<()> {
-    let marks = marked(&axes, input.rank())?;
+    let marks = index::marked(&axes, input.rank())?;
     let dims = reduced(input.dims(), 1, &marks, keep_dims);
     if element_count(&dims)? == input.len() {
         return output.share(&input, &dims);
@@ -92,16 +99,38 @@ fn reduction(
             _ => {}
         }
     }
+    if input.dtype() == DType::BOOL {
+        let truths = match kind {
+            _ if input.is_empty() => return output.typed().fill(&dims, kind == Kind::Min).map(drop),
+            Kind::Min => reduce_groups::<Min, u64>(context, converted::<bool, _>(context, &input)?, &groups)?,
+            _ => reduce_groups::<Max, u8>(context, input.as_bytes()?, &groups)?,
+        };
+        return output.typed().copy_from(&dims, &truths.iter().map(|truth| *truth != 0).collect::<Vec<_>>());
+    }
     by_type!(input.dtype(), T in numbers => {
         let (values, output) = (input.as_slice::<T>()?, output.typed::<T>());
-        match kind {
-            Kind::Max if values.is_empty() => output.fill(&dims, T::LOWEST).map(drop),
-            Kind::Mean if values.is_empty() => output.fill(&dims, T::default().mean(0)).map(drop),
-            Kind::Sum if values.is_empty() => output.fill(&dims, T::default()).map(drop),
-            Kind::Max => finish(reduce_groups::<Max, T>(context, values, &groups)?, None, &dims, output),
-            _ => finish(reduce_groups::<Add, T>(context, values, &groups)?, (kind == Kind::Mean).then_some(values.len()), &dims, output),
-        }
+        // The rarer reductions are compiled only for the types of sums.
+        let widened = || converted::<T, <T as Number>::Sum>(context, &input);
+        let totals = match kind {
+            _ if values.is_empty() => return output.fill(&dims, of_nothing(kind)).map(drop),
+            Kind::Sum => reduce_groups::<Add, T>(context, values, &groups)?,
+            Kind::Mean => means(context, reduce_groups::<Add, T>(context, values, &groups)?, values.len())?,
+            Kind::Prod => reduce_groups::<Mul, _>(context, widened()?, &groups)?,
+            Kind::Min => reduce_groups::<Min, _>(context, widened()?, &groups)?,
+            Kind::Max => reduce_groups::<Max, T>(context, values, &groups)?,
+        };
+        narrowed(totals, &dims, output)
     })
+}
+
+fn of_nothing<T: Number>(kind: Kind) -> T {
+    match kind {
+        Kind::Sum => T::default(),
+        Kind::Mean => T::default().mean(0),
+        Kind::Prod => true.convert(),
+        Kind::Min => T::HIGHEST,
+        Kind::Max => T::LOWEST,
+    }
 }
 
 fn reduce_groups<'c, O: Operation, T: Number>(
@@ -113,16 +142,11 @@ fn reduce_groups<'c, O: Operation, T: Number>(
     groups[1..].iter().try_fold(first, |partial, (size, inner)| reduce::<O, T::Sum>(context, partial, *size, *inner))
 }
 
-/// Rounds the totals, after dividing them if they are sums for the means of `mean_of` values in all.
-fn finish<T: Number>(totals: &[T::Sum], mean_of: Option<usize>, dims: &[usize], output: Output<T>) -> Result<()> {
-    let write = |output: &mut Sink<T>| {
-        match mean_of.map(|len| len / totals.len()) {
-            Some(count) => output.extend(totals.iter().map(|total| total.mean(count).convert())),
-            None => output.extend(totals.iter().map(|total| total.convert())),
-        };
-        Ok(())
-    };
-    output.write(dims, write).map(drop)
+/// Divides sums of `len` values in all.
+fn means<'c, S: Number>(context: Context<'c>, sums: &[S], len: usize) -> Result<&'c [S]> {
+    let (means, count) = (context.scratch::<S>(sums.len())?, len / sums.len());
+    means.iter_mut().zip(sums).for_each(|(mean, sum)| *mean = sum.mean(count));
+    Ok(means)
 }
 
 /// The axis, and the shape without it. The rank is known.
@@ -133,8 +157,8 @@ fn without_axis(input: &Shape, dimension: &TensorView) -> Result<(usize, Shape)>
     Ok((axis, Shape::new(dims)))
 }
 
-fn arg_max(
-    output_type: &DType,
+fn arg_extreme(
+    &(wanted, output_type): &(Ordering, DType),
     context: Context,
     input: AnyInput,
     dimension: AnyInput,
@@ -143,12 +167,13 @@ fn arg_max(
     let (axis, shape) = without_axis(&input.dims().into(), &dimension)?;
     let (outer, size, inner) = index::split(input.dims(), axis);
     let places = context.scratch::<u64>(outer * inner)?;
-    by_type!(input.dtype(), T in ordered => find_largest::<T>(context.workers(), input.as_slice()?, size, inner, places))?;
-    index::write(output, *output_type, &known(shape)?, places.iter().map(|place| *place as usize))
+    by_type!(input.dtype(), T in ordered => find_extreme::<T>(context.workers(), wanted, input.as_slice()?, size, inner, places))?;
+    index::write(output, output_type, &known(shape)?, places.iter().map(|place| *place as usize))
 }
 
-fn find_largest<T: Element + PartialOrd>(
+fn find_extreme<T: Element + PartialOrd>(
     workers: Workers,
+    wanted: Ordering,
     values: &[T],
     size: usize,
     inner: usize,
@@ -158,7 +183,9 @@ fn find_largest<T: Element + PartialOrd>(
         for (position, place) in (first..).zip(places) {
             let line = values[position / inner * size * inner + position % inner..].iter().step_by(inner).take(size);
             let numbers = (0..).zip(line).filter(|(_, value)| value.partial_cmp(value).is_some());
-            *place = numbers.reduce(|best, next| if next.1 > best.1 { next } else { best }).map_or(0, |best| best.0);
+            *place = numbers
+                .reduce(|best, next| if next.1.partial_cmp(best.1) == Some(wanted) { next } else { best })
+                .map_or(0, |best| best.0);
         }
         Ok(())
     })

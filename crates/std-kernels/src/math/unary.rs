@@ -5,10 +5,8 @@ use opdock_plugin_api::prelude::*;
 use opdock_plugin_api::with_fusion;
 
 use super::Number;
-use crate::declare::{FLOAT, NUMBER, REAL, cpu_for, op};
+use crate::declare::{FLOAT, INEXACT, NUMBER, REAL, SIGNED, cpu_for, op};
 
-const INEXACT: &str = "T: {half, bfloat16, float, double, complex64, complex128}";
-const SIGNED: &str = "T: {half, bfloat16, float, double, int8, int16, int32, int64, complex64, complex128}";
 const SIGNED_REAL: &str = "T: {half, bfloat16, float, double, int8, int16, int32, int64}";
 
 /// Applies a function to each element of a type in a set. For the set `wide`, the function is one of [`Functions`] on the
