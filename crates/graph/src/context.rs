@@ -4,7 +4,7 @@
 use opdock_host::{AttrValue, Error, Host, PreparedOp, Result};
 
 use crate::graph::Operator;
-use crate::{Function, GradientFn, Library, Node, Value};
+use crate::{Function, GradientFn, Library, Node, Value, flow};
 
 pub(crate) type Attrs<'a> = &'a [(&'a str, AttrValue)];
 
@@ -72,6 +72,19 @@ pub trait Context {
         self.execute_on(device, node.op(), inputs, &node.host_attrs())
     }
 
+    /// Runs a loop or a conditional of a function, whose own functions need not be in the library.
+    #[doc(hidden)]
+    fn execute_flow(&self, device: &str, node: &Node, inputs: &[&Value]) -> Result<Vec<Value>> {
+        node.functions().iter().try_for_each(|function| self.library().add(function))?;
+        let annotations = node.annotations().map(|(name, value)| (name, value.clone()));
+        self.execute_on(
+            device,
+            node.op(),
+            inputs,
+            &node.host_attrs().into_iter().chain(annotations).collect::<Vec<_>>(),
+        )
+    }
+
     /// [`execute`](Self::execute) for an op with exactly one output, which it gives.
     fn op(&self, op: &str, inputs: &[&Value], attrs: &[(&str, AttrValue)]) -> Result<Value> {
         match <[Value; 1]>::try_from(self.execute(op, inputs, attrs)?) {
@@ -107,6 +120,14 @@ pub(crate) fn called_function(library: &Library, op: &str, attrs: Attrs) -> Resu
         }
         _ => Ok(None),
     }
+}
+
+/// The functions that `op` may run, if it is a loop or a conditional.
+pub(crate) fn flow_functions(library: &Library, op: &str, attrs: Attrs) -> Result<Vec<Function>> {
+    if flow::find(op).is_none() {
+        return Ok(Vec::new());
+    }
+    Ok(Operator::find(library.host(), op, &owned(attrs), |name| library.find(name))?.functions().to_vec())
 }
 
 pub(crate) fn owned(attrs: Attrs) -> Vec<(String, AttrValue)> {

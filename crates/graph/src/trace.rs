@@ -6,7 +6,7 @@ use std::fmt;
 use foldhash::HashMap;
 use opdock_host::{AttrValue, DeviceName, Result, TensorSpec};
 
-use crate::context::called_function;
+use crate::context::{called_function, flow_functions};
 use crate::gradient::mark_custom;
 use crate::value::Identity;
 use crate::{Context, Function, GradientFn, Graph, Library, Node, NodeBuilder, NodeId, Output, Value, collective};
@@ -125,7 +125,10 @@ impl Context for Tracer {
         device.parse::<DeviceName>()?;
         let is_stateful = match called_function(self.library(), op, attrs)? {
             Some(function) => function.is_stateful(),
-            None => op == collective::REDUCE || (self.host().has_op(op) && self.host().op(op)?.is_stateful),
+            None if self.host().has_op(op) => self.host().op(op)?.is_stateful,
+            None => {
+                op == collective::REDUCE || flow_functions(self.library(), op, attrs)?.iter().any(Function::is_stateful)
+            }
         };
         self.add(self.graph.op(op).device(device).attrs(attrs.iter().cloned()), op, inputs, is_stateful)
     }

@@ -31,6 +31,10 @@ const DTYPES: [(DType, &str, &[&str]); 19] = [
 ];
 
 impl DType {
+    /// A tensor list of a graph's. No kernel ever meets one, so it is no part of the ABI, nor among [`all`](Self::all).
+    #[doc(hidden)]
+    pub const VARIANT: DType = DType(0x0082);
+
     /// Every type that this version knows.
     pub fn all() -> impl Iterator<Item = DType> {
         DTYPES.iter().map(|row| row.0)
@@ -41,7 +45,7 @@ impl DType {
     pub const fn size(self) -> usize {
         match self {
             DType::STRING => size_of::<abi::Bytes>(),
-            DType::RESOURCE => size_of::<usize>(),
+            DType::RESOURCE | DType::VARIANT => size_of::<usize>(),
             DType(number) => (number as usize >> 11) & 0x1f,
         }
     }
@@ -72,6 +76,7 @@ impl fmt::Display for DType {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match DTYPES.iter().find(|row| row.0 == *self) {
             Some(row) => f.pad(row.1),
+            None if *self == DType::VARIANT => f.pad("variant"),
             None => write!(f, "type {:#06x}", self.0),
         }
     }

@@ -2,7 +2,7 @@
 
 use opdock_host::{DType, Error, Result};
 
-const NUMBERS: [(DType, i32); 19] = [
+const NUMBERS: [(DType, i32); 20] = [
     (DType::F32, 1),
     (DType::F64, 2),
     (DType::I32, 3),
@@ -18,6 +18,7 @@ const NUMBERS: [(DType, i32); 19] = [
     (DType::COMPLEX128, 18),
     (DType::F16, 19),
     (DType::RESOURCE, 20),
+    (DType::VARIANT, 21),
     (DType::U32, 22),
     (DType::U64, 23),
     (DType::F8E5M2, 24),
@@ -37,7 +38,6 @@ pub fn dtype_from_number(number: i32) -> Result<DType> {
         let kind = match number {
             ..=0 => return Error::invalid_argument(format!("{number} is not the number of a type")),
             11..=13 | 15 | 16 => " (quantised)",
-            21 => " (variant)",
             101.. => " (a reference; use resource variables)",
             _ => "",
         };

@@ -133,7 +133,7 @@ impl TensorProto {
         let unknown = || Error::invalid_argument(format!("the shape {shape} of a tensor is not fully known"));
         let dims = shape.known_dims().ok_or_else(unknown)?;
         let (dtype, len) = (dtype_from_number(self.dtype)?, element_count(&dims)?);
-        ensure!(dtype != DType::RESOURCE, "a resource cannot be read from a message");
+        ensure!(dtype.is_plain() || dtype == DType::STRING, "a {dtype} cannot be read from a message");
         Ok((dtype, dims, len))
     }
 

@@ -41,8 +41,10 @@ impl Registration {
                 rename(&mut node.op);
                 name_variable(&node.op, &mut node.attr);
                 for attr in &mut node.attr {
-                    if let Some(Value::Func(callee)) = &mut attr.value.value {
-                        rename(&mut callee.name);
+                    match &mut attr.value.value {
+                        Some(Value::Func(callee)) => rename(&mut callee.name),
+                        Some(Value::List(list)) => list.func.iter_mut().for_each(|callee| rename(&mut callee.name)),
+                        _ => {}
                     }
                 }
             }

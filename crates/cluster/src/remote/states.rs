@@ -20,9 +20,9 @@ pub(super) fn is_in_op(host: &Host, schema: &OpSchema) -> bool {
 pub(super) fn is_in_function(function: &Function) -> bool {
     let body = function.body();
     function.is_stateful()
-        && body.nodes().iter().any(|node| match node.function() {
-            Some(callee) => is_in_function(callee),
-            None => node.schema().is_some_and(|schema| is_in_op(body.host(), schema)),
+        && body.nodes().iter().any(|node| match node.functions() {
+            [] => node.schema().is_some_and(|schema| is_in_op(body.host(), schema)),
+            callees => callees.iter().any(is_in_function),
         })
 }
 

@@ -1,6 +1,7 @@
 //! Eager contexts, which run each op as it comes: at once, or in order on a thread of their own.
 
 mod callee;
+mod control;
 mod copy;
 mod executor;
 mod placement;
@@ -10,7 +11,7 @@ mod variable;
 use std::fmt;
 use std::sync::Arc;
 
-use opdock_host::{AttrValue, Cancellation, Code, DeviceName, Error, Host, Outputs, PreparedOp, Result};
+use opdock_host::{AttrValue, Cancellation, Code, DType, DeviceName, Error, Host, Outputs, PreparedOp, Result};
 use smallvec::SmallVec;
 
 use self::callee::{Callee, Few};
@@ -170,11 +171,14 @@ impl Eager {
         })
     }
 
-    /// The short way for a caller who knows that `op` is the host's. `None` if it has to be placed or queued.
+    /// The short way for a caller who knows that `op` is the host's. `None` if it has to be placed or queued, or
+    /// takes a tensor list.
     #[doc(hidden)]
     #[inline]
     pub fn run_at_once(&self, op: &str, inputs: &[&Value], attrs: &[(&str, AttrValue)]) -> Option<Result<Outputs>> {
-        (!self.executor.is_asynchronous() && !self.needs_placement(inputs)).then(|| self.run(op, inputs, attrs))
+        let has_list = inputs.iter().any(|input| input.dtype() == DType::VARIANT);
+        (!self.executor.is_asynchronous() && !self.needs_placement(inputs) && !has_list)
+            .then(|| self.run(op, inputs, attrs))
     }
 }
 
@@ -190,6 +194,9 @@ impl Context for Eager {
     fn execute(&self, op: &str, inputs: &[&Value], attrs: &[(&str, AttrValue)]) -> Result<Vec<Value>> {
         if let Some(function) = called_function(&self.library, op, attrs)? {
             return self.call(&function, inputs);
+        }
+        if self.is_control(op, inputs) {
+            return self.execute_control(op, inputs, attrs);
         }
         if self.needs_placement(inputs) || op == collective::REDUCE {
             return self.place(op, None, inputs, attrs);
@@ -218,6 +225,7 @@ impl Context for Eager {
             _ if self.needs_placement(&lent) || op == collective::REDUCE => return self.execute(op, &lent, attrs),
             Some(function) if function.needs().placement => return self.call(&function, &lent),
             Some(function) => Callee::of_call(&function, &lent)?,
+            None if self.is_control(op, &lent) => return self.execute_control(op, &lent, attrs),
             None => self.prepare(op, &lent, attrs)?,
         };
         self.run_owned(callee, inputs.into())
@@ -226,6 +234,10 @@ impl Context for Eager {
     fn execute_node(&self, device: &str, node: &Node, kernel: &PreparedOp, inputs: &[&Value]) -> Result<Vec<Value>> {
         let eager = Eager { node: Some(Arc::new((node.clone(), kernel.clone()))), ..self.clone() };
         eager.execute_on(device, node.op(), inputs, &node.host_attrs())
+    }
+
+    fn execute_flow(&self, device: &str, node: &Node, inputs: &[&Value]) -> Result<Vec<Value>> {
+        if device.is_empty() { self.run_control(node, inputs) } else { self.on(device)?.run_control(node, inputs) }
     }
 
     /// Only a tape has a use for the rule. The values are new ones, so that it can tell them from `outputs`.

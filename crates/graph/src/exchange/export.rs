@@ -18,7 +18,7 @@ impl Graph {
     pub fn to_def(&self) -> Result<GraphDef> {
         let store = self.read();
         let node = store.nodes().iter().map(|node| graph_node_def(&store, node));
-        let callees = store.nodes().iter().filter_map(Node::function).cloned().collect();
+        let callees = store.nodes().iter().flat_map(Node::functions).cloned().collect();
         Ok(GraphDef {
             node: node.collect::<Result<_>>()?,
             library: self.library().to_def_with(callees)?,
@@ -73,7 +73,7 @@ impl Library {
                 let def = if is_own { self.function_def(name)? } else { function.to_def()? };
                 ensure!(defs.get(name).is_none_or(|other| *other == def), "two different functions are named '{name}'");
                 defs.insert(name.into(), def);
-                pending.extend(function.body().read().nodes().iter().filter_map(Node::function).cloned());
+                pending.extend(function.body().read().nodes().iter().flat_map(Node::functions).cloned());
                 namesakes.push(function);
             }
         }

@@ -14,7 +14,7 @@ use crate::{Function, FunctionBuilder, Graph, Library, Output};
 /// `callers` are the functions that wait for this one to be made, outermost first.
 pub(crate) fn instantiate(library: &Library, def: &FunctionDef, callers: &[&str]) -> Result<Function> {
     let name = def.signature.name.as_str();
-    ensure!(!callers.contains(&name), "function '{name}' calls itself, and no op could end that recursion");
+    ensure!(!callers.contains(&name), "function '{name}' calls itself, and recursion is not supported");
     if callers.len() >= MAX_DEPTH {
         return Err(Error::resource_exhausted(format!("calls nest more than {MAX_DEPTH} deep")));
     }

@@ -119,6 +119,9 @@ impl Graph {
     }
 
     /// Adds the nodes and functions of `def`, and gives the new node for each of `def.node`. It adds all or nothing.
+    ///
+    /// Loops and conditionals that are made of `Switch` and `Merge` become `While`, `If` and `Case` nodes, each of which
+    /// is given for the nodes inside it.
     pub fn import(&self, def: &GraphDef, options: &ImportOptions) -> Result<Vec<NodeId>> {
         let needed = def.versions.min_consumer;
         ensure!(needed <= VERSION, "the GraphDef needs a reader of version {needed}, and this is {VERSION}");

@@ -5,6 +5,7 @@ mod function;
 mod import;
 mod names;
 mod nodes;
+mod raise;
 mod survey;
 
 use opdock_host::fs::FsPath;

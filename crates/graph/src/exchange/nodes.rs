@@ -5,9 +5,10 @@ use opdock_host::{AttrValue, DType, Error, Result, Shape};
 use opdock_plugin_api::ensure;
 
 use super::names::Names;
+use super::raise::{Constructs, raise};
 use super::{ImportOptions, OUTPUT_SHAPES};
 use crate::graph::{Draft, Name, Operator, Store, split_tensor_name, topological};
-use crate::proto::{AttrEntry, NodeDef, merge_exact, node_name};
+use crate::proto::{AttrEntry, NodeDef, Value, merge_exact, node_name};
 use crate::{Library, Node, NodeId, Output};
 
 pub(super) struct Importer<'a> {
@@ -32,6 +33,20 @@ struct Scope<'a> {
 impl Importer<'_> {
     /// Gives the node for each def. After a failure, some may have been added.
     pub(super) fn add(&self, store: &mut Store, defs: &[NodeDef]) -> Result<Vec<NodeId>> {
+        let Some(raised) = raise(self.library, defs)? else {
+            return self.add_raised(store, defs, &Constructs::default());
+        };
+        let ids = self.add_raised(store, &raised.defs, &raised.constructs)?;
+        Ok(raised.successors.iter().map(|position| ids[*position]).collect())
+    }
+
+    /// [`add`](Self::add) for defs without `Switch` and `Merge`, of which some may stand for `constructs`.
+    pub(super) fn add_raised(
+        &self,
+        store: &mut Store,
+        defs: &[NodeDef],
+        constructs: &Constructs,
+    ) -> Result<Vec<NodeId>> {
         let options = self.options;
         let mut scope = Scope {
             positions: HashMap::default(),
@@ -48,9 +63,12 @@ impl Importer<'_> {
         for position in order(defs, &scope.positions)? {
             let def = &defs[position];
             let in_node = |error: Error| error.context(format_args!("node '{}'", def.name));
-            let (operator, draft) = self.describe(store, def, &scope).map_err(in_node)?;
-            let name = Name::Exactly(scope.names.of(&def.name));
-            scope.ids[position] = Some(store.add(name, operator, draft)?.id());
+            let (name, mut draft) = (scope.names.of(&def.name), self.connect(store, def, &scope).map_err(in_node)?);
+            let operator = match constructs.get(&def.name) {
+                Some(construct) => construct.build(self, constructs, &name, store, &mut draft),
+                None => self.describe(def, &mut draft, &scope.names),
+            };
+            scope.ids[position] = Some(store.add(Name::Exactly(name), operator.map_err(in_node)?, draft)?.id());
         }
         for (name, replacement) in &self.options.inputs {
             let check = || {
@@ -74,7 +92,8 @@ impl Importer<'_> {
         Ok(scope.ids.into_iter().flatten().collect())
     }
 
-    fn describe(&self, store: &Store, def: &NodeDef, scope: &Scope) -> Result<(Operator, Draft)> {
+    /// A draft with the edges and the device of a def.
+    fn connect(&self, store: &Store, def: &NodeDef, scope: &Scope) -> Result<Draft> {
         let device = if def.device.is_empty() { &self.options.device } else { &def.device };
         let mut draft = Draft { device: device.clone(), ..Draft::default() };
         let mut inherits_controls = false;
@@ -96,14 +115,21 @@ impl Importer<'_> {
         if !inherits_controls {
             draft.controls.extend(&self.options.controls);
         }
+        Ok(draft)
+    }
 
-        let callee = def.attr.iter().filter(|attr| attr.key == "f").flat_map(|attr| attr.value.functions()).next();
-        let callee = callee.map(|function| ("f".into(), AttrValue::Function(function.name.clone())));
+    /// Gives the draft the attrs of a def, and finds its operator.
+    fn describe(&self, def: &NodeDef, draft: &mut Draft, names: &Names) -> Result<Operator> {
+        let callees = def.attr.iter().filter_map(|attr| {
+            let mut names = attr.value.functions().iter().map(|function| AttrValue::Function(function.name.clone()));
+            let is_list = matches!(attr.value.value, Some(Value::List(_))) && names.len() > 0;
+            Some((attr.key.clone(), if is_list { AttrValue::List(names.collect()) } else { names.next()? }))
+        });
         let find = |name: &str| self.library.find_for(name, self.callers);
-        let operator = Operator::find(store.host(), &def.op, callee.as_slice(), find)?;
-        def.attr.iter().try_for_each(|attr| self.add_attr(&mut draft, &operator, attr, &scope.names))?;
+        let operator = Operator::find(self.library.host(), &def.op, &callees.collect::<Vec<_>>(), find)?;
+        def.attr.iter().try_for_each(|attr| self.add_attr(draft, &operator, attr, names))?;
         operator.schema().map_or(Ok(()), |schema| merge_exact(schema, &mut draft.attrs))?;
-        Ok((operator, draft))
+        Ok(operator)
     }
 
     fn add_attr(&self, draft: &mut Draft, operator: &Operator, attr: &AttrEntry, names: &Names) -> Result<()> {
@@ -148,15 +174,17 @@ impl Scope<'_> {
 
 /// The positions of the defs, each after those of its inputs.
 fn order(defs: &[NodeDef], positions: &HashMap<&str, usize>) -> Result<Vec<usize>> {
-    const SHOWN: usize = 10;
     let edge = |def: usize, input: usize| Some(positions.get(node_name(defs[def].input.get(input)?)).copied());
-    topological(defs.len(), 0..defs.len(), edge).map_err(|cycle| {
-        let mut names: Vec<_> = cycle.iter().take(SHOWN).map(|def| format!("'{}'", defs[*def].name)).collect();
-        if cycle.len() > SHOWN {
-            names.push(format!("{} more", cycle.len() - SHOWN));
-        }
-        Error::invalid_argument(format!("node {0} is in a cycle: {1} <- {0}", names[0], names.join(" <- ")))
-    })
+    topological(defs.len(), 0..defs.len(), edge).map_err(|cycle| cycle_error(defs, &cycle))
+}
+
+pub(super) fn cycle_error(defs: &[NodeDef], cycle: &[usize]) -> Error {
+    const SHOWN: usize = 10;
+    let mut names: Vec<_> = cycle.iter().take(SHOWN).map(|def| format!("'{}'", defs[*def].name)).collect();
+    if cycle.len() > SHOWN {
+        names.push(format!("{} more", cycle.len() - SHOWN));
+    }
+    Error::invalid_argument(format!("node {0} is in a cycle: {1} <- {0}", names[0], names.join(" <- ")))
 }
 
 /// The outputs of `node` that an input stands for. Only `node:output` can be several.

@@ -5,8 +5,9 @@ use std::collections::BTreeMap;
 use foldhash::HashSet;
 use opdock_host::{Error, Result};
 
+use super::raise;
 use crate::Library;
-use crate::graph::is_op;
+use crate::graph::{control_op, is_op};
 use crate::proto::{FunctionDefLibrary, NodeDef};
 
 /// Checks that the tensors in all attributes together take at most `limit` bytes.
@@ -62,7 +63,7 @@ impl Survey<'_> {
         for node in nodes.iter().filter(|node| !host.has_op(&node.op)) {
             if self.library.contains(&node.op) {
                 self.reach(&node.op);
-            } else if !is_op(host, &node.op) {
+            } else if !is_op(host, &node.op) && control_op(&node.op).is_none() && !raise::OPS.contains(&&*node.op) {
                 let within = function.map_or(String::new(), |name| format!(" of function '{name}'"));
                 self.missing.entry(node.op.clone()).or_insert_with(|| format!("node '{}'{within}", node.name));
             }

@@ -95,7 +95,7 @@ impl<'g> FunctionBuilder<'g> {
     fn define(&self, source: &Store) -> Result<Definition> {
         check_name(&self.name)?;
         let nodes = self.select(source)?;
-        let callees = nodes.iter().filter_map(|node| Some((node.function()?.0.depth, node)));
+        let callees = nodes.iter().flat_map(|node| node.functions().iter().map(move |callee| (callee.0.depth, node)));
         let deepest = callees.max_by_key(|callee| callee.0);
         if let Some((MAX_DEPTH.., node)) = deepest {
             return Err(node.blame(Error::resource_exhausted(format!("calls nest more than {MAX_DEPTH} deep"))));

@@ -9,9 +9,9 @@ use opdock_plugin_api::ensure;
 
 use super::Function;
 use crate::exchange::instantiate;
-use crate::graph::{EXECUTOR_OPS, executor_op, is_op};
+use crate::graph::{EXECUTOR_OPS, control_op, executor_op, is_op};
 use crate::proto::{FunctionDef, FunctionDefLibrary};
-use crate::{GradientFn, sync};
+use crate::{GradientFn, flow, list, sync};
 
 /// The functions that can be called by name, like the ops of a host. Clones are the same library.
 #[derive(Clone)]
@@ -78,12 +78,14 @@ impl Library {
 
     /// The schema of an op of the host, or of one that belongs to the executor.
     pub fn schema(&self, op: &str) -> Result<Arc<OpSchema>> {
-        executor_op(op).cloned().map_or_else(|| self.host.op(op), Ok)
+        let control = || control_op(op).filter(|_| !self.host.has_op(op) && !self.contains(op));
+        executor_op(op).or_else(control).cloned().map_or_else(|| self.host.op(op), Ok)
     }
 
     /// The schemas of all those ops, by name.
     pub fn schemas(&self) -> Vec<Arc<OpSchema>> {
-        let mut schemas: Vec<_> = EXECUTOR_OPS.iter().cloned().chain(self.host.ops()).collect();
+        let control = flow::schemas().chain(list::schemas()).cloned();
+        let mut schemas: Vec<_> = EXECUTOR_OPS.iter().cloned().chain(self.host.ops()).chain(control).collect();
         schemas.sort_by(|a, b| a.name.cmp(&b.name));
         schemas.dedup_by(|a, b| a.name == b.name);
         schemas

@@ -18,7 +18,7 @@ use crate::graph::check_fit;
 use crate::plan::{Plan, Request, StatefulKernels, accepts};
 use crate::{Graph, NodeId, Output, Value};
 
-/// How deeply calls may nest. Without a conditional op, any recursion goes past it.
+/// How deeply calls, loops and conditionals may nest.
 pub(crate) const MAX_DEPTH: usize = 100;
 
 /// A graph that cannot change, with a name, inputs and outputs. It is cheap to clone, and many threads may call it.
@@ -159,6 +159,10 @@ impl Function {
 
     pub(crate) fn captured(&self, node: NodeId) -> Option<&Value> {
         self.0.captures.get(&node)
+    }
+
+    pub(crate) fn captures(&self) -> impl Iterator<Item = &Value> {
+        self.0.captures.values()
     }
 
     #[inline]

@@ -21,7 +21,7 @@ pub(crate) struct Needs {
 
 impl Needs {
     pub(super) fn of(nodes: &[Node], captures: &HashMap<NodeId, Value>) -> Needs {
-        let callees = || nodes.iter().filter_map(Node::function).map(Function::needs);
+        let callees = || nodes.iter().flat_map(Node::functions).map(Function::needs);
         let requests = nodes.iter().filter(|node| !node.device().is_empty());
         let own = requests.map(|node| node.device().parse().map(|name| vec![name]).map_err(|error| node.blame(error)));
         let devices =
@@ -55,6 +55,9 @@ impl Function {
     ) -> Result<Vec<Value>> {
         if let Some(callee) = node.function() {
             return context.call_on(device, callee, inputs);
+        }
+        if let Operator::Flow(..) = node.operator() {
+            return context.execute_flow(device, node, inputs);
         }
         // An op may have no kernel in this process, and still run on its device.
         match node.is_stateful().then(|| self.0.kernels.of(&self.body().read(), node)) {

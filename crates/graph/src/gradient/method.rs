@@ -8,6 +8,7 @@ use opdock_host::{Error, Host, OpSchema, Result};
 use super::pass::Record;
 use super::rules::{self, Rule};
 use super::{Backward, GradientFn, call, declared};
+use crate::graph::control_op;
 use crate::{Function, Library, Value};
 
 /// In order of precedence.
@@ -63,6 +64,9 @@ impl Method {
             Method::Declared(schema) => declared::apply(step, schema),
             Method::Standard(rule) => rule.apply(step),
             Method::Blocked => Ok(vec![None; step.inputs.len()]),
+            Method::Missing if control_op(step.op).is_some() && !step.context.host().has_op(step.op) => {
+                Err(Error::unimplemented("no gradient can be taken through a loop, a conditional or a tensor list"))
+            }
             Method::Missing => Err(Error::not_found(format!(
                 "op {} has no gradient; its plugin can declare one, or Library::set_gradient_fn can give it one",
                 step.op

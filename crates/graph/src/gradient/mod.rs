@@ -20,6 +20,7 @@ pub(crate) use self::call::mark_custom;
 pub use self::tape::Tape;
 
 /// Whether a gradient flows through values of this type. That of a resource is the gradient of the variable in it.
+/// One that reaches a tensor list is refused there, and not lost.
 fn is_differentiable(dtype: DType) -> bool {
-    dtype.is_float() || dtype.is_complex() || dtype == DType::RESOURCE
+    dtype.is_float() || dtype.is_complex() || [DType::RESOURCE, DType::VARIANT].contains(&dtype)
 }

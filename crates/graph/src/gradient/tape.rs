@@ -10,7 +10,7 @@ use opdock_plugin_api::ensure;
 
 use super::pass::{Ends, Record};
 use super::{GradientFn, call, is_differentiable};
-use crate::context::{Attrs, called_function, cloned, owned};
+use crate::context::{Attrs, borrowed, called_function, cloned, flow_functions, owned};
 use crate::value::Identity;
 use crate::{Context, Function, Library, Node, Value};
 
@@ -115,6 +115,18 @@ impl<'c> Tape<'c> {
         self.record(inputs, outputs, describe)
     }
 
+    /// What the functions have captured counts among the inputs, so that a gradient for it is refused, and not lost.
+    fn record_flow(&self, op: &str, functions: &[Function], inputs: &[&Value], outputs: Vec<Value>) -> Vec<Value> {
+        let (mut inputs, mut pending, mut seen) = (cloned(inputs), functions.to_vec(), HashSet::default());
+        while let Some(function) = pending.pop() {
+            if seen.insert(function.liveness().as_ptr().addr()) {
+                inputs.extend(function.captures().cloned());
+                pending.extend(function.body().read().nodes().iter().flat_map(Node::functions).cloned());
+            }
+        }
+        self.record_op(op, &borrowed(&inputs), &[], outputs)
+    }
+
     /// `describe` fills in the record, if one is needed.
     fn record(&self, inputs: &[&Value], outputs: Vec<Value>, describe: impl FnOnce(Record) -> Record) -> Vec<Value> {
         let results = || outputs.iter().filter(|output| is_differentiable(output.dtype()));
@@ -147,7 +159,15 @@ impl Context for Tape<'_> {
         if let Some(function) = called_function(self.library(), op, attrs)? {
             return self.call_on(device, &function, inputs);
         }
-        Ok(self.record_op(op, inputs, attrs, self.context.execute_on(device, op, inputs, attrs)?))
+        let outputs = self.context.execute_on(device, op, inputs, attrs)?;
+        Ok(match &flow_functions(self.library(), op, attrs)?[..] {
+            [] => self.record_op(op, inputs, attrs, outputs),
+            functions => self.record_flow(op, functions, inputs, outputs),
+        })
+    }
+
+    fn execute_flow(&self, device: &str, node: &Node, inputs: &[&Value]) -> Result<Vec<Value>> {
+        Ok(self.record_flow(node.op(), node.functions(), inputs, self.context.execute_flow(device, node, inputs)?))
     }
 
     fn execute_node(&self, device: &str, node: &Node, kernel: &PreparedOp, inputs: &[&Value]) -> Result<Vec<Value>> {

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
+use opdock_host::schema::AttrKind;
 use opdock_host::{AttrValue, Code, Error, Result, Shape};
 use opdock_plugin_api::ensure;
 
@@ -63,7 +64,7 @@ impl Graph {
             attrs.retain(|attr| attr.0 != name);
             attrs.extend(value.map(|value| (name.into(), value)));
             data.annotations = attrs.extract_if(.., |(name, _)| name.starts_with('_')).collect();
-            if name == "f" {
+            if old.schema().and_then(|schema| schema.attr(name)).is_some_and(|attr| attr.kind == AttrKind::FUNCTION) {
                 data.operator = Operator::find(self.host(), old.op(), &attrs, |name| self.library().find(name))?;
             }
             data.signature = store.resolve(&data.operator, &data.inputs, attrs)?;

@@ -36,6 +36,9 @@ impl Store {
                 None => attrs.push(("Tout", results)),
             }
         }
+        if let Operator::Flow(flow, _) = operator {
+            flow.derive_attrs(schema, &mut attrs);
+        }
         schema.resolve(&types, &attrs).map(Some)
     }
 
@@ -50,7 +53,10 @@ impl Store {
     pub(super) fn infer(&self, node: &Node) -> Result<Vec<TensorSpec>> {
         let inputs = self.input_specs(node.inputs())?;
         let mut specs = match node.operator() {
+            Operator::Kernel(_) if node.forwards_lists() => inputs,
             Operator::Kernel(_) => self.infer_from_op(node, &inputs)?,
+            Operator::Flow(flow, _) => flow.infer(node, &inputs)?,
+            Operator::List(op, _) => op.infer(node, &inputs)?,
             Operator::Call(function, _) => {
                 function.check_inputs(inputs.iter().map(|input| (input.dtype, input.shape.clone())))?;
                 function.output_specs().to_vec()

@@ -17,7 +17,7 @@ use opdock_host::{AttrValue, DType, Error, Host, Result, Shape, Tensor, TensorSp
 pub use self::builder::NodeBuilder;
 pub(crate) use self::infer::check_fit;
 pub use self::node::{Node, NodeId, Output};
-pub(crate) use self::operator::{EXECUTOR_OPS, Operator, PLACEHOLDER, executor_op, is_op};
+pub(crate) use self::operator::{EXECUTOR_OPS, Operator, PLACEHOLDER, control_op, executor_op, is_op};
 pub(crate) use self::order::topological;
 pub(crate) use self::store::{Draft, Name, Store, check_name};
 use crate::{Function, Library, sync};

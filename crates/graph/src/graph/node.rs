@@ -5,10 +5,10 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use opdock_host::schema::Signature;
-use opdock_host::{AttrValue, Error, OpSchema, Shape, Tensor, TensorSpec};
+use opdock_host::{AttrValue, DType, Error, OpSchema, Shape, Tensor, TensorSpec};
 
 use super::Operator;
-use crate::Function;
+use crate::{Function, list};
 
 /// Stands for a node. Any other graph refuses it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -89,9 +89,17 @@ impl Node {
         if let Operator::Call(function, _) = &self.0.operator { Some(function) } else { None }
     }
 
-    /// Whether its op, or any op in the function that it calls, has effects or changing results.
+    /// All functions that it may run: the one that it calls, a loop's condition and body, or a conditional's branches.
+    pub fn functions(&self) -> &[Function] {
+        self.0.operator.functions()
+    }
+
+    /// Whether its op, or any op in its [`functions`](Self::functions), has effects or changing results.
     pub fn is_stateful(&self) -> bool {
-        self.function().map_or_else(|| self.schema().is_some_and(|schema| schema.is_stateful), Function::is_stateful)
+        match self.functions() {
+            [] => self.schema().is_some_and(|schema| schema.is_stateful),
+            functions => functions.iter().any(Function::is_stateful),
+        }
     }
 
     /// Its inputs, with lists flattened.
@@ -147,7 +155,18 @@ impl Node {
 
     /// Whether it is a collective, or calls a function that has one.
     pub(crate) fn has_collective(&self) -> bool {
-        matches!(self.operator(), Operator::Collective(_)) || self.function().is_some_and(|f| f.needs().has_collective)
+        matches!(self.operator(), Operator::Collective(_)) || self.functions().iter().any(|f| f.needs().has_collective)
+    }
+
+    /// Whether it is an `Identity` or the like of tensor lists, which no kernel takes. The executor gives its inputs.
+    pub(crate) fn forwards_lists(&self) -> bool {
+        let types = self.0.signature.iter().flat_map(|signature| signature.inputs.iter().flatten());
+        list::is_forwarded(self.op(), types.copied())
+    }
+
+    /// The type of each output, which its attributes settle.
+    pub(crate) fn output_types(&self) -> impl Iterator<Item = DType> {
+        self.0.signature.iter().flat_map(|signature| signature.results.iter().flatten()).copied()
     }
 
     pub(crate) fn attr_values(&self) -> &[AttrValue] {

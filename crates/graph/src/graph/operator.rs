@@ -2,8 +2,11 @@
 
 use std::sync::{Arc, LazyLock};
 
+use opdock_host::schema::AttrKind;
 use opdock_host::{AttrValue, Code, Error, Host, OpSchema, Result};
 
+use crate::flow::{self, Flow};
+use crate::list::{self, ListOp};
 use crate::{Function, collective};
 
 pub(crate) const PLACEHOLDER: &str = "Placeholder";
@@ -38,6 +41,9 @@ pub(crate) enum Operator {
     Collective(Arc<OpSchema>),
     /// With the schema of `PartitionedCall` or its like, unless the function is called by its own name.
     Call(Function, Option<Arc<OpSchema>>),
+    /// A loop or a conditional.
+    Flow(Flow, Arc<OpSchema>),
+    List(&'static ListOp, Arc<OpSchema>),
 }
 
 impl Operator {
@@ -49,21 +55,35 @@ impl Operator {
         mut function: impl FnMut(&str) -> Result<Option<Function>>,
     ) -> Result<Operator> {
         let Some(schema) = executor_op(op).cloned() else {
-            return match function(op)? {
-                Some(function) => Ok(Operator::Call(function, None)),
-                None => host.op(op).map(Operator::Kernel),
+            if let Some(function) = function(op)? {
+                return Ok(Operator::Call(function, None));
+            }
+            if host.has_op(op) {
+                return host.op(op).map(Operator::Kernel);
+            }
+            return match (flow::find(op), list::find(op)) {
+                (Some((kind, schema)), _) => {
+                    Ok(Operator::Flow(Flow { kind, functions: callees(schema, attrs, function)? }, schema.clone()))
+                }
+                (_, Some((op, schema))) => Ok(Operator::List(op, schema.clone())),
+                _ => host.op(op).map(Operator::Kernel),
             };
         };
-        let name = match (op, attrs.iter().find(|(name, _)| name == "f")) {
-            (PLACEHOLDER, _) => return Ok(Operator::Placeholder(schema)),
-            (WITH_DEFAULT, _) => return Ok(Operator::WithDefault(schema)),
-            (collective::REDUCE, _) => return Ok(Operator::Collective(schema)),
-            (_, Some((_, AttrValue::Function(name)))) => name.into(),
-            (_, Some((_, AttrValue::String(name)))) => String::from_utf8_lossy(name),
-            _ => return Err(Error::invalid_argument(format!("op {op} needs the attr 'f: func'"))),
-        };
-        let missing = || Error::new(Code::NOT_FOUND, format!("there is no function '{name}'"));
-        Ok(Operator::Call(function(&name)?.ok_or_else(missing)?, Some(schema)))
+        Ok(match op {
+            PLACEHOLDER => Operator::Placeholder(schema),
+            WITH_DEFAULT => Operator::WithDefault(schema),
+            collective::REDUCE => Operator::Collective(schema),
+            _ => Operator::Call(callees(&schema, attrs, function)?.remove(0), Some(schema)),
+        })
+    }
+
+    /// The functions that it may run.
+    pub(crate) fn functions(&self) -> &[Function] {
+        match self {
+            Operator::Call(function, _) => std::slice::from_ref(function),
+            Operator::Flow(flow, _) => &flow.functions,
+            _ => &[],
+        }
     }
 
     pub(crate) fn schema(&self) -> Option<&Arc<OpSchema>> {
@@ -71,7 +91,9 @@ impl Operator {
             Operator::Kernel(schema)
             | Operator::Placeholder(schema)
             | Operator::WithDefault(schema)
-            | Operator::Collective(schema) => Some(schema),
+            | Operator::Collective(schema)
+            | Operator::Flow(_, schema)
+            | Operator::List(_, schema) => Some(schema),
             Operator::Call(_, schema) => schema.as_ref(),
         }
     }
@@ -82,6 +104,38 @@ impl Operator {
             _ => self.schema().map_or("", |schema| &schema.name),
         }
     }
+}
+
+/// The functions that the `func` attrs of an op name, in the order of its schema. Each attr names at least one.
+fn callees(
+    schema: &OpSchema,
+    attrs: &[(String, AttrValue)],
+    mut function: impl FnMut(&str) -> Result<Option<Function>>,
+) -> Result<Vec<Function>> {
+    let mut functions = Vec::new();
+    for attr in schema.attrs.iter().filter(|attr| attr.kind == AttrKind::FUNCTION) {
+        let needed = || Error::invalid_argument(format!("op {} needs the attr '{attr}'", schema.name));
+        let names = match attrs.iter().find(|given| given.0 == attr.name).map(|given| &given.1) {
+            Some(AttrValue::List(names)) if attr.is_list && !names.is_empty() => &names[..],
+            Some(name) if !attr.is_list => std::slice::from_ref(name),
+            _ => return Err(needed()),
+        };
+        for name in names {
+            let name = match name {
+                AttrValue::Function(name) => name.into(),
+                AttrValue::String(name) => String::from_utf8_lossy(name),
+                _ => return Err(needed()),
+            };
+            let missing = || Error::new(Code::NOT_FOUND, format!("there is no function '{name}'"));
+            functions.push(function(&name)?.ok_or_else(missing)?);
+        }
+    }
+    Ok(functions)
+}
+
+/// The schema of a loop, a conditional or an op on tensor lists. An op or a function of the same name comes before it.
+pub(crate) fn control_op(name: &str) -> Option<&'static Arc<OpSchema>> {
+    flow::find(name).map(|found| found.1).or_else(|| list::find(name).map(|found| found.1))
 }
 
 /// The schema of an op that belongs to the executor.

@@ -83,9 +83,12 @@ impl<'a> Compiler<'a> {
             return Ok(());
         }
         let action = match node.operator() {
+            Operator::Kernel(_) if node.forwards_lists() => Action::Forward,
             Operator::Kernel(schema) if schema.has_mut_inputs() => Action::InPlace(self.kernel(node)?),
             Operator::Kernel(_) => Action::Kernel(self.kernel(node)?),
             Operator::Call(function, _) => function.plan().map(|_| Action::Call(function.clone()))?,
+            Operator::Flow(flow, _) => flow.prepare().map(|()| Action::Flow(flow.clone()))?,
+            Operator::List(op, _) => Action::List(op),
             Operator::Collective(_) => {
                 let reduce = Reduce::new(&[node.specs()[0].dtype], &node.host_attrs())?;
                 Action::Reduce(Box::new((reduce, self.plan.host.clone())))

@@ -16,7 +16,9 @@ pub(crate) use self::compile::Request;
 pub(crate) use self::kernels::StatefulKernels;
 use self::profile::{Branches, Span};
 use crate::collective::Reduce;
+use crate::flow::Flow;
 use crate::graph::check_fit;
+use crate::list::ListOp;
 use crate::{Function, Node};
 
 /// When a node ran.
@@ -60,6 +62,8 @@ enum Action {
     /// A kernel with `mut` inputs, which it has to own however small they are.
     InPlace(PreparedOp),
     Call(Function),
+    Flow(Flow),
+    List(&'static ListOp),
     Reduce(Box<(Reduce, Host)>),
     /// Gives its inputs.
     Forward,
@@ -244,6 +248,11 @@ impl Step {
                 Err(Error::new(Code::CANCELLED, "the run was cancelled"))
             }
             Action::Call(function) => function.call(context, inputs),
+            Action::Flow(flow) => {
+                let call = |function: &Function, inputs| function.call(context, inputs);
+                flow.run(&self.node, context, inputs.into_vec(), |tensor| Ok(tensor), call)
+            }
+            Action::List(op) => op.run(&self.node, inputs),
             Action::Reduce(reduce) => inputs.into_iter().map(|input| reduce.0.run(&reduce.1, context, input)).collect(),
             Action::Forward => Ok(inputs.into_vec()),
         }

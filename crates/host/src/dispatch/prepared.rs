@@ -103,6 +103,7 @@ impl Host {
         let registry = self.shared.registry.load_full();
         let op = registry.op(op)?;
         let signature = op.schema.resolve(input_types, attrs)?;
+        signature.check_no_variant(&op.schema.name)?;
         let kernel = choose_kernel(&registry, &op.schema, &signature, device)?.clone();
         self.prepare_kernel(kernel, op.schema.clone(), signature, Some(op))
     }

@@ -70,6 +70,7 @@ impl Op {
     pub(crate) fn infer_shapes(&self, inputs: &[TensorSpec], attrs: &[(&str, AttrValue)]) -> Result<Vec<TensorSpec>> {
         let name = &self.schema.name;
         let signature = self.schema.resolve(&inputs.iter().map(|input| input.dtype).collect::<Vec<_>>(), attrs)?;
+        signature.check_no_variant(name)?;
         inputs.iter().try_for_each(TensorSpec::check).map_err(|error| error.context(format_args!("op {name}")))?;
         let mut shapes = Vec::new();
         for (index, arg) in self.schema.inputs.iter().enumerate() {

@@ -41,6 +41,19 @@ impl Signature {
         &self.results[self.results.len() - schema.outputs.len()..]
     }
 
+    /// Keeps variants, which only a graph's executor understands, from kernels and shape functions.
+    pub(crate) fn check_no_variant(&self, op: &str) -> Result<()> {
+        let has_one = self.attrs.iter().flat_map(AttrValue::items).any(|item| match item {
+            AttrValue::Type(dtype) => *dtype == DType::VARIANT,
+            AttrValue::Tensor(tensor) => tensor.dtype() == DType::VARIANT,
+            _ => false,
+        });
+        if has_one {
+            return Err(Error::unimplemented(format!("op {op} cannot take or give a variant, such as a tensor list")));
+        }
+        Ok(())
+    }
+
     /// Whether a plugin that was built before there were floats of 8 bits would meet one.
     pub(crate) fn has_float8(&self) -> bool {
         let mut items = self.attrs.iter().flat_map(AttrValue::items);

@@ -83,6 +83,7 @@ impl AttrValue {
     /// Refuses what the ABI cannot carry.
     pub(crate) fn check_range(&self) -> Result<()> {
         match self {
+            AttrValue::Type(DType::VARIANT) => {}
             AttrValue::Type(dtype) => ensure!(DType::all().any(|known| known == *dtype), "{dtype} is unknown"),
             AttrValue::Shape(shape) => {
                 let dims = shape.dims().unwrap_or_default();

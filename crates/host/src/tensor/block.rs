@@ -37,6 +37,8 @@ pub(crate) enum Owner {
     /// What the elements of a string tensor point to.
     Strings(Vec<Vec<u8>>),
     Resource(Arc<Resource>),
+    /// What a variant stands for.
+    Variant(Box<dyn Any + Send + Sync>),
 }
 
 /// Who may write to the elements.
@@ -175,6 +177,32 @@ impl Tensor {
             tensor.data().cast::<usize>().write(address);
             Ok(tensor)
         }
+    }
+
+    /// A scalar of [`DType::VARIANT`] that stands for `value`. Its element is 0.
+    #[doc(hidden)]
+    pub fn variant(value: impl Any + Send + Sync) -> Result<Tensor> {
+        let owner = Some(Box::new(Owner::Variant(Box::new(value))));
+        // SAFETY: the block has room for the one element, which is as wide as a pointer.
+        unsafe {
+            let tensor = Tensor::build(Header::on_cpu(DType::VARIANT, &[], ptr::null_mut()), true, owner)?;
+            tensor.data().cast::<usize>().write(0);
+            Ok(tensor)
+        }
+    }
+
+    /// What a variant stands for, if that is a `T`.
+    #[doc(hidden)]
+    pub fn as_variant<T: Any>(&self) -> Option<&T> {
+        if let Some(Owner::Variant(value)) = self.block().owner.as_deref() { value.downcast_ref() } else { None }
+    }
+
+    /// The same to change, if this is the only handle to it.
+    #[doc(hidden)]
+    pub fn as_variant_mut<T: Any>(&mut self) -> Option<&mut T> {
+        // SAFETY: no other handle leads to the block, and this one is borrowed for as long as the result.
+        let owner = self.is_sole_handle().then(|| unsafe { (*self.0.as_ptr()).owner.as_deref_mut() })?;
+        if let Some(Owner::Variant(value)) = owner { value.downcast_mut() } else { None }
     }
 
     /// [`uninit`](Self::uninit) for a tensor that fits one of this thread's spare blocks, if there is one.

@@ -28,7 +28,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex, Weak};
 
 use opdock_graph::{Graph, NodeId, Output};
-use opdock_host::{DType, Result, Tensor};
+use opdock_host::{Result, Tensor};
 
 use self::operation::{TF_Operation, TF_Output};
 use crate::arguments::{given, text};
@@ -70,8 +70,8 @@ impl TF_Graph {
 /// The tensor, or a copy if anything else holds it. C may write to any tensor that it has, and must not reach a
 /// constant or a variable that way.
 pub(crate) fn unshared(mut tensor: Tensor) -> Result<Tensor> {
-    // Strings are copied on their way to and from C.
-    if [DType::STRING, DType::RESOURCE].contains(&tensor.dtype()) || tensor.as_mut_bytes().is_ok() {
+    // Strings are copied on their way to and from C, and nothing reads the element of a resource or a variant.
+    if !tensor.dtype().is_plain() || tensor.as_mut_bytes().is_ok() {
         return Ok(tensor);
     }
     Tensor::copy_of(&tensor)
