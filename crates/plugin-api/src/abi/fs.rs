@@ -83,6 +83,13 @@ pub struct WriteOptions {
     /// another version, `close` at the latest fails with `ABORTED` and changes nothing. A filesystem that cannot promise
     /// that answers `UNIMPLEMENTED` at once. The host's file layer also takes an empty one, for "no file is there".
     pub version: *const c_char,
+    /// How many bytes the caller expects to write, or -1 if it cannot tell. It may turn out otherwise.
+    pub size: i64,
+    /// 1 if the caller has just seen that the path is no directory and that no file lies above it, so that a filesystem
+    /// need not look again. Else 0.
+    pub is_checked: u32,
+    /// Zero.
+    pub reserved: u32,
 }
 
 /// What a path refers to.
@@ -295,6 +302,35 @@ pub struct FilesystemTable {
             path: *const c_char,
             version: *const c_char,
             out: *mut WritableFile,
+            error: *mut ErrorSink,
+        ) -> Code,
+    >,
+    /// Says how many operations at once suit `path`, such as 64 for a distant store. If null, or if the answer is 0, the
+    /// host does one at a time unless its user asks for more. If the answer is 1, it always does. Since ABI 1.1.
+    pub concurrency: Option<
+        unsafe extern "C" fn(state: *mut c_void, path: *const c_char, out: *mut u32, error: *mut ErrorSink) -> Code,
+    >,
+    /// Like `open_reader`, for a caller that first reads `length` bytes at `offset`, so that one request can do for both.
+    /// A negative offset counts from the end. Any other range can still be read. With the length 0 the caller only looks,
+    /// and a directory may be `NOT_FOUND`. Since ABI 1.1.
+    pub open_reader_for: Option<
+        unsafe extern "C" fn(
+            state: *mut c_void,
+            path: *const c_char,
+            offset: i64,
+            length: u64,
+            out: *mut ReadableFile,
+            error: *mut ErrorSink,
+        ) -> Code,
+    >,
+    /// Like `copy`, with what the caller knows already: the source's `size`, and whether `to` `is_checked`. The mode is
+    /// `REPLACE`, with no version. Since ABI 1.1.
+    pub copy_with: Option<
+        unsafe extern "C" fn(
+            state: *mut c_void,
+            from: *const c_char,
+            to: *const c_char,
+            options: *const WriteOptions,
             error: *mut ErrorSink,
         ) -> Code,
     >,

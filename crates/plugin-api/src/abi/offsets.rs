@@ -49,11 +49,11 @@ pin! {
     SchemeDef 32: struct_size 0, scheme 8, data 16, create 24;
     Metadata 24: size 0, modified_ns 8, kind 16, reserved 20;
     Filesystem 16: table 0, state 8;
-    FilesystemTable 192: struct_size 0, destroy 8, capabilities 16, stat 24, list 32, open_reader 40, open_writer 48,
+    FilesystemTable 216: struct_size 0, destroy 8, capabilities 16, stat 24, list 32, open_reader 40, open_writer 48,
         create_dir 56, delete_file 64, delete_dir 72, copy 80, rename 88, same_file 96, create_dirs 104,
         delete_tree 112, walk 120, glob 128, container 136, open_writer_with 144, permissions 152, set_permissions 160,
-        describe 168, sign 176, open_extender 184;
-    WriteOptions 24: struct_size 0, mode 8, permissions 12, version 16;
+        describe 168, sign 176, open_extender 184, concurrency 192, open_reader_for 200, copy_with 208;
+    WriteOptions 40: struct_size 0, mode 8, permissions 12, version 16, size 24, is_checked 32, reserved 36;
     ReadableFile 16: table 0, state 8;
     ReadableFileTable 48: struct_size 0, destroy 8, read 16, size 24, map 32, version 40;
     WritableFile 16: table 0, state 8;

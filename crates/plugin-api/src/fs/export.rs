@@ -81,9 +81,10 @@ unsafe fn at<'a>(path: *const c_char) -> &'a FsPath {
 unsafe fn write_options(raw: *const abi::WriteOptions) -> WriteOptions {
     // SAFETY: the caller passes options that it has been lent, whose version is null or a C string.
     unsafe {
-        let abi::WriteOptions { mode, permissions, version, .. } = read_table(raw);
+        let abi::WriteOptions { mode, permissions, version, size, is_checked, .. } = read_table(raw);
         let version = (!version.is_null()).then(|| text(version).into_owned());
-        WriteOptions::new(mode).with_permissions(u32::try_from(permissions).ok()).if_version(version)
+        let options = WriteOptions::new(mode).with_permissions(u32::try_from(permissions).ok()).if_version(version);
+        options.with_size(u64::try_from(size).ok()).checked(is_checked != 0)
     }
 }
 
@@ -124,6 +125,11 @@ slots! { as_filesystem:
     };
     open_extender(fs, path: Path, old: *const c_char) -> abi::WritableFile =
         Ok(abi::WritableFile { table: &WRITER, state: into_state(fs.open_extender(at(path), &text(old))?) });
+    concurrency(fs, path: Path) -> u32 = fs.concurrency(at(path));
+    open_reader_for(fs, path: Path, offset: i64, length: u64) -> abi::ReadableFile =
+        Ok(abi::ReadableFile { table: &READER, state: into_state(fs.open_reader_for(at(path), offset, length)?) });
+    copy_with(fs, from: Path, to: Path, options: *const abi::WriteOptions) =
+        fs.copy_with(at(from), at(to), &write_options(options));
 }
 
 static FILESYSTEM: abi::FilesystemTable = abi::FilesystemTable {
@@ -151,6 +157,9 @@ static FILESYSTEM: abi::FilesystemTable = abi::FilesystemTable {
     describe: Some(describe),
     sign: Some(sign),
     open_extender: Some(open_extender),
+    concurrency: Some(concurrency),
+    open_reader_for: Some(open_reader_for),
+    copy_with: Some(copy_with),
 };
 
 slots! { as_reader:

@@ -25,7 +25,7 @@ impl Files {
 
     /// The whole contents of a file.
     pub fn read(&self, uri: impl AsRef<FsPath>) -> Result<Vec<u8>> {
-        self.open_reader(uri)?.read_all()
+        self.open_reader_for(uri, 0, u64::MAX)?.read_all()
     }
 
     /// Replaces a file with `bytes`, or creates it. If this fails, the old contents stay.
@@ -38,6 +38,15 @@ impl Files {
     /// Opens a file for reading.
     pub fn open_reader(&self, uri: impl AsRef<FsPath>) -> Result<Reader> {
         self.layer.open_reader(uri.as_ref()).map(Reader::new)
+    }
+
+    /// Opens a file of which `length` bytes at `offset` are read first, which spares a distant store one request. A
+    /// negative offset counts from the end. With the length 0, a directory may be `NOT_FOUND`.
+    pub fn open_reader_for(&self, uri: impl AsRef<FsPath>, offset: i64, length: u64) -> Result<Reader> {
+        match self.layer.open_reader_for(uri.as_ref(), offset, length) {
+            Err(error) if error.code() == Code::UNIMPLEMENTED => self.open_reader(uri),
+            file => file.map(Reader::new),
+        }
     }
 
     /// Opens a file for writing; `UNIMPLEMENTED` if its filesystem cannot honour the mode. One that can replace files
@@ -91,6 +100,11 @@ impl Files {
     /// What the filesystem at `uri` can do.
     pub fn capabilities(&self, uri: impl AsRef<FsPath>) -> Result<Capabilities> {
         self.layer.capabilities(uri.as_ref())
+    }
+
+    /// How many operations at once suit the filesystem at `uri`, or 0 if it does not say.
+    pub fn concurrency(&self, uri: impl AsRef<FsPath>) -> Result<u32> {
+        self.layer.concurrency(uri.as_ref())
     }
 
     /// Whether two URIs lead to the same file or directory.

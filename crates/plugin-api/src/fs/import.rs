@@ -104,6 +104,21 @@ fn only_entry(mut stream: Listing) -> Result<Entry> {
     stream.next().unwrap_or_else(|| Err(Error::internal("the filesystem gave an empty stream in place of one entry")))
 }
 
+/// The options point into the version that comes with them.
+fn lend_options(options: &WriteOptions) -> Result<(abi::WriteOptions, Option<CString>)> {
+    let version = options.version.as_ref().map(c_string).transpose()?;
+    let raw = abi::WriteOptions {
+        struct_size: size_of::<abi::WriteOptions>(),
+        mode: options.mode,
+        permissions: options.permissions.map_or(-1, |bits| (bits & 0o777).cast_signed()),
+        version: version.as_ref().map_or(std::ptr::null(), |version| version.as_ptr()),
+        size: options.size.and_then(|size| size.try_into().ok()).unwrap_or(-1),
+        is_checked: options.is_checked.into(),
+        reserved: 0,
+    };
+    Ok((raw, version))
+}
+
 // In each of these, the function is a slot of this filesystem's table.
 impl ForeignFilesystem {
     fn act(&self, function: ActFn, path: &FsPath) -> Result<()> {
@@ -129,7 +144,15 @@ impl ForeignFilesystem {
         unsafe { import_listing(self.ask(function, path)?, self.0.clone()) }
     }
 
-    /// Takes over a file that this filesystem has just opened.
+    /// Takes over a file that this filesystem has just opened for reading.
+    fn reader(&self, raw: abi::ReadableFile) -> Result<Box<dyn ReadableFile>> {
+        // SAFETY: the file is ours, and it is valid as long as its filesystem.
+        let file = unsafe { Foreign::new(raw.table, raw.state, self.0.clone(), |table| table.destroy) };
+        require("readable file", &[("read", file.table.read.is_some())])?;
+        Ok(Box::new(ForeignReader(file)))
+    }
+
+    /// Takes over a file that this filesystem has just opened for writing.
     fn writer(&self, raw: abi::WritableFile) -> Result<Box<dyn WritableFile>> {
         // SAFETY: the file is ours, and it is valid as long as its filesystem.
         let file = unsafe { Foreign::new(raw.table, raw.state, self.0.clone(), |table| table.abort) };
@@ -157,11 +180,7 @@ impl Filesystem for ForeignFilesystem {
     }
 
     fn open_reader(&self, path: &FsPath) -> Result<Box<dyn ReadableFile>> {
-        let raw = self.ask(slot(self.0.table.open_reader, "reading")?, path)?;
-        // SAFETY: the file is ours, and it is valid as long as its filesystem.
-        let file = unsafe { Foreign::new(raw.table, raw.state, self.0.clone(), |table| table.destroy) };
-        require("readable file", &[("read", file.table.read.is_some())])?;
-        Ok(Box::new(ForeignReader(file)))
+        self.reader(self.ask(slot(self.0.table.open_reader, "reading")?, path)?)
     }
 
     fn open_writer(&self, path: &FsPath, mode: WriteMode) -> Result<Box<dyn WritableFile>> {
@@ -219,13 +238,7 @@ impl Filesystem for ForeignFilesystem {
 
     fn open_writer_with(&self, path: &FsPath, options: &WriteOptions) -> Result<Box<dyn WritableFile>> {
         let (open, path) = (slot(self.0.table.open_writer_with, "writing with options")?, lend(path)?);
-        let version = options.version.as_ref().map(c_string).transpose()?;
-        let raw = abi::WriteOptions {
-            struct_size: size_of::<abi::WriteOptions>(),
-            mode: options.mode,
-            permissions: options.permissions.map_or(-1, |bits| (bits & 0o777).cast_signed()),
-            version: version.as_ref().map_or(std::ptr::null(), |version| version.as_ptr()),
-        };
+        let (raw, _version) = lend_options(options)?;
         // SAFETY: the state is live, and the path and the options outlive the call.
         self.writer(fetch(|out, error| unsafe { open(self.0.state, path.as_ptr(), &raw, out, error) })?)
     }
@@ -259,6 +272,23 @@ impl Filesystem for ForeignFilesystem {
         let version = c_string(version)?;
         // SAFETY: the state is live, and the path and the version outlive the call.
         self.writer(fetch(|out, error| unsafe { open(self.0.state, path.as_ptr(), version.as_ptr(), out, error) })?)
+    }
+
+    fn concurrency(&self, path: &FsPath) -> Result<u32> {
+        self.0.table.concurrency.map_or(Ok(0), |function| self.ask(function, path))
+    }
+
+    fn open_reader_for(&self, path: &FsPath, offset: i64, length: u64) -> Result<Box<dyn ReadableFile>> {
+        let (open, path) = (slot(self.0.table.open_reader_for, "opening for a range")?, lend(path)?);
+        // SAFETY: the state is live, and the path outlives the call.
+        self.reader(fetch(|out, error| unsafe { open(self.0.state, path.as_ptr(), offset, length, out, error) })?)
+    }
+
+    fn copy_with(&self, from: &FsPath, to: &FsPath, options: &WriteOptions) -> Result<()> {
+        let (copy, from, to) = (slot(self.0.table.copy_with, "copying with options")?, lend(from)?, lend(to)?);
+        let (raw, _version) = lend_options(options)?;
+        // SAFETY: the state is live, and the paths and the options outlive the call.
+        invoke(|error| unsafe { copy(self.0.state, from.as_ptr(), to.as_ptr(), &raw, error) })
     }
 }
 

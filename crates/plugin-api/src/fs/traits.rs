@@ -125,6 +125,25 @@ pub trait Filesystem: Send + Sync + 'static {
     fn open_extender(&self, path: &FsPath, version: &str) -> Result<Box<dyn WritableFile>> {
         Err(unsupported("extending a file"))
     }
+
+    /// How many operations at once suit `path`, such as 64 for a distant store. With 0, the host does one at a time
+    /// unless its user asks for more. With 1, it always does.
+    fn concurrency(&self, path: &FsPath) -> Result<u32> {
+        Ok(0)
+    }
+
+    /// Like [`open_reader`](Self::open_reader), for a caller that first reads `length` bytes at `offset`, so that one
+    /// request can do for both. A negative offset counts from the end. Any other range can still be read. With the
+    /// length 0 the caller only looks, and a directory may be `NOT_FOUND`.
+    fn open_reader_for(&self, path: &FsPath, offset: i64, length: u64) -> Result<Box<dyn ReadableFile>> {
+        Err(unsupported("opening for a range"))
+    }
+
+    /// Like [`copy`](Self::copy), with what the caller knows already: the source's size, and whether `to` is checked.
+    /// The mode is `REPLACE`, with no version.
+    fn copy_with(&self, from: &FsPath, to: &FsPath, options: &WriteOptions) -> Result<()> {
+        Err(unsupported("copying with options"))
+    }
 }
 
 /// A file that is open for reading, from many threads at once. Bytes in memory, such as a `Vec<u8>`, are one.

@@ -28,18 +28,35 @@ pub struct WriteOptions {
     /// the latest fails with `ABORTED` and changes nothing. A filesystem that cannot promise that answers
     /// `UNIMPLEMENTED` at once, and the host then compares the versions just before it closes the file.
     pub version: Option<String>,
+    /// How many bytes the caller expects to write. It may turn out otherwise.
+    pub size: Option<u64>,
+    /// Whether the caller has just seen that the path is no directory and that no file lies above it, so that a
+    /// filesystem need not look again.
+    pub is_checked: bool,
 }
 
 impl WriteOptions {
     /// A mode alone.
     pub fn new(mode: WriteMode) -> WriteOptions {
-        WriteOptions { mode, permissions: None, version: None }
+        WriteOptions { mode, permissions: None, version: None, size: None, is_checked: false }
     }
 
     /// Adds the permission bits of a new file.
     #[must_use]
     pub fn with_permissions(self, bits: impl Into<Option<u32>>) -> WriteOptions {
         WriteOptions { permissions: bits.into().map(|bits| bits & 0o777), ..self }
+    }
+
+    /// Adds how many bytes are expected.
+    #[must_use]
+    pub fn with_size(self, size: impl Into<Option<u64>>) -> WriteOptions {
+        WriteOptions { size: size.into(), ..self }
+    }
+
+    /// Says whether the path [`is_checked`](Self::is_checked).
+    #[must_use]
+    pub fn checked(self, is_checked: bool) -> WriteOptions {
+        WriteOptions { is_checked, ..self }
     }
 
     /// Replaces the file only if it is still what a reader gave as its [`fingerprint`](super::Reader::fingerprint).

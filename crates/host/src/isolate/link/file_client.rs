@@ -129,8 +129,7 @@ impl<F: Fn() -> Result<Arc<Remote>> + Send + Sync + 'static> Filesystem for Remo
     }
 
     fn open_writer_with(&self, path: &FsPath, options: &WriteOptions) -> Result<Box<dyn WritableFile>> {
-        let WriteOptions { mode: WriteMode(mode), permissions, version, .. } = options.clone();
-        Ok(Box::new(RemoteWriter(self.open(PathVerb::OpenWriterWith { mode, permissions, version }, path)?)))
+        Ok(Box::new(RemoteWriter(self.open(PathVerb::OpenWriterWith(options.into()), path)?)))
     }
 
     fn permissions(&self, path: &FsPath) -> Result<u32> {
@@ -152,6 +151,18 @@ impl<F: Fn() -> Result<Arc<Remote>> + Send + Sync + 'static> Filesystem for Remo
 
     fn open_extender(&self, path: &FsPath, version: &str) -> Result<Box<dyn WritableFile>> {
         Ok(Box::new(RemoteWriter(self.open(PathVerb::OpenExtender { version: version.into() }, path)?)))
+    }
+
+    fn concurrency(&self, path: &FsPath) -> Result<u32> {
+        self.on_path(PathVerb::Concurrency, path).map(|count: u64| count as u32)
+    }
+
+    fn open_reader_for(&self, path: &FsPath, offset: i64, length: u64) -> Result<Box<dyn ReadableFile>> {
+        Ok(Box::new(RemoteReader(self.open(PathVerb::OpenReaderFor { offset, length }, path)?, OnceLock::new())))
+    }
+
+    fn copy_with(&self, from: &FsPath, to: &FsPath, options: &WriteOptions) -> Result<()> {
+        self.on_paths(PathsVerb::CopyWith(options.into()), from, to)
     }
 }
 
@@ -198,6 +209,13 @@ impl WritableFile for RemoteWriter {
 
     fn sync(&mut self) -> Result<()> {
         self.0.ask_open(FileRequest::Sync)
+    }
+}
+
+impl From<&WriteOptions> for message::WriteOptions {
+    fn from(options: &WriteOptions) -> message::WriteOptions {
+        let WriteOptions { mode: WriteMode(mode), permissions, version, size, is_checked, .. } = options.clone();
+        message::WriteOptions { mode, permissions, version, size, is_checked }
     }
 }
 

@@ -34,6 +34,7 @@ pub(super) fn answer(peer: &Peer, id: Id, request: FileRequest) -> Result<Reply>
             let (filesystem, first, second) = (filesystem()?, FsPath::new(&first), FsPath::new(&second));
             match verb {
                 PathsVerb::Copy => filesystem.copy(first, second).map(Reply::from),
+                PathsVerb::CopyWith(options) => filesystem.copy_with(first, second, &options.into()).map(Reply::from),
                 PathsVerb::Rename => filesystem.rename(first, second).map(Reply::from),
                 PathsVerb::SameFile => filesystem.same_file(first, second).map(Reply::from),
             }
@@ -89,9 +90,8 @@ fn on_path(peer: &Peer, filesystem: &dyn Filesystem, verb: PathVerb, path: &FsPa
         PathVerb::Walk => stream(filesystem.walk(path)?),
         PathVerb::Glob => stream(filesystem.glob(path)?),
         PathVerb::Container => Ok(filesystem.container(path)?.map(|uri| ByteBuf::from(uri.into_bytes())).into()),
-        PathVerb::OpenWriterWith { mode, permissions, version } => {
-            let options = WriteOptions::new(WriteMode(mode)).with_permissions(permissions).if_version(version);
-            export(Arc::new(Writer::new(Some(filesystem.open_writer_with(path, &options)?))))
+        PathVerb::OpenWriterWith(options) => {
+            export(Arc::new(Writer::new(Some(filesystem.open_writer_with(path, &options.into())?))))
         }
         PathVerb::Permissions => Ok(u64::from(filesystem.permissions(path)?).into()),
         PathVerb::SetPermissions(bits) => filesystem.set_permissions(path, bits).map(Reply::from),
@@ -99,6 +99,10 @@ fn on_path(peer: &Peer, filesystem: &dyn Filesystem, verb: PathVerb, path: &FsPa
         PathVerb::Sign { seconds } => filesystem.sign(path, Duration::from_secs(seconds)).map(Reply::from),
         PathVerb::OpenExtender { version } => {
             export(Arc::new(Writer::new(Some(filesystem.open_extender(path, &version)?))))
+        }
+        PathVerb::Concurrency => Ok(u64::from(filesystem.concurrency(path)?).into()),
+        PathVerb::OpenReaderFor { offset, length } => {
+            export(Arc::new(filesystem.open_reader_for(path, offset, length)?))
         }
     }
 }
@@ -111,6 +115,13 @@ fn next_batch(listing: &mut Listing) -> Batch {
     };
     let outcome = listing.take(Batch::FULL).try_for_each(|entry| entry.map(&mut add));
     Batch { entries, failure: outcome.err().map(Into::into) }
+}
+
+impl From<message::WriteOptions> for WriteOptions {
+    fn from(message::WriteOptions { mode, permissions, version, size, is_checked }: message::WriteOptions) -> Self {
+        let options = WriteOptions::new(WriteMode(mode)).with_permissions(permissions).if_version(version);
+        options.with_size(size).checked(is_checked)
+    }
 }
 
 impl From<Metadata> for message::Metadata {

@@ -119,17 +119,29 @@ pub(crate) enum PathVerb {
     Walk,
     Glob,
     Container,
-    OpenWriterWith { mode: u32, permissions: Option<u32>, version: Option<String> },
+    OpenWriterWith(WriteOptions),
     Permissions,
     SetPermissions(u32),
     Describe,
     Sign { seconds: u64 },
     OpenExtender { version: String },
+    Concurrency,
+    OpenReaderFor { offset: i64, length: u64 },
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct WriteOptions {
+    pub(super) mode: u32,
+    pub(super) permissions: Option<u32>,
+    pub(super) version: Option<String>,
+    pub(super) size: Option<u64>,
+    pub(super) is_checked: bool,
 }
 
 #[derive(Serialize, Deserialize)]
 pub(crate) enum PathsVerb {
     Copy,
+    CopyWith(WriteOptions),
     Rename,
     SameFile,
 }
