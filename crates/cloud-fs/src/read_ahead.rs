@@ -11,8 +11,8 @@ use opdock_plugin_api::{Error, Result};
 use crate::failure;
 use crate::runtime::Task;
 
-const SMALLEST_BLOCK: u64 = 64 << 10;
-const LARGEST_BLOCK: u64 = 8 << 20;
+pub(crate) const SMALLEST_BLOCK: u64 = 64 << 10;
+pub(crate) const LARGEST_BLOCK: u64 = 8 << 20;
 const BLOCKS_AHEAD: u64 = 6;
 
 /// Starts to fetch a range, which is not empty, from the version that was opened.
@@ -44,6 +44,11 @@ impl RangeReader {
         RangeReader { version, ..self }
     }
 
+    /// Adds a range that is on its way already.
+    pub(crate) fn with_first(self, range: Range<u64>, task: Task<Bytes>) -> RangeReader {
+        RangeReader { window: Mutex::new(Window { ahead: [(range, task)].into(), ..Window::default() }), ..self }
+    }
+
     fn fill(&self, window: &mut Window, offset: u64, buffer: &mut [u8]) -> Result<usize> {
         let count = self.size.saturating_sub(offset).min(buffer.len() as u64) as usize;
         let mut done = 0;
@@ -72,7 +77,9 @@ impl RangeReader {
         window.block = Bytes::new();
         // What a jump wastes is bounded by what was read before it.
         let reach = wanted.saturating_add(window.run).clamp(SMALLEST_BLOCK, LARGEST_BLOCK * BLOCKS_AHEAD);
-        let (goal, length) = (offset.saturating_add(reach).min(self.size), reach.min(LARGEST_BLOCK));
+        // A first range that was asked for is not rounded up.
+        let distance = if is_in_order && window.run == 0 { wanted.min(reach) } else { reach };
+        let (goal, length) = (offset.saturating_add(distance).min(self.size), reach.min(LARGEST_BLOCK));
         let mut next = window.ahead.back().map_or(offset, |(last, _)| last.end);
         while next < goal {
             let range = next..next.saturating_add(length).min(self.size);

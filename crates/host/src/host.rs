@@ -12,7 +12,7 @@ use arc_swap::ArcSwap;
 use opdock_plugin_api::boundary::{catch, without_secrets};
 
 use crate::dispatch::CallCache;
-use crate::files::{self, FileLayer, Transfer};
+use crate::files::{self, Bulk, FileLayer, Transfer};
 use crate::fork::PerProcess;
 use crate::fs::Files;
 use crate::reentry::Gate;
@@ -138,7 +138,7 @@ impl HostBuilder {
         let logger = self.logger.clone();
         let warn = Arc::new(move |text: &str| logger.log(LogLevel::WARNING, "opdock", text));
         let shared = Shared {
-            files: Files::new(Arc::new(FileLayer::Strong(registry.clone())), warn),
+            files: Files::new(Arc::new(FileLayer::strong(&registry)), warn),
             registry,
             generation: AtomicU64::new(0),
             interrupts: self.interrupts,
@@ -173,7 +173,12 @@ impl Host {
 
     /// Copies and moves of whole trees, with progress reports.
     pub fn transfer(&self) -> Transfer<'_> {
-        Transfer::new(FileLayer::Strong(self.shared.registry.clone()))
+        self.bulk().transfer()
+    }
+
+    /// Reads, writes and transfers of many files at once.
+    pub fn bulk(&self) -> Bulk {
+        Bulk::new(FileLayer::strong(&self.shared.registry))
     }
 
     /// The context of calls that are given none. A clone of it shares its resources.

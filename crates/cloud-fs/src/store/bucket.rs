@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use bytes::Bytes;
+use futures_util::future::join;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use object_store::list::{PaginatedListOptions, PaginatedListResult};
 use object_store::path::Path;
@@ -16,7 +17,8 @@ use crate::failure;
 use crate::patience::Patience;
 use crate::runtime::Spawner;
 
-const CONCURRENT_HEADS: usize = 16;
+/// How many requests at once suit a store. The services take thousands a second under one prefix.
+pub(super) const CONCURRENCY: usize = 64;
 
 #[derive(Clone)]
 pub(super) struct Bucket {
@@ -33,8 +35,22 @@ pub(super) enum Found {
     Nothing,
 }
 
+impl Found {
+    pub(super) fn into_object(self) -> Result<ObjectMeta> {
+        match self {
+            Found::Object(object) => Ok(object),
+            Found::Directory => Err(Error::failed_precondition("it is a directory")),
+            Found::Nothing => Err(not_found()),
+        }
+    }
+}
+
 pub(super) fn not_found() -> Error {
     Error::not_found("no object has that name, and none lies below it")
+}
+
+pub(super) fn failed_read(error: object_store::Error) -> Error {
+    failure::while_reading(failure::of_store(error))
 }
 
 impl Bucket {
@@ -42,39 +58,46 @@ impl Bucket {
         self.spawner.run(request).map_err(failure::of_store)
     }
 
-    pub(super) fn find(&self, Location { key, names_directory, .. }: &Location) -> Result<Found> {
-        let as_directory = || self.is_directory(key).map(|is| if is { Found::Directory } else { Found::Nothing });
-        if *names_directory {
-            return as_directory();
+    pub(super) fn find(&self, location: &Location) -> Result<Found> {
+        if location.names_directory {
+            return Ok(if self.is_directory(&location.key)? { Found::Directory } else { Found::Nothing });
         }
-        // The answer to a HEAD has no body. The listing's says whether the bucket or the credentials are at fault.
-        match self.run(self.store.head(key)) {
-            Ok(object) => Ok(Found::Object(object)),
-            Err(error) if error.code() == Code::NOT_FOUND => match as_directory() {
-                Err(error) if error.code() == Code::PERMISSION_DENIED => Ok(Found::Nothing),
-                found => found,
+        self.run(self.store.head(&location.key)).map(Found::Object).or_else(|error| self.explain(location, error))
+    }
+
+    /// What has a name whose object cannot be had. The answer to a HEAD has no body, but a listing's says whether the
+    /// bucket or the credentials are at fault.
+    pub(super) fn explain(&self, Location { key, .. }: &Location, error: Error) -> Result<Found> {
+        match error.code() {
+            Code::NOT_FOUND => match self.is_directory(key) {
+                Ok(true) => Ok(Found::Directory),
+                Err(error) if error.code() != Code::PERMISSION_DENIED => Err(error),
+                _ => Ok(Found::Nothing),
             },
-            Err(error) if matches!(error.code(), Code::PERMISSION_DENIED | Code::INVALID_ARGUMENT) => {
-                if self.is_directory(key)? { Ok(Found::Directory) } else { Err(error) }
-            }
-            Err(error) => Err(error),
+            Code::PERMISSION_DENIED | Code::INVALID_ARGUMENT if self.is_directory(key)? => Ok(Found::Directory),
+            _ => Err(error),
         }
     }
 
     pub(super) fn object(&self, location: &Location) -> Result<ObjectMeta> {
-        match self.find(location)? {
-            Found::Object(object) => Ok(object),
-            Found::Directory => Err(Error::failed_precondition("it is a directory")),
-            Found::Nothing => Err(not_found()),
-        }
+        self.find(location)?.into_object()
     }
 
     /// Whether any key starts with `key/`.
     pub(super) fn is_directory(&self, key: &Path) -> Result<bool> {
+        self.spawner.run(self.ask_is_directory(key))
+    }
+
+    pub(super) async fn ask_is_directory(&self, key: &Path) -> Result<bool> {
+        let (has_keys, has_marker) = join(self.has_keys_below(key), self.has_hidden_marker(key)).await;
+        Ok(has_keys? || has_marker?)
+    }
+
+    async fn has_keys_below(&self, key: &Path) -> Result<bool> {
         let mut page_token = None;
         loop {
             let options = PaginatedListOptions { max_keys: Some(1), page_token, ..Default::default() };
-            let page = match self.spawner.run(self.request_page(&prefix_of(key), options)) {
+            let page = match self.request_page(&prefix_of(key), options).await {
                 Err(object_store::Error::InvalidPath { .. }) => return Ok(true),
                 page => page.map_err(failure::of_store)?,
             };
@@ -83,28 +106,29 @@ impl Bucket {
             }
             page_token = page.page_token;
             if page_token.is_none() {
-                return self.has_hidden_marker(key);
+                return Ok(false);
             }
         }
     }
 
     /// An object whose key is that of a directory above `key`. One that may not be looked at does not count.
-    pub(super) fn object_above(&self, key: &Path) -> Option<Path> {
+    pub(super) async fn object_above(&self, key: &Path) -> Option<Path> {
         let above = std::iter::successors(key.parent(), Path::parent).filter(|key| !key.is_root());
-        let heads =
-            stream::iter(above).map(|key| async move { self.store.head(&key).await }).buffered(CONCURRENT_HEADS);
-        let mut objects = heads.filter_map(|head| std::future::ready(head.ok()));
-        self.spawner.run(objects.next()).map(|object| object.location)
+        let heads = stream::iter(above).map(|key| async move { self.store.head(&key).await }).buffered(CONCURRENCY);
+        heads.filter_map(|head| std::future::ready(head.ok())).next().await.map(|object| object.location)
     }
 
     /// Where a marker cannot be reached it is also left out of its own listing, but it shows in the one above.
-    fn has_hidden_marker(&self, key: &Path) -> Result<bool> {
-        Ok(!self.abilities.reaches_markers && self.page(key.as_ref(), None)?.result.common_prefixes.contains(key))
+    pub(super) async fn has_hidden_marker(&self, key: &Path) -> Result<bool> {
+        Ok(!self.abilities.reaches_markers
+            && !key.is_root()
+            && self.page(key.as_ref(), None).await?.result.common_prefixes.contains(key))
     }
 
     /// One page of the names that start with `prefix`, up to the next slash.
-    pub(super) fn page(&self, prefix: &str, page_token: Option<String>) -> Result<PaginatedListResult> {
-        self.run(self.request_page(prefix, PaginatedListOptions { page_token, ..Default::default() }))
+    pub(super) async fn page(&self, prefix: &str, page_token: Option<String>) -> Result<PaginatedListResult> {
+        let options = PaginatedListOptions { page_token, ..Default::default() };
+        self.request_page(prefix, options).await.map_err(failure::of_store)
     }
 
     async fn request_page(
@@ -128,14 +152,13 @@ impl Bucket {
 
     /// Fetches a range of the very version that `object` describes.
     pub(super) async fn read(self, object: ObjectMeta, range: Range<u64>) -> Result<Bytes> {
-        let fail = |error| failure::while_reading(failure::of_store(error));
         let options = GetOptions { range: Some(range.into()), if_match: object.e_tag.clone(), ..Default::default() };
-        let answer = self.store.get_opts(&object.location, options).await.map_err(fail)?;
+        let answer = self.store.get_opts(&object.location, options).await.map_err(failed_read)?;
         // Not every server heeds the condition.
         if (&answer.meta.e_tag, answer.meta.size) != (&object.e_tag, object.size) {
             return Err(failure::changed());
         }
-        answer.bytes().await.map_err(fail)
+        answer.bytes().await.map_err(failed_read)
     }
 }
 

@@ -3,12 +3,13 @@
 //! Both go level by level. object_store drops the slash from a marker such as `a/b/`, so in a flat listing of `a` it
 //! would pass for the file `a/b`. In the listing of `a/b` itself it cannot be mistaken.
 
+use futures_util::future::try_join_all;
 use object_store::path::Path;
 use object_store::{ListResult, ObjectMeta};
 use opdock_plugin_api::fs::{Entry, Listing, Metadata};
 use opdock_plugin_api::{Error, Result};
 
-use super::bucket::{Bucket, prefix_of};
+use super::bucket::{Bucket, CONCURRENCY, prefix_of};
 
 pub(super) fn metadata(object: &ObjectMeta) -> Metadata {
     // Listings have fractions of a second and HEAD has none, yet the two have to agree.
@@ -21,28 +22,20 @@ pub(super) fn metadata(object: &ObjectMeta) -> Metadata {
 struct Page {
     entries: Vec<(Path, Entry)>,
     has_marker: bool,
+    /// The token of the next page.
+    next: Option<String>,
 }
 
-struct Pages {
-    bucket: Bucket,
-    directory: Path,
-    /// `None` at the end. The first page has no token.
-    next: Option<Option<String>>,
-}
-
-impl Pages {
-    fn new(bucket: &Bucket, directory: &Path) -> Pages {
-        Pages { bucket: bucket.clone(), directory: directory.clone(), next: Some(None) }
-    }
-
-    fn fetch(&mut self, token: Option<String>) -> Result<Page> {
-        let prefix = prefix_of(&self.directory);
-        let page = self.bucket.page(&prefix, token.clone())?;
+impl Page {
+    /// The first page has no token.
+    async fn fetch(bucket: &Bucket, directory: &Path, token: Option<String>) -> Result<Page> {
+        let prefix = prefix_of(directory);
+        let page = bucket.page(&prefix, token.clone()).await?;
         if token.is_some() && page.page_token == token {
             return Err(Error::data_loss("the server sends the same page of the listing again"));
         }
         let ListResult { common_prefixes, objects, .. } = page.result;
-        let (markers, files): (Vec<_>, _) = objects.into_iter().partition(|object| object.location == self.directory);
+        let (markers, files): (Vec<_>, _) = objects.into_iter().partition(|object| object.location == *directory);
         let files = files.into_iter().map(|object| (metadata(&object), object.location));
         let to_entry = |(metadata, key): (Metadata, Path)| {
             let name = key.as_ref().strip_prefix(&prefix).filter(|name| !name.is_empty());
@@ -53,22 +46,29 @@ impl Pages {
         };
         let directories = common_prefixes.into_iter().map(|key| (Metadata::directory(), key));
         let entries = files.chain(directories).map(to_entry).collect::<Result<_>>()?;
-        self.next = page.page_token.map(Some);
-        Ok(Page { entries, has_marker: !markers.is_empty() })
+        Ok(Page { entries, has_marker: !markers.is_empty(), next: page.page_token })
     }
+}
+
+struct Pages {
+    bucket: Bucket,
+    directory: Path,
+    /// `None` at the end.
+    next: Option<Option<String>>,
 }
 
 impl Iterator for Pages {
     type Item = Result<Page>;
 
     fn next(&mut self) -> Option<Result<Page>> {
-        self.next.take().map(|token| self.fetch(token))
+        let page = self.bucket.spawner.run(Page::fetch(&self.bucket, &self.directory, self.next.take()?));
+        Some(page.inspect(|page| self.next = page.next.clone().map(Some)))
     }
 }
 
 /// The entries of a directory, or `None` if no key shows in it, not even a marker.
 pub(super) fn list(bucket: &Bucket, directory: &Path) -> Result<Option<Listing>> {
-    let mut pages = Pages::new(bucket, directory);
+    let mut pages = Pages { bucket: bucket.clone(), directory: directory.clone(), next: Some(None) };
     let is_blank = |page: &Page| page.entries.is_empty() && !page.has_marker;
     let Some(first) = pages.find(|page| !page.as_ref().is_ok_and(is_blank)).transpose()? else { return Ok(None) };
     let entries = |page: Result<Page>| match page {
@@ -80,16 +80,18 @@ pub(super) fn list(bucket: &Bucket, directory: &Path) -> Result<Option<Listing>>
 
 /// Deletes all that lies below a directory. A page's token stays good when the keys before it go.
 pub(super) fn delete_tree(bucket: &Bucket, root: &Path) -> Result<()> {
-    let mut pending = vec![root.clone()];
-    while let Some(directory) = pending.pop() {
-        for page in Pages::new(bucket, &directory) {
-            let page = page?;
-            let mut keys = Vec::from_iter(marker_of(bucket, &directory).filter(|_| page.has_marker));
+    let mut pending = vec![(root.clone(), None)];
+    while !pending.is_empty() {
+        let (round, mut keys) = (pending.split_off(pending.len().saturating_sub(CONCURRENCY)), Vec::new());
+        let pages = round.iter().map(|(directory, token)| Page::fetch(bucket, directory, token.clone()));
+        for (page, (directory, _)) in bucket.spawner.run(try_join_all(pages))?.into_iter().zip(&round) {
+            keys.extend(marker_of(bucket, directory).filter(|_| page.has_marker));
+            pending.extend(page.next.map(|token| (directory.clone(), Some(token))));
             for (key, entry) in page.entries {
-                if entry.metadata.is_dir() { &mut pending } else { &mut keys }.push(key);
+                if entry.metadata.is_dir() { pending.push((key, None)) } else { keys.push(key) }
             }
-            bucket.delete(keys)?;
         }
+        bucket.delete(keys)?;
     }
     Ok(())
 }

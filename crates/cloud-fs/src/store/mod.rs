@@ -4,26 +4,28 @@ mod bucket;
 mod directory;
 mod location;
 mod provider;
+mod reader;
 mod settings;
+mod target;
 mod writer;
 
 use std::collections::HashMap;
 use std::sync::{Mutex, PoisonError};
 
-use object_store::{ObjectMeta, ObjectStoreExt, PutMode, UpdateVersion};
+use object_store::ObjectStoreExt;
 use opdock_plugin_api::fs::{
     Capabilities, Filesystem, FsPath, Listing, Metadata, Options, ReadableFile, WritableFile, WriteMode, WriteOptions,
 };
-use opdock_plugin_api::{Code, Error, LogLevel, Result, Services, ensure};
+use opdock_plugin_api::{Error, LogLevel, Result, Services, ensure};
 
-use self::bucket::{Bucket, Found, not_found};
+use self::bucket::{Bucket, CONCURRENCY, Found, not_found};
 use self::location::Location;
 pub(crate) use self::provider::{Azure, Google, Provider, S3};
 use self::settings::Settings;
-use self::writer::{Writer, has_changed, name_is_taken};
-use crate::read_ahead::RangeReader;
+use self::writer::{Writer, name_is_taken};
+use crate::read_ahead::SMALLEST_BLOCK;
 use crate::runtime::Threads;
-use crate::{failure, transport};
+use crate::transport;
 
 /// S3 copies no more than this in one request.
 const LARGEST_COPY: u64 = 5_000_000_000;
@@ -73,20 +75,6 @@ impl<P: Provider> ObjectStorage<P> {
     }
 }
 
-/// Refuses a target that would hide a directory, or be hidden by a file. Credentials that cannot look are trusted.
-fn check_target(bucket: &Bucket, target: &Location) -> Result<()> {
-    match bucket.is_directory(&target.key) {
-        Ok(true) => Err(Error::failed_precondition("it is a directory")),
-        Err(error) if error.code() != Code::PERMISSION_DENIED => Err(error),
-        _ if target.names_directory => Err(Error::failed_precondition("a name that ends in '/' is a directory's")),
-        _ if bucket.abilities.lists_below_objects => Ok(()),
-        _ => match bucket.object_above(&target.key) {
-            Some(file) => Err(Error::failed_precondition(format!("'{file}' is a file, not a directory"))),
-            None => Ok(()),
-        },
-    }
-}
-
 /// Why something that has to be a directory, and is none, cannot be used.
 fn no_directory(bucket: &Bucket, location: &Location) -> Error {
     match bucket.run(bucket.store.head(&location.key)) {
@@ -113,17 +101,25 @@ impl<P: Provider> Filesystem for ObjectStorage<P> {
         let (bucket, location) = self.locate(path)?;
         match directory::list(&bucket, &location.key)? {
             Some(listing) => Ok(listing),
-            None if bucket.is_directory(&location.key)? => Ok(Box::new(std::iter::empty())),
+            None if location.key.is_root() || bucket.spawner.run(bucket.has_hidden_marker(&location.key))? => {
+                Ok(Box::new(std::iter::empty()))
+            }
+            None if location.names_directory => Err(not_found()),
             None => Err(no_directory(&bucket, &location)),
         }
     }
 
     fn open_reader(&self, path: &FsPath) -> Result<Box<dyn ReadableFile>> {
+        self.open_reader_for(path, 0, SMALLEST_BLOCK)
+    }
+
+    fn open_reader_for(&self, path: &FsPath, offset: i64, length: u64) -> Result<Box<dyn ReadableFile>> {
         let (bucket, location) = self.locate(path)?;
-        let object = bucket.object(&location)?;
-        let (size, version) = (object.size, object.e_tag.clone().filter(|tag| !tag.is_empty()));
-        let fetch = move |range| bucket.spawner.spawn(bucket.clone().read(object.clone(), range));
-        Ok(Box::new(RangeReader::new(size, fetch).with_version(version)))
+        Ok(Box::new(reader::open(bucket, &location, offset, length)?))
+    }
+
+    fn concurrency(&self, _: &FsPath) -> Result<u32> {
+        Ok(CONCURRENCY as u32)
     }
 
     fn open_writer(&self, path: &FsPath, mode: WriteMode) -> Result<Box<dyn WritableFile>> {
@@ -132,26 +128,7 @@ impl<P: Provider> Filesystem for ObjectStorage<P> {
 
     fn open_writer_with(&self, path: &FsPath, options: &WriteOptions) -> Result<Box<dyn WritableFile>> {
         let (bucket, location) = self.locate(path)?;
-        // Looking first spares a useless upload. The condition on the last request decides.
-        let mode = match &options.version {
-            Some(expected) => match bucket.find(&location)? {
-                Found::Object(ObjectMeta { e_tag: None, .. }) => return Err(failure::no_version()),
-                Found::Object(ObjectMeta { e_tag, version, .. }) if e_tag.as_ref() == Some(expected) => {
-                    PutMode::Update(UpdateVersion { e_tag, version })
-                }
-                _ => return Err(has_changed()),
-            },
-            None if options.mode == WriteMode::REPLACE => PutMode::Overwrite,
-            None if matches!(bucket.find(&location), Ok(Found::Object(_) | Found::Directory)) => {
-                return Err(name_is_taken());
-            }
-            None => PutMode::Create,
-        };
-        // Google's condition is on a generation, which a server that only imitates it does not give.
-        if P::ABILITIES.needs_generation && matches!(mode, PutMode::Update(UpdateVersion { version: None, .. })) {
-            return Err(failure::no_version());
-        }
-        check_target(&bucket, &location)?;
+        let mode = target::admit(&bucket, &location, options)?;
         Ok(Box::new(Writer::new(bucket, location.key, mode, self.services.clone())))
     }
 
@@ -181,12 +158,17 @@ impl<P: Provider> Filesystem for ObjectStorage<P> {
     }
 
     fn copy(&self, from: &FsPath, to: &FsPath) -> Result<()> {
+        self.copy_with(from, to, &WriteOptions::new(WriteMode::REPLACE))
+    }
+
+    fn copy_with(&self, from: &FsPath, to: &FsPath, options: &WriteOptions) -> Result<()> {
         let ((bucket, source), (_, target)) = (self.locate(from)?, self.locate(to)?);
+        let size = || options.size.map_or_else(|| bucket.object(&source).map(|object| object.size), Ok);
         // Two buckets may be on different servers, or have different credentials.
-        if !P::ABILITIES.copies || source.bucket != target.bucket || bucket.object(&source)?.size > LARGEST_COPY {
+        if !P::ABILITIES.copies || source.bucket != target.bucket || source.names_directory || size()? > LARGEST_COPY {
             return Err(Error::unimplemented("the server cannot make this copy"));
         }
-        check_target(&bucket, &target)?;
+        target::admit(&bucket, &target, options)?;
         bucket.run(bucket.store.copy(&source.key, &target.key))
     }
 

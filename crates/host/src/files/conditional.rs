@@ -1,6 +1,6 @@
 //! Replacing a file only if it has not changed, for a filesystem that cannot promise that by itself.
 
-use super::layer::Place;
+use super::place::Place;
 use super::{FileLayer, local, tolerate};
 use crate::fs::{FsPath, FsPathBuf, WritableFile, WriteMode, WriteOptions};
 use crate::{Code, Error, Result};

@@ -2,23 +2,30 @@
 
 use super::pattern::Pattern;
 use super::tree::check_depth;
-use super::{ABSENT, FileLayer, tolerate};
+use super::{ABSENT, FileLayer, pool, tolerate};
 use crate::Result;
 use crate::fs::{Entry, FileKind, Filesystem, FsPath, FsPathBuf, Listing, Metadata};
 
 /// A directory, with the positions in the pattern that the names in it may match.
+#[derive(Clone)]
 struct Visit {
     uri: FsPathBuf,
     positions: Vec<usize>,
     depth: usize,
 }
 
-struct Glob {
+struct Search {
     layer: FileLayer,
     components: Vec<Pattern>,
     only_directories: bool,
+}
+
+struct Glob {
+    search: Search,
+    jobs: usize,
     pending: Vec<Visit>,
-    current: Option<(Visit, Listing)>,
+    /// The matches of the last visits.
+    found: std::vec::IntoIter<Entry>,
 }
 
 pub(super) fn expand(layer: FileLayer, prefix: &FsPath, path: &FsPath) -> Result<Listing> {
@@ -30,8 +37,9 @@ pub(super) fn expand(layer: FileLayer, prefix: &FsPath, path: &FsPath) -> Result
         let found = tolerate(layer.stat(&root), ABSENT)?;
         return Ok(Box::new(found.map(|metadata| Ok(Entry::new(root, metadata))).into_iter()));
     }
-    let pending = vec![Visit { uri: root, positions: vec![0], depth: 0 }];
-    Ok(Box::new(Glob { layer, components, only_directories: path.ends_with(b"/"), pending, current: None }))
+    let jobs = layer.jobs([&*root]);
+    let (search, found) = (Search { layer, components, only_directories: path.ends_with(b"/") }, Default::default());
+    Ok(Box::new(Glob { search, jobs, pending: vec![Visit { uri: root, positions: vec![0], depth: 0 }], found }))
 }
 
 /// How much of a pattern stays as it is typed because it belongs to a URI inside the path: the double slash after its
@@ -49,19 +57,24 @@ fn end_of_inner_uri(path: &[u8]) -> usize {
 
 impl Glob {
     fn advance(&mut self) -> Result<Option<Entry>> {
-        loop {
-            let Some((visit, mut listing)) = self.current.take() else {
-                let Some(visit) = self.pending.pop() else { return Ok(None) };
-                self.current = Some(self.open(visit)?);
-                continue;
-            };
-            while let Some(entry) = listing.next().transpose()? {
-                if let Some(found) = self.consider(&visit, entry)? {
-                    self.current = Some((visit, listing));
-                    return Ok(Some(found));
-                }
-            }
+        while self.found.len() == 0 && !self.pending.is_empty() {
+            let visits = self.pending.split_off(self.pending.len().saturating_sub(self.jobs));
+            let results = pool::map(self.jobs, &visits, |visit| self.search.visit(visit.clone()))?;
+            let (found, below): (Vec<_>, Vec<_>) = results.into_iter().unzip();
+            self.pending.extend(below.into_iter().flatten());
+            self.found = found.into_iter().flatten().collect::<Vec<_>>().into_iter();
         }
+        Ok(self.found.next())
+    }
+}
+
+impl Search {
+    /// What matches in a directory, and the visits below it.
+    fn visit(&self, visit: Visit) -> Result<(Vec<Entry>, Vec<Visit>)> {
+        let ((visit, listing), mut below) = (self.open(visit)?, Vec::new());
+        let found =
+            listing.filter_map(|entry| entry.and_then(|entry| self.consider(&visit, entry, &mut below)).transpose());
+        Ok((found.collect::<Result<_>>()?, below))
     }
 
     /// The names to consider in a directory. Those that were not listed have an unknown kind, and may not exist.
@@ -88,7 +101,7 @@ impl Glob {
     }
 
     /// Plans a visit to the entry if something below it can match, and gives it if it matches itself.
-    fn consider(&mut self, visit: &Visit, entry: Entry) -> Result<Option<Entry>> {
+    fn consider(&self, visit: &Visit, entry: Entry, below: &mut Vec<Visit>) -> Result<Option<Entry>> {
         let (kind, name) = (entry.metadata.kind, entry.name.as_bytes());
         let (mut is_match, mut positions) = (false, Vec::new());
         for &position in &visit.positions {
@@ -108,7 +121,7 @@ impl Glob {
         if !positions.is_empty() {
             positions.sort_unstable();
             positions.dedup();
-            self.pending.push(Visit { uri: visit.uri.join(&entry.name), positions, depth: visit.depth + 1 });
+            below.push(Visit { uri: visit.uri.join(&entry.name), positions, depth: visit.depth + 1 });
         }
         if !is_match {
             return Ok(None);

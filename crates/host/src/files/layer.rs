@@ -1,127 +1,68 @@
 //! The filesystem whose paths are whole URIs.
 
+use std::num::NonZero;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use arc_swap::ArcSwap;
 use opdock_plugin_api::ensure;
 
-use super::open_files::{Origin, TrackedListing, TrackedReader, TrackedWriter};
+use super::memo::Memo;
+use super::open_files::{TrackedListing, TrackedReader, TrackedWriter};
+use super::place::Place;
 use super::uri::{Uri, without_end_slashes};
-use super::{ABSENT, Scheme, Transfer, conditional, glob, in_place, span, tolerate, tree};
+use super::{ABSENT, Transfer, conditional, glob, in_place, tolerate, tree, walk};
 use crate::fs::{
     Capabilities, Entry, Files, Filesystem, FsPath, FsPathBuf, Listing, Metadata, ReadableFile, WritableFile,
     WriteMode, WriteOptions, Writer,
 };
 use crate::registry::Registry;
-use crate::{Code, Error, Result};
+use crate::{Error, Result};
 
 #[derive(Clone)]
-pub(crate) enum FileLayer {
+pub(crate) struct FileLayer {
+    registry: RegistryLink,
+    /// How many operations at once the user has asked for.
+    pub(super) wanted_jobs: Option<NonZero<usize>>,
+    pub(super) memo: Option<Arc<Memo>>,
+}
+
+#[derive(Clone)]
+enum RegistryLink {
     Strong(Arc<ArcSwap<Registry>>),
     /// For plugins, which the registry holds.
     Weak(Weak<ArcSwap<Registry>>),
 }
 
-/// A URI whose scheme has been found.
-pub(super) struct Place<'a> {
-    pub(super) scheme: Arc<Scheme>,
-    pub(super) uri: &'a FsPath,
-    pub(super) path: &'a FsPath,
-    verb: &'static str,
-}
-
-impl Place<'_> {
-    /// Runs an operation of the filesystem on the path.
-    pub(super) fn run<T>(&self, operation: impl FnOnce(&dyn Filesystem, &FsPath) -> Result<T>) -> Result<T> {
-        let _span = span(self.verb, self.uri);
-        self.scheme
-            .filesystem()
-            .and_then(|filesystem| operation(filesystem, self.path))
-            .map_err(|error| self.origin().blame(error))
-    }
-
-    /// Runs an operation that the filesystem need not have. `None` means that the host has to derive it.
-    pub(super) fn offer<T>(&self, operation: impl FnOnce(&dyn Filesystem, &FsPath) -> Result<T>) -> Result<Option<T>> {
-        self.run(|filesystem, path| tolerate(operation(filesystem, path), &[Code::UNIMPLEMENTED]))
-    }
-
-    /// [`offer`](Self::offer) for an operation from this path to another, which only their common filesystem can have.
-    pub(super) fn offer_towards(
-        &self,
-        target: &Place,
-        operation: impl FnOnce(&dyn Filesystem) -> Result<()>,
-    ) -> Result<Option<()>> {
-        if !self.shares_scheme(target) {
-            return Ok(None);
-        }
-        let _span = span(self.verb, self.uri);
-        let outcome = self.scheme.filesystem().and_then(|own| tolerate(operation(own), &[Code::UNIMPLEMENTED]));
-        outcome.map_err(|error| {
-            let (from, to) = (self.uri, target.uri);
-            self.scheme.blame(error).context(format_args!("cannot {} '{from}' to '{to}'", self.verb))
-        })
-    }
-
-    /// Opens the filesystem's own writer, with the permissions in `options` if it takes any.
-    pub(super) fn open_writer(&self, options: &WriteOptions) -> Result<Box<dyn WritableFile>> {
-        let own = match options.permissions {
-            Some(_) => self.offer(|filesystem, path| filesystem.open_writer_with(path, options))?,
-            None => None,
-        };
-        own.map_or_else(|| self.run(|filesystem, path| filesystem.open_writer(path, options.mode)), Ok)
-    }
-
-    /// Whether the name is a directory's by its form. The system heeds that by itself, but a plugin may drop the slash.
-    fn ends_in_slash(&self) -> bool {
-        self.path.as_bytes().ends_with(b"/") && !self.scheme.is_local()
-    }
-
-    /// Refuses to take `a/` for the file `a`.
-    pub(super) fn check_end_slash(&self) -> Result<()> {
-        self.run(|filesystem, path| {
-            let is_file = self.ends_in_slash() && filesystem.stat(path).is_ok_and(|found| !found.is_dir());
-            if is_file { Err(Error::failed_precondition("it is not a directory")) } else { Ok(()) }
-        })
-    }
-
-    /// Refuses to put a file at `a/`.
-    pub(super) fn check_file_name(&self) -> Result<()> {
-        if !self.ends_in_slash() {
-            return Ok(());
-        }
-        self.run(|filesystem, path| match filesystem.stat(path) {
-            Err(error) if error.code() == Code::INVALID_ARGUMENT => Err(error),
-            _ => Err(Error::failed_precondition("a name that ends in '/' is a directory's")),
-        })
-    }
-
-    pub(super) fn shares_scheme(&self, other: &Place) -> bool {
-        Arc::ptr_eq(&self.scheme, &other.scheme)
-    }
-
-    pub(super) fn origin(&self) -> Origin {
-        Origin { scheme: self.scheme.clone(), uri: self.uri.into(), verb: self.verb }
-    }
-}
-
 impl FileLayer {
+    pub(crate) fn strong(registry: &Arc<ArcSwap<Registry>>) -> FileLayer {
+        FileLayer { registry: RegistryLink::Strong(registry.clone()), wanted_jobs: None, memo: None }
+    }
+
+    pub(crate) fn weak(registry: &Arc<ArcSwap<Registry>>) -> FileLayer {
+        FileLayer { registry: RegistryLink::Weak(Arc::downgrade(registry)), wanted_jobs: None, memo: None }
+    }
+
+    pub(super) fn with_memo(&self, memo: Option<Arc<Memo>>) -> FileLayer {
+        FileLayer { memo, ..self.clone() }
+    }
+
     /// For reading. It would not warn of a writer that is dropped.
     pub(super) fn files(&self) -> Files {
         Files::new(Arc::new(self.clone()), Arc::new(|_| {}))
     }
 
     pub(super) fn fingerprint(&self, uri: &FsPath) -> Result<String> {
-        self.files().open_reader(uri)?.fingerprint()
+        self.files().open_reader_for(uri, 0, 0)?.fingerprint()
     }
 
     /// `verb` says in errors what could not be done.
     pub(super) fn place<'a>(&self, verb: &'static str, uri: &'a FsPath) -> Result<Place<'a>> {
         let find = || {
             let Uri { scheme, path, .. } = Uri::parse(uri)?;
-            let registry = match self {
-                FileLayer::Strong(registry) => registry.load(),
-                FileLayer::Weak(registry) => {
+            let registry = match &self.registry {
+                RegistryLink::Strong(registry) => registry.load(),
+                RegistryLink::Weak(registry) => {
                     registry.upgrade().ok_or_else(|| Error::failed_precondition("the host has gone"))?.load()
                 }
             };
@@ -137,10 +78,14 @@ impl Filesystem for FileLayer {
     }
 
     fn stat(&self, uri: &FsPath) -> Result<Metadata> {
-        self.place("access", uri)?.run(|filesystem, path| filesystem.stat(path))
+        let ask = || self.place("access", uri)?.run(|filesystem, path| filesystem.stat(path));
+        self.memo_for(uri).map_or_else(ask, |memo| memo.stats.get_or(uri, ask))
     }
 
     fn list(&self, uri: &FsPath) -> Result<Listing> {
+        if let Some(memo) = self.memo_for(uri) {
+            return memo.list(uri, || self.forgetful().list(uri));
+        }
         let place = self.place("list", uri)?;
         let listing = place.run(|filesystem, path| filesystem.list(path))?;
         Ok(TrackedListing::of_names(listing, place.origin(), self.clone(), false))
@@ -149,6 +94,18 @@ impl Filesystem for FileLayer {
     fn open_reader(&self, uri: &FsPath) -> Result<Box<dyn ReadableFile>> {
         let place = self.place("read", uri)?;
         Ok(TrackedReader::wrap(place.run(|filesystem, path| filesystem.open_reader(path))?, place.origin()))
+    }
+
+    fn open_reader_for(&self, uri: &FsPath, offset: i64, length: u64) -> Result<Box<dyn ReadableFile>> {
+        let place = self.place("read", uri)?;
+        match place.offer(|filesystem, path| filesystem.open_reader_for(path, offset, length))? {
+            Some(file) => Ok(TrackedReader::wrap(file, place.origin())),
+            None => self.open_reader(uri),
+        }
+    }
+
+    fn concurrency(&self, uri: &FsPath) -> Result<u32> {
+        Ok(self.place("use", uri)?.offer(|filesystem, path| filesystem.concurrency(path))?.unwrap_or(0))
     }
 
     fn open_writer(&self, uri: &FsPath, mode: WriteMode) -> Result<Box<dyn WritableFile>> {
@@ -257,10 +214,13 @@ impl Filesystem for FileLayer {
     }
 
     fn walk(&self, uri: &FsPath) -> Result<Listing> {
+        if let Some(memo) = self.memo_for(uri) {
+            return memo.walk(uri, self.forgetful().walk(uri)?);
+        }
         let place = self.place("list", uri)?;
         match place.offer(|filesystem, path| filesystem.walk(path))? {
             Some(listing) => Ok(TrackedListing::of_names(listing, place.origin(), self.clone(), true)),
-            None => tree::walk(self, uri),
+            None => walk::walk(self, uri),
         }
     }
 

@@ -1,23 +1,31 @@
 //! The file layer: it sends each URI to its scheme's filesystem, derives what that lacks, and names the URI in errors.
 
+mod bulk;
 mod clock;
 mod conditional;
 mod glob;
 mod in_place;
 mod layer;
 mod local;
+mod memo;
 mod memory;
 mod open_files;
 mod pattern;
+mod place;
+mod pool;
 mod scheme;
+mod targets;
 mod transfer;
 mod tree;
 mod uri;
+mod walk;
 
 use opdock_plugin_api::Plugin;
 use tracing::span::EnteredSpan;
 
+pub use self::bulk::{Bulk, ByteRange};
 pub(crate) use self::layer::FileLayer;
+pub use self::pool::BulkEvent;
 pub(crate) use self::scheme::Scheme;
 pub use self::transfer::{Transfer, TransferJob, TransferKind};
 use crate::fs::FsPath;

@@ -1,10 +1,10 @@
-//! Creating, walking and deleting trees, for a filesystem that does only one level at a time.
+//! Creating and deleting trees, for a filesystem that does only one level at a time.
 
 use opdock_plugin_api::ensure;
 
 use super::uri::{parent, without_end_slashes};
-use super::{FileLayer, tolerate};
-use crate::fs::{Capabilities, Entry, Filesystem, FsPath, FsPathBuf, Listing};
+use super::{FileLayer, pool, tolerate};
+use crate::fs::{Capabilities, Entry, Filesystem, FsPath, FsPathBuf};
 use crate::{Code, Error, Result};
 
 /// How deep a recursive operation goes. A filesystem that claims more is taken to be going in circles.
@@ -71,30 +71,43 @@ pub(super) fn delete_tree(layer: &FileLayer, uri: &FsPath) -> Result<()> {
                 return Err(error);
             }
             layer.place("delete", uri)?.run(|_, _| check_not_root(layer, uri))?;
-            delete_directory(layer, uri, uri, 0)
+            delete_directories(layer, uri, &[uri.into()], 0, layer.jobs([uri]))
         }
         outcome => outcome,
     }
 }
 
-fn delete_directory(layer: &FileLayer, root: &FsPath, uri: &FsPath, depth: usize) -> Result<()> {
-    check_depth(depth, root)?;
-    // The listing is finished first, because deleting could make a paged one skip entries.
-    for entry in layer.list(uri)?.collect::<Result<Vec<_>>>()? {
-        let child = uri.join(&entry.name);
-        // A prefix may share its name with a file, which has an entry of its own.
-        if entry.metadata.is_dir() && !has_directories(layer, &child)? {
-            delete_directory(layer, root, &child, depth + 1)?;
-            continue;
-        }
-        // As above: a listing may call a link to a directory a directory.
-        match tolerate(layer.delete_file(&child), &[Code::NOT_FOUND]) {
-            Err(error) if error.code() != Code::FAILED_PRECONDITION || !entry.metadata.is_dir() => return Err(error),
-            Err(_) => delete_directory(layer, root, &child, depth + 1)?,
-            Ok(_) => {}
-        }
+/// Deletes directories of one depth with all that they hold, `jobs` of them at a time.
+fn delete_directories(layer: &FileLayer, root: &FsPath, uris: &[FsPathBuf], depth: usize, jobs: usize) -> Result<()> {
+    for uris in uris.chunks(jobs) {
+        check_depth(depth, root)?;
+        // A listing is finished first, because deleting could make a paged one skip entries.
+        let children = pool::map(jobs, uris, |uri| {
+            let child = |entry: Entry| (uri.join(&entry.name), entry.metadata.is_dir());
+            layer.list(uri)?.map(|entry| entry.map(child)).collect::<Result<Vec<_>>>()
+        })?;
+        let children: Vec<_> = children.into_iter().flatten().collect();
+        let left =
+            pool::map(jobs, &children, |(child, is_dir)| unlink(layer, child, *is_dir).map(|has_gone| !has_gone))?;
+        let below: Vec<_> =
+            children.into_iter().zip(left).filter_map(|(child, is_left)| is_left.then_some(child.0)).collect();
+        delete_directories(layer, root, &below, depth + 1, jobs)?;
+        pool::map(jobs, uris, |uri| delete_emptied(layer, uri))?;
     }
-    delete_emptied(layer, uri)
+    Ok(())
+}
+
+/// Deletes an entry of a listing unless it is a real directory, and says whether it has gone.
+fn unlink(layer: &FileLayer, uri: &FsPath, is_dir: bool) -> Result<bool> {
+    // A prefix may share its name with a file, which has an entry of its own.
+    if is_dir && !has_directories(layer, uri)? {
+        return Ok(false);
+    }
+    // A listing may call a link to a directory a directory.
+    match tolerate(layer.delete_file(uri), &[Code::NOT_FOUND]) {
+        Err(error) if error.code() == Code::FAILED_PRECONDITION && is_dir => Ok(false),
+        outcome => outcome.map(|_| true),
+    }
 }
 
 /// Deletes a directory that has been emptied. One that was only implied by its contents has gone with them.
@@ -114,49 +127,4 @@ pub(super) fn delete_emptied(layer: &FileLayer, uri: &FsPath) -> Result<()> {
 /// Whether a directory has to be made before something is put in it, or to exist while it is empty.
 pub(super) fn has_directories(layer: &FileLayer, uri: &FsPath) -> Result<bool> {
     Ok(layer.capabilities(uri)?.contains(Capabilities::DIRECTORIES))
-}
-
-pub(super) fn walk(layer: &FileLayer, root: &FsPath) -> Result<Listing> {
-    Ok(Box::new(Walk {
-        open: vec![(FsPathBuf::default(), layer.list(root)?)],
-        layer: layer.clone(),
-        root: root.into(),
-        entered: None,
-    }))
-}
-
-/// Goes depth first, so it holds one listing per level.
-struct Walk {
-    layer: FileLayer,
-    root: FsPathBuf,
-    open: Vec<(FsPathBuf, Listing)>,
-    /// The directory that was given last, and is listed next.
-    entered: Option<FsPathBuf>,
-}
-
-impl Walk {
-    fn advance(&mut self) -> Result<Option<Entry>> {
-        if let Some(directory) = self.entered.take() {
-            check_depth(self.open.len(), &self.root)?;
-            let listing = tolerate(self.layer.list(&self.root.join(&directory)), &[Code::NOT_FOUND])?;
-            self.open.extend(listing.map(|listing| (directory, listing)));
-        }
-        while let Some((directory, listing)) = self.open.last_mut() {
-            if let Some(entry) = listing.next().transpose()? {
-                let name = directory.join(&entry.name);
-                self.entered = entry.metadata.is_dir().then(|| name.clone());
-                return Ok(Some(Entry::new(name, entry.metadata)));
-            }
-            self.open.pop();
-        }
-        Ok(None)
-    }
-}
-
-impl Iterator for Walk {
-    type Item = Result<Entry>;
-
-    fn next(&mut self) -> Option<Result<Entry>> {
-        self.advance().inspect_err(|_| self.open.clear()).transpose()
-    }
 }

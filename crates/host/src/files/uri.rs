@@ -1,5 +1,7 @@
 //! The parts of a URI. Nothing in one is ever decoded.
 
+use std::collections::BTreeMap;
+
 use opdock_plugin_api::boundary::scheme_of;
 use opdock_plugin_api::ensure;
 
@@ -47,4 +49,19 @@ pub(super) fn without_end_slashes(uri: &FsPath) -> &FsPath {
 pub(super) fn is_plain_name(name: &[u8]) -> bool {
     !matches!(name, b"" | b"." | b"..")
         && !name.iter().any(|byte| *byte == b'/' || (cfg!(windows) && b"\\:".contains(byte)))
+}
+
+/// The directories above a URI, from the nearest on.
+pub(super) fn ancestors(uri: &FsPath) -> impl Iterator<Item = &FsPath> {
+    std::iter::successors(parent(uri), |uri| parent(uri))
+}
+
+/// Groups items by the depth of their URIs, from the top down. No item lies below another of its group.
+pub(super) fn by_depth<T>(items: impl IntoIterator<Item = T>, uri: impl Fn(&T) -> &FsPath) -> Vec<Vec<T>> {
+    let mut levels = BTreeMap::<_, Vec<_>>::new();
+    for item in items {
+        let depth = uri(&item).as_bytes().split(|byte| *byte == b'/').filter(|name| !name.is_empty()).count();
+        levels.entry(depth).or_default().push(item);
+    }
+    levels.into_values().collect()
 }

@@ -28,7 +28,7 @@ pub(crate) struct HostTable(abi::Host);
 
 impl HostTable {
     pub(crate) fn new(host: &Shared, plugin: &str) -> Box<HostTable> {
-        let layer = FileLayer::Weak(Arc::downgrade(&host.registry));
+        let layer = FileLayer::weak(&host.registry);
         let services = Services { plugin: plugin.into(), logger: host.logger.clone(), files: layer };
         Box::new(HostTable(abi::Host {
             struct_size: size_of::<abi::Host>(),

@@ -42,11 +42,12 @@ pub(super) struct FileMap {
 }
 
 impl FileMap {
-    pub(super) fn insert(&mut self, Identity { uri, key, stamp }: Identity, number: usize) {
-        self.by_key.entry(key).or_insert(number);
+    /// Gives the number that the name has now.
+    pub(super) fn insert(&mut self, Identity { uri, key, stamp }: Identity, number: usize) -> usize {
         if let Some(stamp) = stamp {
             self.by_stamp.entry(stamp).or_default().push((uri, number));
         }
+        *self.by_key.entry(key).or_insert(number)
     }
 
     pub(super) fn get(&self, layer: &FileLayer, Identity { uri, key, stamp }: &Identity) -> Option<usize> {

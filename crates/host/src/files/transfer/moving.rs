@@ -1,18 +1,16 @@
 //! A move. Where the filesystem cannot make it, nothing is deleted before every copy is known to be whole.
 
-use std::time::{Duration, SystemTime};
+use std::collections::HashSet;
 
-use super::plan::{Role, Step, containers, is_inside, plan};
+use super::plan::{Role, Sizes, Step, containers, is_inside, plan};
 use super::spare::{Spare, delete_unless_target, may_be_one_file};
+use super::witness::Witness;
 use super::{Transfer, privacy};
 use crate::files::tree::{check_deletable, check_not_root, delete_emptied, has_directories};
-use crate::files::uri::without_end_slashes;
-use crate::files::{FileLayer, clock, local, tolerate};
-use crate::fs::{FileKind, Filesystem, FsPath, FsPathBuf, Metadata};
+use crate::files::uri::{ancestors, by_depth, without_end_slashes};
+use crate::files::{FileLayer, local, pool, tolerate};
+use crate::fs::{Capabilities, FileKind, Filesystem, FsPath, Metadata};
 use crate::{Code, Error, Result};
-
-/// The longest step of the clocks that filesystems stamp files with.
-const COARSEST_TICK: Duration = Duration::from_secs(2);
 
 fn refusal(from: &FsPath, to: &FsPath, code: Code, cause: &str) -> Error {
     Error::new(code, format!("cannot move '{from}' to '{to}': {cause}"))
@@ -40,13 +38,21 @@ pub(super) fn admit(layer: &FileLayer, from: &FsPath, to: &FsPath) -> Result<boo
     {
         return Err(error);
     }
+    if is_transient(layer, to)? && !is_transient(layer, from)? {
+        return refuse("what is stored there is gone when this process ends");
+    }
     Ok(true)
+}
+
+fn is_transient(layer: &FileLayer, uri: &FsPath) -> Result<bool> {
+    let declares = |uri: &FsPath| layer.capabilities(uri).is_ok_and(|can| can.contains(Capabilities::TRANSIENT));
+    Ok(declares(uri) || containers(layer, uri)?.iter().any(|container| declares(container)))
 }
 
 impl Transfer<'_> {
     pub(super) fn relocate(&mut self, from: &FsPath, to: &FsPath) -> Result<()> {
         let layer = self.layer.clone();
-        if !admit(&layer, from, to)? {
+        if !admit(&self.planner(), from, to)? {
             return Ok(());
         }
         let (source, target) = (layer.place("move", from)?, layer.place("move to", to)?);
@@ -73,10 +79,10 @@ impl Transfer<'_> {
             _ if !metadata.is_dir() && metadata.kind != FileKind::FILE => return refuse("it is not a regular file"),
             _ => {}
         }
-        let steps = plan(&layer, from, to, metadata)?;
-        let files = || steps.iter().filter(|step| !step.metadata.is_dir());
-        clock::wait_past(files().filter_map(|step| step.metadata.modified));
-        let fingerprints = files().map(|step| fingerprint(&layer, step)).collect::<Result<Vec<_>>>()?;
+        let planner = if metadata.is_dir() { layer.remembering() } else { layer.clone() };
+        let steps = plan(&planner, from, to, metadata, Sizes::Asked)?;
+        let (jobs, files) = (self.jobs(from, to), Vec::from_iter(steps.iter().filter(|step| !step.metadata.is_dir())));
+        let witnesses = Witness::take(&layer, jobs, &files, planner.memo_for(from).is_some())?;
 
         let spare = match replaced {
             Some(replaced) if may_be_one_file(&layer, &steps[0], replaced)? => Some(Spare::make(&layer, &steps[0])?),
@@ -87,28 +93,28 @@ impl Transfer<'_> {
         {
             return Ok(());
         }
-        self.may_replace = !metadata.is_dir();
+        self.terms.must_be_new = metadata.is_dir();
         match replaced {
             Some(replaced) if replaced.kind != FileKind::SPECIAL => self.copy_over(&steps)?,
             _ => self.copy_all(&steps)?,
         }
-        for (step, before) in files().zip(fingerprints) {
-            // This also catches a source whose every change shows, if the target is that file by way of another scheme.
-            if layer.stat(&step.from)? != step.metadata
-                || (before.is_some() && before != Some(layer.fingerprint(&step.from)?))
-            {
+        let copies = layer.remembering();
+        copies.look_up(files.iter().map(|step| &*step.to))?;
+        pool::map(jobs, &Vec::from_iter(files.iter().zip(witnesses)), |(step, witness)| {
+            if witness.has_changed(&layer, &step.from)? {
                 let cause = format!("'{}' changed while it was copied, so nothing was deleted", step.from);
                 return Err(refusal(from, to, Code::ABORTED, &cause));
             }
-            if !is_whole(&layer, step)? {
+            if !is_whole(&copies, step)? {
                 let cause = format!("the copy '{}' is missing or has another size, so nothing was deleted", step.to);
                 return Err(refusal(from, to, Code::DATA_LOSS, &cause));
             }
-        }
+            Ok(())
+        })?;
         if replaced.is_some() && !metadata.is_dir() && layer.place("move", from)?.scheme.plugin.is_built_in() {
             return delete_unless_target(&layer, &steps[0]);
         }
-        delete_sources(&layer, &steps)?;
+        delete_sources(&layer, jobs, &steps)?;
         if metadata.is_dir() && replaced.is_some() && has_directories(&layer, to)? {
             // The two may have been one empty directory.
             layer.create_dirs(to)?;
@@ -137,17 +143,6 @@ impl Transfer<'_> {
     }
 }
 
-/// What tells a change of a source that its size and time would miss, unless they miss none.
-fn fingerprint(layer: &FileLayer, Step { from, metadata, .. }: &Step) -> Result<Option<String>> {
-    let since_epoch = metadata.modified.and_then(|time| time.duration_since(SystemTime::UNIX_EPOCH).ok());
-    if since_epoch.is_some_and(|span| span.subsec_nanos() != 0) {
-        return Ok(None);
-    }
-    let reader = layer.files().open_reader(from)?;
-    let is_old = metadata.modified.and_then(|time| time.elapsed().ok()).is_some_and(|age| age > COARSEST_TICK);
-    if is_old && reader.version()?.is_none() { Ok(None) } else { reader.fingerprint().map(Some) }
-}
-
 /// Whether a copy that has been closed is there, and as long as its source.
 pub(super) fn is_whole(layer: &FileLayer, Step { from, to, metadata, .. }: &Step) -> Result<bool> {
     Ok(match tolerate(layer.stat(to), &[Code::NOT_FOUND])? {
@@ -166,21 +161,25 @@ fn length(layer: &FileLayer, uri: &FsPath) -> Result<u64> {
 }
 
 /// Deletes what was copied and nothing else, so a file that has appeared since stays, and keeps its directory.
-fn delete_sources(layer: &FileLayer, steps: &[Step]) -> Result<()> {
-    let (mut directories, mut unlinked) = (Vec::new(), None::<FsPathBuf>);
-    for step in steps.iter().filter(|step| step.role != Role::BehindLink) {
-        if unlinked.as_ref().is_some_and(|link| step.from.as_bytes().starts_with(link.as_bytes())) {
-            continue;
-        }
+fn delete_sources(layer: &FileLayer, jobs: usize, steps: &[Step]) -> Result<()> {
+    let own = steps.iter().filter(|step| step.role != Role::BehindLink);
+    let (directories, mut files): (Vec<_>, Vec<_>) =
+        own.partition(|step| step.metadata.is_dir() && step.role != Role::Link);
+    let (mut levels, mut unlinked) = (by_depth(directories, |step| &step.from), HashSet::new());
+    let is_there = |step: &Step, unlinked: &HashSet<&FsPath>| {
+        unlinked.is_empty()
+            || !ancestors(&step.from).chain([without_end_slashes(&step.from)]).any(|uri| unlinked.contains(uri))
+    };
+    for level in &mut levels {
+        level.retain(|step| is_there(step, &unlinked));
         // What `stat` or a listing calls a directory may be a link to one. Then deleting it as a file works, and is all.
-        let unlink = || tolerate(layer.delete_file(without_end_slashes(&step.from)), &[Code::FAILED_PRECONDITION]);
-        if !step.metadata.is_dir() || step.role == Role::Link {
-            layer.delete_file(&step.from)?;
-        } else if has_directories(layer, &step.from)? && unlink()?.is_some() {
-            unlinked = Some(step.from.join(""));
-        } else {
-            directories.push(&step.from);
-        }
+        let unlink = |uri: &FsPath| tolerate(layer.delete_file(uri), &[Code::FAILED_PRECONDITION]);
+        let names: Vec<_> = level.iter().copied().map(|step| without_end_slashes(&step.from)).collect();
+        let were_links = pool::map(jobs, &names, |uri| Ok(has_directories(layer, uri)? && unlink(uri)?.is_some()))?;
+        unlinked.extend(names.into_iter().zip(were_links).filter_map(|(uri, was_link)| was_link.then_some(uri)));
+        level.retain(|step| is_there(step, &unlinked));
     }
-    directories.into_iter().rev().try_for_each(|directory| delete_emptied(layer, directory))
+    files.retain(|step| is_there(step, &unlinked));
+    pool::map(jobs, &files, |step| layer.delete_file(&step.from))?;
+    levels.iter().rev().try_for_each(|level| pool::map(jobs, level, |step| delete_emptied(layer, &step.from)).map(drop))
 }

@@ -3,8 +3,8 @@
 use std::collections::HashSet;
 
 use super::identity::{FileMap, Identity};
-use crate::files::tree::check_depth;
-use crate::files::uri::{Uri, parent};
+use crate::files::tree::{check_depth, has_directories};
+use crate::files::uri::{Uri, ancestors};
 use crate::files::{ABSENT, FileLayer, local, tolerate};
 use crate::fs::{Entry, FileKind, Filesystem, FsPath, FsPathBuf, Metadata};
 use crate::{Error, Result};
@@ -33,6 +33,15 @@ pub(super) enum Role {
     BehindLink,
 }
 
+/// Where the metadata of the files in a tree comes from.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Sizes {
+    /// From their listing, if that has sizes.
+    Listed,
+    /// From `stat`, with which it is compared later.
+    Asked,
+}
+
 fn into_itself(from: &FsPath, to: &FsPath) -> Error {
     Error::failed_precondition(format!("cannot copy '{from}' to '{to}': it would be copied into itself"))
 }
@@ -49,10 +58,19 @@ pub(super) fn plan_entry(layer: &FileLayer, from: &FsPath, to: &FsPath, metadata
 }
 
 /// Each directory comes before its contents.
-pub(super) fn plan(layer: &FileLayer, from: &FsPath, to: &FsPath, metadata: Metadata) -> Result<Vec<Step>> {
+pub(super) fn plan(
+    layer: &FileLayer,
+    from: &FsPath,
+    to: &FsPath,
+    metadata: Metadata,
+    sizes: Sizes,
+) -> Result<Vec<Step>> {
     let into_itself = || into_itself(from, to);
     if metadata.is_dir() && is_inside(layer, to, from) {
         return Err(into_itself());
+    }
+    if metadata.is_dir() {
+        layer.look_below(from)?;
     }
     let (mut steps, mut nested_links, containers) = (Vec::new(), 0, containers(layer, from)?);
     let mut pending = vec![(Step { from: from.into(), to: to.into(), metadata, role: Role::Own }, 0, true)];
@@ -73,7 +91,7 @@ pub(super) fn plan(layer: &FileLayer, from: &FsPath, to: &FsPath, metadata: Meta
             let links = if may_exist { links_in(layer, &step.to)? } else { None };
             for entry in layer.list(&step.from)? {
                 let entry = entry?;
-                let child = plan_child(layer, &step, &entry)?;
+                let child = plan_child(layer, &step, &entry, sizes)?;
                 // A write goes through a link in the target, which may lead to another part of the source.
                 if links.as_ref().is_some_and(|links| links.contains(&entry.name))
                     && is_inside(layer, &child.to, from)
@@ -94,7 +112,11 @@ pub(super) fn plan(layer: &FileLayer, from: &FsPath, to: &FsPath, metadata: Meta
         }
         steps.push(step);
     }
-    if metadata.is_dir() && layer.stat(to).is_ok() {
+    // Without directories there are no links, and then it is quicker to compare the names than to ask.
+    if metadata.is_dir() && (!has_directories(layer, to)? || layer.stat(to).is_ok()) {
+        if has_directories(layer, to)? {
+            layer.look_up(steps.iter().map(|step| &*step.to))?;
+        }
         check_apart(layer, &steps)?;
     }
     Ok(steps)
@@ -104,7 +126,7 @@ pub(super) fn plan(layer: &FileLayer, from: &FsPath, to: &FsPath, metadata: Meta
 fn check_apart(layer: &FileLayer, steps: &[Step]) -> Result<()> {
     let files = || steps.iter().enumerate().filter(|(_, step)| !step.metadata.is_dir());
     let mut taken = FileMap::default();
-    files().for_each(|(index, step)| taken.insert(Identity::of(layer, &step.from), index));
+    files().for_each(|(index, step)| _ = taken.insert(Identity::of(layer, &step.from), index));
     for (index, Step { from, to, .. }) in files() {
         let target = Identity::of(layer, to);
         if let Some(other) = taken.get(layer, &target).map(|other| &steps[other].from)
@@ -141,9 +163,13 @@ fn links_in(layer: &FileLayer, directory: &FsPath) -> Result<Option<HashSet<FsPa
     listing.map(|listing| listing.filter_map(|entry| entry.map(link).transpose()).collect()).transpose()
 }
 
-fn plan_child(layer: &FileLayer, directory: &Step, entry: &Entry) -> Result<Step> {
+fn plan_child(layer: &FileLayer, directory: &Step, entry: &Entry, sizes: Sizes) -> Result<Step> {
     let (from, kind) = (directory.from.join(&entry.name), entry.metadata.kind);
-    let metadata = if kind == FileKind::DIRECTORY { Metadata::directory() } else { layer.stat(&from)? };
+    let metadata = match kind {
+        FileKind::DIRECTORY => Metadata::directory(),
+        FileKind::FILE if sizes == Sizes::Listed && entry.metadata.size.is_some() => entry.metadata,
+        _ => layer.stat(&from)?,
+    };
     let refuse = |cause: &str| Err(Error::failed_precondition(format!("cannot copy '{}': {cause}", from)));
     if !metadata.is_dir() && metadata.kind != FileKind::FILE {
         return refuse("it is not a regular file or a directory");
@@ -178,8 +204,4 @@ pub(super) fn is_inside(layer: &FileLayer, inner: &FsPath, outer: &FsPath) -> bo
     let holds_uri = real.is_none() && path.as_bytes().windows(3).any(|three| three == b"://");
     let Some(plain) = path.normalize().ok().filter(|_| !holds_uri) else { return ancestors(inner).any(is_outer) };
     !plain.as_bytes().is_empty() && ancestors(&root.join(&plain)).chain([&*root]).any(is_outer)
-}
-
-pub(super) fn ancestors(uri: &FsPath) -> impl Iterator<Item = &FsPath> {
-    std::iter::successors(parent(uri), |uri| parent(uri))
 }

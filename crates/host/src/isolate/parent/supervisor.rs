@@ -142,7 +142,7 @@ impl Supervisor {
             isolation,
             threads: host.pool.threads(),
             logger: host.logger.clone(),
-            files: FileLayer::Weak(Arc::downgrade(&host.registry)),
+            files: FileLayer::weak(&host.registry),
         };
         let (child, manifest) = launch.start()?;
         let supervisor = Supervisor { launch, manifest, child: PerProcess::default() };
