@@ -2,6 +2,8 @@
 
 #![allow(unsafe_code)]
 
+#[cfg(target_arch = "aarch64")]
+mod neon;
 mod slices;
 #[cfg(target_arch = "x86_64")]
 mod x86;
@@ -9,7 +11,8 @@ mod x86;
 pub use self::slices::{dots, narrow, widen};
 use crate::Real;
 
-/// Runs `body`, compiled for AVX2 with FMA if this is an x86-64 processor that has them, and else for the target.
+/// Runs `body`, compiled for AVX2 with FMA if this is an x86-64 processor that has them, and else for the target,
+/// which on Arm64 has NEON.
 ///
 /// Only code that is inlined into `body` benefits, so mark the closure and what it calls `#[inline(always)]`.
 ///
@@ -73,6 +76,14 @@ pub fn prefetch<T>(values: &[T]) {
         use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
         // SAFETY: every x86-64 processor has the instruction, and it has no effect that a program can see.
         unsafe { _mm_prefetch::<_MM_HINT_T1>(values.as_ptr().cast::<i8>().wrapping_add(offset)) };
+    }
+    #[cfg(target_arch = "aarch64")]
+    for offset in (0..size_of_val(values)).step_by(64) {
+        let address = values.as_ptr().cast::<u8>().wrapping_add(offset);
+        // SAFETY: the instruction is a hint, which never faults and changes neither memory nor registers.
+        unsafe {
+            std::arch::asm!("prfm pldl2keep, [{}]", in(reg) address, options(nostack, preserves_flags, readonly))
+        };
     }
     let _ = values;
 }

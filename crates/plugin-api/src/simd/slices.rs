@@ -3,8 +3,10 @@
 
 use std::iter::zip;
 
+#[cfg(target_arch = "aarch64")]
+use super::neon as native;
 #[cfg(target_arch = "x86_64")]
-use super::x86;
+use super::x86 as native;
 use super::{dispatch, sum_pairs};
 use crate::{Float, Real};
 
@@ -15,8 +17,8 @@ use crate::{Float, Real};
 pub fn widen<T: Float>(values: &[T], wide: &mut [T::Wide]) {
     assert_eq!(values.len(), wide.len(), "the slices differ in length");
     let done = 0;
-    #[cfg(target_arch = "x86_64")]
-    let done = x86::widen(values, wide).unwrap_or(done);
+    #[cfg(any(target_arch = "aarch64", target_arch = "x86_64"))]
+    let done = native::widen(values, wide).unwrap_or(done);
     dispatch(
         #[inline(always)]
         || zip(&mut wide[done..], &values[done..]).for_each(|(wide, value)| *wide = value.widen()),
@@ -30,8 +32,8 @@ pub fn widen<T: Float>(values: &[T], wide: &mut [T::Wide]) {
 pub fn narrow<T: Float>(wide: &[T::Wide], values: &mut [T]) {
     assert_eq!(values.len(), wide.len(), "the slices differ in length");
     let done = 0;
-    #[cfg(target_arch = "x86_64")]
-    let done = x86::narrow(wide, values).unwrap_or(done);
+    #[cfg(any(target_arch = "aarch64", target_arch = "x86_64"))]
+    let done = native::narrow(wide, values).unwrap_or(done);
     dispatch(
         #[inline(always)]
         || {
@@ -71,8 +73,8 @@ pub fn dots<S: Real, T: Float>(matrix: &[S], vector: &[T], products: &mut [S]) {
 /// The rows share each conversion.
 fn dots_together<S: Real, T: Float, const N: usize>(rows: [&[S]; N], vector: &[T]) -> [S; N] {
     let front = (0, [0.0_f32; N]);
-    #[cfg(target_arch = "x86_64")]
-    let front = x86::dots(rows, vector).unwrap_or(front);
+    #[cfg(any(target_arch = "aarch64", target_arch = "x86_64"))]
+    let front = native::dots(rows, vector).unwrap_or(front);
     let (done, mut sums) = (front.0, front.1.map(|sum| S::from_f64(sum.into())));
     if done < vector.len() {
         dispatch(
