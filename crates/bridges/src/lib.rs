@@ -7,13 +7,9 @@ mod attrs;
 mod call;
 mod environment;
 mod framework;
-#[cfg(unix)]
 mod library;
-#[cfg(unix)]
 pub mod onnxruntime;
-#[cfg(unix)]
 pub mod tensorflow;
-#[cfg(unix)]
 pub mod torch;
 pub mod xla;
 

@@ -73,6 +73,7 @@ pub(crate) struct Shared {
     pub(crate) context: Context,
     pub(crate) logger: Logger,
     pub(crate) options: BTreeMap<String, BTreeMap<String, String>>,
+    #[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "only Linux isolates plugins"))]
     pub(crate) child_program: Vec<OsString>,
     files: Files,
 }

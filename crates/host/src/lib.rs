@@ -53,6 +53,8 @@ pub use crate::device_name::DeviceName;
 #[doc(hidden)]
 pub use crate::dispatch::Interrupts;
 pub use crate::dispatch::{Allocator, Argument, Caller, Cancellation, Context, Outputs, PreparedOp, TensorSpec};
+#[doc(hidden)]
+pub use crate::files::local_path;
 pub use crate::files::{Bulk, BulkEvent, ByteRange, Transfer, TransferJob, TransferKind};
 pub use crate::host::{Host, HostBuilder};
 pub use crate::isolate::{Isolation, serve_isolated};

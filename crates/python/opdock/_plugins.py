@@ -1,6 +1,7 @@
 """Loads plugins into the one host of the process, and again in a process that unpickles something of theirs."""
 
 import os
+import sys
 from collections.abc import Mapping
 from typing import Any
 
@@ -66,7 +67,8 @@ def load_folder(path: PathLike) -> list[Plugin]:
 
 def cloud_plugin() -> str:
     """The path of the plugin with `s3://`, `gs://`, `az://` and `http(s)://`, which comes with the package."""
-    return os.path.join(os.path.dirname(os.path.abspath(__file__)), "lib", "libopdock_cloud.so")
+    name = {"darwin": "libopdock_cloud.dylib", "win32": "opdock_cloud.dll"}.get(sys.platform, "libopdock_cloud.so")
+    return os.path.join(os.path.dirname(os.path.abspath(__file__)), "lib", name)
 
 
 def standard() -> Plugin:

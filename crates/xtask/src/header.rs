@@ -20,7 +20,9 @@ const ENTRY_POINT: &str = r#"
 extern "C"
 #endif
 // The one export of a plugin. Any thread, any number of times.
-#ifdef __GNUC__
+#if defined(_WIN32) || defined(__CYGWIN__)
+__declspec(dllexport)
+#elif defined(__GNUC__)
 __attribute__((visibility("default")))
 #endif
 const OpdockPluginDef *opdock_plugin_v1(void);

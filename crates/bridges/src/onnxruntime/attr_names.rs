@@ -7,7 +7,7 @@
 
 use std::ffi::{CStr, CString};
 use std::fs::File;
-use std::os::unix::fs::FileExt;
+use std::io::{Read, Seek, SeekFrom};
 
 use ort_sys::OrtKernelInfo;
 
@@ -37,8 +37,8 @@ struct Memory(File);
 
 impl Memory {
     fn bytes(&self, address: usize, len: usize) -> Vec<u8> {
-        let mut bytes = vec![0; len];
-        let len = self.0.read_at(&mut bytes, address as u64).unwrap_or(0);
+        let (mut file, mut bytes) = (&self.0, vec![0; len]);
+        let len = file.seek(SeekFrom::Start(address as u64)).and_then(|_| file.read(&mut bytes)).unwrap_or(0);
         bytes.truncate(len);
         bytes
     }

@@ -7,6 +7,7 @@ use opdock_host::{Code, Error, Result};
 use opdock_plugin_api::boundary::{array, catch, text};
 
 use crate::call;
+use crate::library::{find_global, find_in};
 
 /// A pointer to one of TensorFlow's opaque structs.
 pub(super) type Handle = *mut c_void;
@@ -15,11 +16,14 @@ pub(super) type Handle = *mut c_void;
 pub(super) const STRING_SIZE: usize = 24;
 
 /// In Python these are not in the global scope.
-const LIBRARIES: [&CStr; 4] = [
+const LIBRARIES: &[&CStr] = &[
     c"libtensorflow_framework.so.2",
     c"libtensorflow_cc.so.2",
     c"libtensorflow_framework.2.dylib",
     c"libtensorflow_cc.2.dylib",
+    c"tensorflow.dll",
+    c"_pywrap_tensorflow_common.dll",
+    c"_pywrap_tensorflow_internal.pyd",
 ];
 
 #[repr(C)]
@@ -102,12 +106,8 @@ functions! {
 
 pub(super) fn find(name: &str) -> Result<Handle> {
     let symbol = opdock_plugin_api::boundary::c_string(name)?;
-    // SAFETY: `RTLD_NOLOAD` only finds a library that is loaded, and it then stays so.
-    let loaded =
-        LIBRARIES.iter().map(|library| unsafe { libc::dlopen(library.as_ptr(), libc::RTLD_NOW | libc::RTLD_NOLOAD) });
-    let scopes = loaded.filter(|library| !library.is_null()).chain([libc::RTLD_DEFAULT]);
-    // SAFETY: each scope is a live handle.
-    let found = scopes.map(|scope| unsafe { libc::dlsym(scope, symbol.as_ptr()) }).find(|address| !address.is_null());
+    let found = LIBRARIES.iter().find_map(|library| find_in(library, &symbol)).or_else(|| find_global(&symbol));
+    let found = found.map(|address| address.as_ptr());
     found.ok_or_else(|| Error::failed_precondition(format!("this process has no TensorFlow with the function {name}")))
 }
 

@@ -2,11 +2,13 @@
 
 #![allow(unsafe_code)]
 
-use std::ffi::{CStr, CString, c_char, c_void};
-use std::ptr::NonNull;
+use std::env::consts::{DLL_PREFIX, DLL_SUFFIX};
+use std::ffi::{CString, c_char, c_void};
 use std::sync::OnceLock;
 
 use opdock_host::{DType, Device, Error, Result};
+
+use crate::library::{find_global, find_in};
 
 /// A tensor, a list, a string, a library, a guard or a stream.
 pub(super) type Handle = *mut c_void;
@@ -133,7 +135,7 @@ impl Api {
                 // Before 2.13 the interface prescribes C++'s `delete`.
                 delete_word: required("torch_delete_stable_ivalue").or_else(|_| required("_ZdlPv"))?,
                 check: required("aoti_torch_check")?,
-                cuda_stream: find(c"libtorch_cuda.so", "aoti_torch_get_current_cuda_stream"),
+                cuda_stream: find("torch_cuda", "aoti_torch_get_current_cuda_stream"),
             })
         }
     }
@@ -142,9 +144,8 @@ impl Api {
 /// # Safety
 /// As for [`find`].
 unsafe fn required<F>(name: &str) -> Result<F> {
-    let library = if cfg!(target_vendor = "apple") { c"libtorch_cpu.dylib" } else { c"libtorch_cpu.so" };
     // SAFETY: the same contract.
-    unsafe { find(library, name) }.ok_or_else(|| {
+    unsafe { find("torch_cpu", name) }.ok_or_else(|| {
         Error::failed_precondition(format!("opdock needs PyTorch 2.10 or later in the process, which has no {name}"))
     })
 }
@@ -153,15 +154,11 @@ unsafe fn required<F>(name: &str) -> Result<F> {
 ///
 /// # Safety
 /// `F` is the type of a pointer to the function of this name.
-unsafe fn find<F>(library: &CStr, name: &str) -> Option<F> {
-    let name = CString::new(name).ok()?;
-    // SAFETY: the names are strings, and the handle is never closed, so the function stays.
-    unsafe {
-        let in_library = |library| NonNull::new(libc::dlsym(library, name.as_ptr()));
-        let loaded = || NonNull::new(libc::dlopen(library.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD));
-        let address = in_library(libc::RTLD_DEFAULT).or_else(|| in_library(loaded()?.as_ptr()))?;
-        Some(std::mem::transmute_copy(&address))
-    }
+unsafe fn find<F>(library: &str, name: &str) -> Option<F> {
+    let (library, name) = (CString::new(format!("{DLL_PREFIX}{library}{DLL_SUFFIX}")).ok()?, CString::new(name).ok()?);
+    let address = find_global(&name).or_else(|| find_in(&library, &name))?;
+    // SAFETY: the caller vouches for the type, and the function's library stays loaded.
+    Some(unsafe { std::mem::transmute_copy(&address) })
 }
 
 /// PyTorch writes the cause of a failure to its log.

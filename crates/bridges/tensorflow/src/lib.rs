@@ -10,7 +10,8 @@ use opdock_host::{Host, PluginInfo, Result};
 /// `TF_LoadLibrary` calls no function by name: it only runs a library's constructors.
 #[used]
 #[cfg_attr(target_vendor = "apple", unsafe(link_section = "__DATA,__mod_init_func"))]
-#[cfg_attr(not(target_vendor = "apple"), unsafe(link_section = ".init_array"))]
+#[cfg_attr(windows, unsafe(link_section = ".CRT$XCU"))]
+#[cfg_attr(not(any(target_vendor = "apple", windows)), unsafe(link_section = ".init_array"))]
 static CONSTRUCTOR: extern "C" fn() = register_all;
 
 extern "C" fn register_all() {

@@ -10,7 +10,8 @@ use opdock_host::Error;
 /// PyTorch calls no function of a library by name: operators are registered by its constructors.
 #[used]
 #[cfg_attr(target_vendor = "apple", unsafe(link_section = "__DATA,__mod_init_func"))]
-#[cfg_attr(not(target_vendor = "apple"), unsafe(link_section = ".init_array"))]
+#[cfg_attr(windows, unsafe(link_section = ".CRT$XCU"))]
+#[cfg_attr(not(any(target_vendor = "apple", windows)), unsafe(link_section = ".init_array"))]
 static CONSTRUCTOR: extern "C" fn() = register_all;
 
 extern "C" fn register_all() {

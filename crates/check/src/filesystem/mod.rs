@@ -81,13 +81,7 @@ fn probe(host: &Host, folder: &str) -> Result<bool> {
 
 /// The root as an absolute path, if it is a folder of the operating system.
 fn local_path(host: &Host, root_uri: &str) -> Result<Option<String>> {
-    let path = match root_uri.split_once("://") {
-        None => root_uri,
-        Some((scheme, path)) if scheme.eq_ignore_ascii_case("file") => {
-            path.strip_prefix("localhost").filter(|rest| rest.starts_with('/')).unwrap_or(path)
-        }
-        Some(_) => return Ok(None),
-    };
+    let Some(path) = opdock_host::local_path(root_uri.as_ref()) else { return Ok(None) };
     host.files().stat(root_uri)?;
     Ok(std::fs::canonicalize(path).ok().and_then(|path| path.into_os_string().into_string().ok()))
 }

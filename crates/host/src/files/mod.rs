@@ -25,6 +25,8 @@ use tracing::span::EnteredSpan;
 
 pub use self::bulk::{Bulk, ByteRange};
 pub(crate) use self::layer::FileLayer;
+#[doc(hidden)]
+pub use self::local::local_path;
 pub use self::pool::BulkEvent;
 pub(crate) use self::scheme::Scheme;
 pub use self::transfer::{Transfer, TransferJob, TransferKind};

@@ -5,6 +5,7 @@ use std::io::{Read, Seek, SeekFrom};
 
 use opdock_host::Error;
 use opdock_host::fs::Files;
+use same_file::Handle;
 
 use super::{CHUNK, Output, feeds_itself};
 use crate::console::Outcome;
@@ -28,7 +29,7 @@ impl Cat {
     pub(super) fn execute(self, files: &Files, out: &mut Output) -> Outcome {
         let mut buffer = vec![0; CHUNK];
         out.each(&self.uris, |out, uri| {
-            if feeds_itself(files, "/dev/stdout", uri.as_ref()) {
+            if feeds_itself(Handle::stdout(), uri.as_ref()) {
                 let message = format!("cannot read '{}': it is also standard output", uri.display());
                 return Err(Error::failed_precondition(message).into());
             }

@@ -6,6 +6,7 @@ mod output;
 mod placement;
 mod progress;
 mod put;
+mod redirection;
 mod stat;
 mod transfer;
 
@@ -16,6 +17,7 @@ use opdock_host::fs::{FileKind, Files, FsPath};
 use opdock_host::{Code, Error, Host, Result, TransferKind};
 
 use self::output::Output;
+use self::redirection::feeds_itself;
 use self::transfer::Operands;
 use crate::console::Outcome;
 
@@ -110,10 +112,4 @@ fn is_directory(files: &Files, uri: &FsPath) -> bool {
 
 fn needs_recursion(verb: &str, uri: &FsPath) -> Error {
     Error::failed_precondition(format!("cannot {verb} '{uri}': it is a directory; add -r"))
-}
-
-/// Whether a standard stream is redirected to or from this file, which would then grow for as long as it is read.
-fn feeds_itself(files: &Files, stream: &str, uri: &FsPath) -> bool {
-    files.stat(stream).is_ok_and(|found| found.kind == FileKind::FILE && found.size != Some(0))
-        && files.same_file(stream, uri).unwrap_or(false)
 }

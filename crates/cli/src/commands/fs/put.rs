@@ -5,6 +5,7 @@ use std::io::{self, ErrorKind, Read};
 
 use opdock_host::fs::{Files, FsPath, WriteMode};
 use opdock_host::{Error, Result};
+use same_file::Handle;
 
 use super::{CHUNK, Output, feeds_itself};
 use crate::console::Outcome;
@@ -25,7 +26,7 @@ impl Put {
     }
 
     fn write(&self, files: &Files, uri: &FsPath) -> Result<()> {
-        if self.append && feeds_itself(files, "/dev/stdin", uri) {
+        if self.append && feeds_itself(Handle::stdin(), uri) {
             return Err(Error::failed_precondition(format!("cannot append to '{uri}': it is also standard input")));
         }
         let mut writer = files.open_writer(uri, if self.append { WriteMode::APPEND } else { WriteMode::REPLACE })?;

@@ -32,6 +32,12 @@ fn kind(file_type: fs::FileType) -> FileKind {
     }
 }
 
+/// The operating system's path for a URI of `file://`, or for a name without a scheme.
+#[doc(hidden)]
+pub fn local_path(uri: &FsPath) -> Option<&Path> {
+    native(super::uri::Uri::parse(uri).ok().filter(|uri| uri.scheme == "file")?.path).ok()
+}
+
 /// The absolute path without links, as far as it exists. A link at its end is followed even if it dangles.
 pub(super) fn real_path(path: &FsPath) -> Option<FsPathBuf> {
     let path = std::path::absolute(native(path).ok()?).ok()?;
