@@ -115,7 +115,9 @@ pub fn compile_plugin(compiler: &str, name: &str, sources: &[PathBuf], flags: &[
     let folder = build_dir().join(format!("c-plugins/{variant:x}"));
     once(folder.join(format!("{DLL_PREFIX}{name}{DLL_SUFFIX}")), |library| {
         std::fs::create_dir_all(&folder).unwrap();
-        let mut command = Command::new(compiler);
+        // `cargo xtask cross` names the C compiler of the platform that the tests are built for.
+        let cross = std::env::var("TARGET_CC").ok().filter(|_| compiler == "cc");
+        let mut command = Command::new(cross.as_deref().unwrap_or(compiler));
         command.args(["-shared", "-fPIC", "-g", "-O1", "-Wall", "-Wextra", "-Werror", "-pthread"]);
         let unfinished = tempfile::Builder::new().tempfile_in(&folder).unwrap().into_temp_path();
         succeed(command.arg("-I").arg(root().join("include")).args(flags).args(sources).arg("-o").arg(&unfinished));

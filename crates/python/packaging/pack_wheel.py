@@ -1,12 +1,15 @@
-"""Makes the wheel from libraries that have been built already: pack_wheel.py FOLDER MODULE LIBRARY...
+"""Makes the wheel from libraries that have been built already.
 
 maturin writes the metadata. It is not asked to build, because it selects one package, which gives the dependencies
 other features than the whole workspace does, and so would compile the standard kernels a second time.
 """
 
+import argparse
 import base64
 import hashlib
+import re
 import shutil
+import stat
 import subprocess
 import sys
 import tempfile
@@ -34,23 +37,29 @@ def record(files: dict[str, bytes], own_name: str) -> bytes:
     return "".join([*rows, f"{own_name},,\n"]).encode()
 
 
-def main() -> None:
-    folder, module, *libraries = map(Path, sys.argv[1:])
+def pack(folder: Path, platform: str | None, binaries: list[list[str]]) -> None:
     sources = (file for file in sorted(SOURCES.glob("opdock/**/*")) if file.suffix in (".py", ".pyi", ".typed"))
     files = {file.relative_to(SOURCES).as_posix(): file.read_bytes() for file in sources}
-    files |= {"opdock/_native.abi3.so": module.read_bytes()}
-    files |= {f"opdock/lib/{library.name}": library.read_bytes() for library in libraries}
+    files |= {place: Path(source).read_bytes() for source, place in binaries}
     files |= metadata()
     info = next(name.removesuffix("/WHEEL") for name in files if name.endswith(".dist-info/WHEEL"))
+    if platform:
+        files[f"{info}/WHEEL"] = re.sub(rb"(Tag: \w+-\w+-)\S+", rb"\g<1>" + platform.encode(), files[f"{info}/WHEEL"])
     tag = files[f"{info}/WHEEL"].decode().split("Tag: ")[1].split()[0]
     files[f"{info}/RECORD"] = record(files, f"{info}/RECORD")
 
     shutil.rmtree(folder, ignore_errors=True)
-    folder.mkdir()
-    with zipfile.ZipFile(folder / f"{info.removesuffix('.dist-info')}-{tag}.whl", "w", zipfile.ZIP_DEFLATED) as wheel:
+    folder.mkdir(parents=True)
+    with zipfile.ZipFile(folder / f"{info.removesuffix('.dist-info')}-{tag}.whl", "w") as wheel:
         for name, data in files.items():
-            wheel.writestr(zipfile.ZipInfo(name), data, zipfile.ZIP_DEFLATED)
+            entry = zipfile.ZipInfo(name)
+            entry.external_attr = (stat.S_IFREG | 0o644) << 16
+            wheel.writestr(entry, data, zipfile.ZIP_DEFLATED)
 
 
 if __name__ == "__main__":
-    main()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--platform", help="the end of the tag, in place of this machine's")
+    parser.add_argument("--add", nargs=2, action="append", dest="binaries", metavar=("FILE", "PLACE"), required=True)
+    pack(**vars(parser.parse_args()))

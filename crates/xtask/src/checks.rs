@@ -1,12 +1,12 @@
-//! The two tasks that CI runs, and the slower one for a release.
+//! The two tasks that CI runs, and the tests on the oldest frameworks.
 
 use anyhow::Result;
 
-use crate::command::{cargo, run};
+use crate::command::{self, cargo, run};
 use crate::conda::{self, Tool};
 use crate::dist::{self, Dist};
 use crate::venv::Venv;
-use crate::{demo, gpu};
+use crate::{demo, gpu, paths};
 
 /// The programs that the Python tests start.
 const TOOLS: &[Tool] = &[Tool { program: "valgrind", package: "valgrind" }, conda::MINIO];
@@ -17,8 +17,9 @@ pub(crate) fn lint() -> Result<()> {
     run(&mut cargo("fmt --check --manifest-path fuzz/Cargo.toml"))?;
     run(&mut cargo("clippy --workspace --all-targets -- -D warnings"))?;
     run(&mut cargo("clippy --package opdock-plugin-api --no-default-features -- -D warnings"))?;
-    let path = conda::path_with(&[Tool { program: "cargo-deny", package: "cargo-deny" }])?;
-    run(cargo("deny --log-level error check licenses sources").env("PATH", path))?;
+    let path = conda::path_with(&["actionlint", "cargo-deny"].map(|name| Tool { program: name, package: name }))?;
+    run(cargo("deny --log-level error check licenses sources").env("PATH", &path))?;
+    run(command::new("actionlint").env("PATH", path))?;
     let venv = Venv::for_tests()?;
     ["ruff check", "ruff format --check", "mypy"].into_iter().try_for_each(|check| run(&mut venv.module(check)))
 }
@@ -31,7 +32,8 @@ pub(crate) fn test() -> Result<()> {
     dist::build_release("--bin cluster_client --bin graph_writer --bin op_driver --bin minilm --bin train")?;
     demo::show(&dist)?;
     dist.install_wheel(&venv)?;
-    run(venv.module("pytest").env("OPDOCK_DIST", &dist.folder).env("PATH", path))?;
+    let driver = paths::target().join("release/op_driver");
+    run(venv.module("pytest").env("OPDOCK_DIST", &dist.folder).env("OPDOCK_OP_DRIVER", driver).env("PATH", path))?;
     test_in(&Venv::for_torch()?, &dist, TORCH_TESTS)
 }
 
@@ -48,12 +50,4 @@ pub(crate) fn test_oldest() -> Result<()> {
 fn test_in(venv: &Venv, dist: &Dist, tests: &str) -> Result<()> {
     dist.install_wheel(venv)?;
     run(venv.module("pytest").arg(tests).env("OPDOCK_DIST", &dist.folder))
-}
-
-/// The installs are from the last commit, and not from the working tree.
-pub(crate) fn release_check() -> Result<()> {
-    let (venv, dist) = (Venv::for_tests()?, dist::build_with_archive()?);
-    dist::build_release("--bin soak --examples")?;
-    run(venv.module("pytest --verbose --capture=no tests/release").env("OPDOCK_DIST", &dist.folder))?;
-    test_oldest()
 }

@@ -1,9 +1,9 @@
 //! Runs commands from the root of the repository, and prints each as one would type it there.
 
 use std::env;
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
-use std::process::Command;
+use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
 
@@ -49,6 +49,19 @@ pub(crate) fn run(command: &mut Command) -> Result<()> {
 /// Where `PATH` has this program.
 pub(crate) fn find(program: &str) -> Option<PathBuf> {
     env::split_paths(&env::var_os("PATH")?).map(|folder| folder.join(program)).find(|file| file.is_file())
+}
+
+/// `PATH` with more folders at its end.
+pub(crate) fn path_then(folders: impl IntoIterator<Item = PathBuf>) -> Result<OsString> {
+    Ok(env::join_paths(env::split_paths(&env::var_os("PATH").unwrap_or_default()).chain(folders))?)
+}
+
+/// What a command that has to succeed prints, without the end of its line.
+pub(crate) fn output(command: &mut Command) -> Result<String> {
+    let program = as_typed(command.get_program());
+    let output = command.stderr(Stdio::inherit()).output().with_context(|| format!("cannot start {program}"))?;
+    ensure!(output.status.success(), "{program} ended with {}", output.status);
+    Ok(String::from_utf8(output.stdout)?.trim_end().into())
 }
 
 fn as_typed(word: &OsStr) -> String {

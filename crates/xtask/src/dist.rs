@@ -1,19 +1,20 @@
 //! Lays out a release build: the command line, the headers, the plugins, the bridges, the C library and the wheel.
 
-use std::env::consts::{ARCH, DLL_PREFIX, DLL_SUFFIX, EXE_SUFFIX, OS};
+use std::env::consts::{ARCH, DLL_PREFIX, DLL_SUFFIX, EXE_SUFFIX};
+use std::ffi::OsString;
+use std::fs;
 use std::path::{Path, PathBuf};
-use std::{env, fs};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 
-use crate::command::{self, cargo, cc, run};
+use crate::command::{self, cargo, run};
+use crate::toolchain::{Manylinux, Toolchain};
 use crate::venv::Venv;
-use crate::{c_library, paths};
+use crate::{c_library, paths, wheel};
 
 const RUST_PLUGINS: [&str; 5] =
     ["opdock-cloud", "opdock-example-cuda", "opdock-example-kernels", "opdock-example-llm", "opdock-example-sqlar"];
 const BRIDGES: [&str; 3] = ["opdock-onnxruntime", "opdock-tensorflow", "opdock-torch"];
-const PYTHON_MODULE: &str = "opdock-python";
 /// The docs, and the sources that they link to.
 const MANUAL: [&str; 10] = [
     "CHANGELOG.md",
@@ -43,11 +44,6 @@ impl Dist {
         self.folder.join("plugins").join(library_name(name))
     }
 
-    /// What the wheel has beside its native module.
-    fn wheel_libraries(&self) -> [PathBuf; 2] {
-        [self.folder.join(c_library::FILE), self.plugin("opdock-cloud")]
-    }
-
     /// Installs the wheel in an environment that has NumPy, in place of any earlier build of it.
     pub(crate) fn install_wheel(&self, venv: &Venv) -> Result<()> {
         let mut pip = venv.module("pip install --quiet --disable-pip-version-check --force-reinstall --no-deps");
@@ -59,23 +55,32 @@ impl Dist {
     }
 }
 
+/// A release for this machine's architecture, in `target/dist`.
 pub(crate) fn build() -> Result<Dist> {
-    let release = paths::target().join("release");
-    build_release("--lib --bin opdock")?;
-    let dist = lay_out(&release, "dist")?;
-    // Under pip, the interpreter that is building the package has maturin.
-    let mut pack = match env::var_os("OPDOCK_WHEEL_PYTHON") {
-        Some(python) => command::new(python),
-        None => Venv::install("wheel", "crates/python/packaging/requirements.txt")?.python(),
-    };
-    pack.arg("crates/python/packaging/pack_wheel.py").arg(dist.folder.join("wheels"));
-    run(pack.arg(release.join(library_name(PYTHON_MODULE))).args(dist.wheel_libraries())).map(|()| dist)
+    build_for(ARCH)
 }
 
-/// [`build`], and an archive of all but the wheel.
-pub(crate) fn build_with_archive() -> Result<Dist> {
-    let dist = build()?;
-    let name = format!("opdock-{}-{ARCH}-{OS}", env!("CARGO_PKG_VERSION"));
+fn build_for(arch: &str) -> Result<Dist> {
+    let toolchain = Toolchain::Manylinux(Manylinux::install(arch)?);
+    run(&mut toolchain.cargo("build --release --workspace --lib --bin opdock"))?;
+    let name = if arch == ARCH { "dist".into() } else { format!("dist-{arch}") };
+    let dist = lay_out(&toolchain, &toolchain.release_folder(), &name)?;
+    wheel::pack(&toolchain, &dist).map(|()| dist)
+}
+
+/// `dist [--target ARCH]`.
+pub(crate) fn release(args: &[OsString]) -> Result<()> {
+    match args {
+        [] => build_with_archive(ARCH).map(drop),
+        [flag, arch] if flag == "--target" => build_with_archive(&arch.to_string_lossy()).map(drop),
+        _ => bail!("dist takes only --target and an architecture"),
+    }
+}
+
+/// A release, and an archive of all but its wheel.
+pub(crate) fn build_with_archive(arch: &str) -> Result<Dist> {
+    let dist = build_for(arch)?;
+    let name = format!("opdock-{}-{arch}-linux", env!("CARGO_PKG_VERSION"));
     let (staging, archives) = (tempfile::tempdir_in(paths::target())?, dist.folder.join("archives"));
     let top = staging.path().join(&name);
     fs::create_dir(&top)?;
@@ -84,24 +89,25 @@ pub(crate) fn build_with_archive() -> Result<Dist> {
     run(command::new("cp").args(["-R", "--parents"]).args(MANUAL).arg(&top))?;
     fs::create_dir_all(&archives)?;
     let archive = archives.join(format!("{name}.tar.gz"));
-    run(command::new("tar").arg("-czf").arg(archive).arg("-C").arg(staging.path()).arg(name)).map(|()| dist)
+    let mut tar = command::new("tar");
+    tar.args(["--owner=0", "--group=0", "--numeric-owner", "-czf"]).arg(archive).arg("-C").arg(staging.path());
+    run(tar.arg(name)).map(|()| dist)
 }
 
 /// Lays out a debug build, and puts the native module beside the package's sources in place of a wheel.
 pub(crate) fn develop() -> Result<()> {
     let debug = paths::target().join("debug");
     run(&mut cargo("build --workspace --lib --bin opdock --examples"))?;
-    let dist = lay_out(&debug, "develop")?;
+    let dist = lay_out(&Toolchain::Machine, &debug, "develop")?;
     let sources = paths::root().join("crates/python");
-    install(&debug.join(library_name(PYTHON_MODULE)), &sources.join("opdock/_native.abi3.so"))?;
-    for library in dist.wheel_libraries() {
-        install(&library, &sources.join("opdock/lib").join(library.file_name().context("a library has a name")?))?;
+    for (source, place) in wheel::binaries(&debug, &dist)? {
+        install(&source, &sources.join(place))?;
     }
     println!("\nFor pytest:\n\nexport PYTHONPATH={} OPDOCK_DIST={}", sources.display(), dist.folder.display());
     Ok(())
 }
 
-fn lay_out(built: &Path, name: &str) -> Result<Dist> {
+fn lay_out(toolchain: &Toolchain, built: &Path, name: &str) -> Result<Dist> {
     let dist = Dist { folder: paths::target().join(name) };
     install(&built.join(format!("opdock{EXE_SUFFIX}")), &dist.opdock())?;
     for name in RUST_PLUGINS {
@@ -112,10 +118,10 @@ fn lay_out(built: &Path, name: &str) -> Result<Dist> {
     }
 
     let library = built.join(library_name("opdock-example-c"));
-    compile_plugin(&files_in("crates/example-plugins/c", "c")?, &library)?;
+    compile_plugin(toolchain, &files_in("crates/example-plugins/c", "c")?, &library)?;
     install(&library, &dist.plugin("opdock-example-c"))?;
 
-    c_library::lay_out(built, &dist.folder)?;
+    c_library::lay_out(toolchain, built, &dist.folder)?;
     for header in files_in("include", "h")? {
         install(&header, &dist.folder.join(header.strip_prefix(paths::root())?))?;
     }
@@ -125,15 +131,15 @@ fn lay_out(built: &Path, name: &str) -> Result<Dist> {
 /// Builds some targets for release. All of the workspace is selected each time, because another selection would give
 /// the dependencies other features, and everything would be compiled again.
 pub(crate) fn build_release(targets: &str) -> Result<()> {
-    run(&mut cargo(&format!("build --release --workspace {targets}")))
+    run(&mut Toolchain::native()?.cargo(&format!("build --release --workspace {targets}")))
 }
 
-fn library_name(name: &str) -> String {
+pub(crate) fn library_name(name: &str) -> String {
     format!("{DLL_PREFIX}{}{DLL_SUFFIX}", name.replace('-', "_"))
 }
 
-fn compile_plugin(sources: &[PathBuf], library: &Path) -> Result<()> {
-    let mut cc = cc("-std=c99 -O2 -Wall -Wextra -shared -fPIC -fvisibility=hidden -pthread -Iinclude");
+fn compile_plugin(toolchain: &Toolchain, sources: &[PathBuf], library: &Path) -> Result<()> {
+    let mut cc = toolchain.cc("-std=c99 -O2 -Wall -Wextra -shared -fPIC -fvisibility=hidden -pthread -Iinclude");
     run(cc.args(sources).arg("-o").arg(library))
 }
 

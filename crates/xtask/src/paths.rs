@@ -11,6 +11,11 @@ pub(crate) fn root() -> &'static Path {
     PACKAGE.ancestors().nth(2).expect("this package is crates/xtask")
 }
 
+/// The build folder for other platforms. Their build scripts and macros would otherwise displace this machine's.
+pub(crate) fn cross() -> PathBuf {
+    target().join("cross")
+}
+
 /// Cargo's build folder, however it was chosen: the one that this program was built into.
 pub(crate) fn target() -> &'static Path {
     static PROGRAM: LazyLock<PathBuf> = LazyLock::new(|| std::env::current_exe().expect("a program has a path"));

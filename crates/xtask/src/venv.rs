@@ -22,6 +22,11 @@ impl Venv {
         Venv::install("torch", "tests/python/pytorch/requirements.txt")
     }
 
+    /// The environment that makes the wheel, and fetches from conda-forge.
+    pub(crate) fn for_packing() -> Result<Venv> {
+        Venv::install("wheel", "crates/python/packaging/requirements.txt")
+    }
+
     /// Makes `venvs/NAME` with `$PYTHON` or `python3`, unless it has been made from the same `requirements`.
     pub(crate) fn install(name: &str, requirements: &str) -> Result<Venv> {
         let venv = Venv(paths::target().join("venvs").join(name));
@@ -51,6 +56,6 @@ impl Venv {
     }
 
     pub(crate) fn interpreter(&self) -> PathBuf {
-        self.0.join("bin/python")
+        self.0.join(if cfg!(windows) { "Scripts/python.exe" } else { "bin/python" })
     }
 }

@@ -11,7 +11,8 @@ use anyhow::{Context, Result};
 
 pub(crate) use self::generated::write;
 use self::table::Table;
-use crate::command::{cargo, cc, run};
+use crate::command::{cargo, run};
+use crate::toolchain::Toolchain;
 use crate::{dist, paths};
 
 const CRATE: &str = "crates/tensorflow-abi";
@@ -35,13 +36,13 @@ Cflags: -I${includedir}
 pub(crate) fn develop() -> Result<()> {
     run(&mut cargo("build --workspace --lib"))?;
     let folder = paths::target().join("develop");
-    lay_out(&paths::target().join("debug"), &folder)?;
+    lay_out(&Toolchain::Machine, &paths::target().join("debug"), &folder)?;
     println!("\nFor pytest:\n\nexport OPDOCK_DIST={}", folder.display());
     Ok(())
 }
 
 /// Links the archive that Cargo left in `built`, and fills `lib` in `folder`.
-pub(crate) fn lay_out(built: &Path, folder: &Path) -> Result<()> {
+pub(crate) fn lay_out(toolchain: &Toolchain, built: &Path, folder: &Path) -> Result<()> {
     let (table, work, lib) = (Table::read()?, built.join("tensorflow"), folder.join("lib"));
     fs::create_dir_all(&work)?;
     let symbols: String = table.exports().map(|symbol| format!("    {symbol};\n")).collect();
@@ -50,7 +51,7 @@ pub(crate) fn lay_out(built: &Path, folder: &Path) -> Result<()> {
     fs::write(work.join("stubs.c"), stubs::generate(&table))?;
     fs::write(work.join("tensorflow.pc"), PKG_CONFIG)?;
 
-    let mut link = cc("-std=c99 -O2 -Wall -shared -fPIC -Wl,-soname,libtensorflow.so.2");
+    let mut link = toolchain.cc("-std=c99 -O2 -Wall -shared -fPIC -Wl,-soname,libtensorflow.so.2");
     link.arg("-Wl,--gc-sections,-Bsymbolic,-z,defs,-z,nodelete,-z,noexecstack,--no-undefined-version");
     // By this path the library finds itself under its other names, ahead of any TensorFlow in LD_LIBRARY_PATH.
     link.arg("-Wl,--disable-new-dtags,-rpath,$ORIGIN");

@@ -1,0 +1,30 @@
+//! The slow checks before a release, which are the tests in `tests/release`.
+
+use std::env::consts::ARCH;
+use std::ffi::OsString;
+
+use anyhow::Result;
+
+use crate::command::run;
+use crate::conda::{self, Tool};
+use crate::toolchain::{ARCHITECTURES, Manylinux};
+use crate::venv::Venv;
+use crate::{checks, dist};
+
+/// Runs all the checks, or those that `args` choose for pytest. The installs are from the last commit, and not from the
+/// working tree.
+pub(crate) fn check(args: &[OsString]) -> Result<()> {
+    let (venv, dist) = (Venv::for_tests()?, dist::build_with_archive(ARCH)?);
+    dist::build_release("--bin soak --examples")?;
+    let mut pytest = venv.module("pytest --verbose --capture=no tests/release");
+    pytest.env("PATH", conda::path_with(&[Tool { program: "bwrap", package: "bubblewrap" }])?);
+    pytest.env("OPDOCK_PUBLISHING_PYTHON", Venv::install("release", "tests/release/requirements.txt")?.interpreter());
+    pytest.env("OPDOCK_OLD_ROOT", Manylinux::install(ARCH)?.sysroot());
+    // conda's Python asks for no later glibc than ours.
+    for arch in ARCHITECTURES {
+        let prefix = conda::install_for(conda::subdir(arch), &format!("python-{arch}"), &["python=3.11"], |_| Ok(()))?;
+        pytest.env(format!("OPDOCK_PYTHON_{}", arch.to_uppercase()), prefix.join("bin/python"));
+    }
+    run(pytest.args(args).env("OPDOCK_DIST", &dist.folder))?;
+    if args.is_empty() { checks::test_oldest() } else { Ok(()) }
+}
