@@ -13,7 +13,7 @@ mod transfer;
 use std::ffi::OsString;
 use std::io::Write;
 
-use opdock_host::fs::{FileKind, Files, FsPath};
+use opdock_host::fs::{Files, FsPath};
 use opdock_host::{Code, Error, Host, Result, TransferKind};
 
 use self::output::Output;
