@@ -14,6 +14,8 @@ pub(crate) type Outcome = Result<(), Failure>;
 /// Why a command stopped early.
 pub(crate) enum Failure {
     Error(Error),
+    /// Its arguments turn out not to be enough.
+    Usage(Error),
     /// Standard output cannot be written.
     Output(Error),
     /// Its errors are on standard error already.

@@ -56,6 +56,10 @@ fn status(outcome: Outcome) -> u8 {
     match outcome {
         Ok(()) | Err(Failure::PipeClosed) => 0,
         Err(Failure::Reported) => 1,
+        Err(Failure::Usage(error)) => {
+            console::report(&error);
+            2
+        }
         Err(Failure::Error(error) | Failure::Output(error)) => {
             console::report(&error);
             1

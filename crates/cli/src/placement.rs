@@ -16,9 +16,13 @@ pub(crate) struct Placement {
 }
 
 impl Placement {
+    pub(crate) fn is_given(&self) -> bool {
+        !self.cluster.is_empty() || self.device.is_some()
+    }
+
     /// A context on the device, unless neither flag is given.
     pub(crate) fn context(&self, host: &Host) -> Result<Option<Eager>> {
-        if self.cluster.is_empty() && self.device.is_none() {
+        if !self.is_given() {
             return Ok(None);
         }
         let mut device: DeviceName = self.device.as_deref().unwrap_or_default().parse()?;

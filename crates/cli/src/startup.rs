@@ -22,7 +22,8 @@ pub(crate) fn start(globals: &Globals, program: Vec<OsString>) -> Result<Host> {
     }
     let host = builder.child_program(program).build();
     #[cfg(feature = "std-kernels")]
-    host.link("opdock_std", opdock_std_kernels::register)?;
+    // SAFETY: the manual has a user keep a model's files unchanged while a command runs it.
+    host.link("opdock_std", |plugin| unsafe { opdock_std_kernels::register_mapping(plugin) })?;
     #[cfg(feature = "cloud")]
     host.link("opdock_cloud", opdock_cloud::register)?;
 

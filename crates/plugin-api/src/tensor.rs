@@ -263,6 +263,22 @@ impl Tensor {
         unsafe { Tensor::wrap(T::DTYPE, dims, values.as_ptr().cast_mut().cast(), values) }
     }
 
+    /// Wraps read-only host memory without a copy, such as a mapped file. `owner` is dropped after the last use.
+    ///
+    /// # Safety
+    /// `data` leads to the elements, which stay valid and unchanged for as long as `owner` lives.
+    pub unsafe fn from_raw_parts(
+        dtype: DType,
+        dims: &[usize],
+        data: *const u8,
+        owner: impl Send + Sync + 'static,
+    ) -> Result<Tensor> {
+        ensure!(dtype.is_plain(), "a tensor of {dtype} cannot be made from bytes");
+        ensure!(data.addr().is_multiple_of(dtype.size()), "the address {data:p} is not aligned for {dtype}");
+        // SAFETY: the caller vouches for the memory, and the host never writes to a tensor that a plugin made.
+        unsafe { Tensor::wrap(dtype, dims, data.cast_mut().cast(), owner) }
+    }
+
     /// # Safety
     /// `data` leads to as many elements as `dims` call for, in host memory that `owner` keeps valid on any thread.
     pub(crate) unsafe fn wrap<T>(dtype: DType, dims: &[usize], data: *mut c_void, owner: T) -> Result<Tensor> {

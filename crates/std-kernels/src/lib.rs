@@ -18,19 +18,39 @@
 mod types;
 
 mod array;
+mod checkpoint;
 mod control;
 mod declare;
 mod files;
 mod image;
 mod index;
+mod lookup;
 mod math;
 mod text;
 mod variables;
 
 use opdock_plugin_api::{Plugin, Result};
 
+use crate::checkpoint::Weights;
+
 /// Registers every standard op with its kernel.
 pub fn register(plugin: &mut Plugin) -> Result<()> {
+    register_with(plugin, Weights::read())
+}
+
+/// Like [`register`], but `RestoreV2`, and so a SavedModel, maps the large tensors of a checkpoint where its filesystem can.
+///
+/// # Safety
+/// Nobody changes or truncates a checkpoint in place while its tensors live. Replacing it, as TensorFlow does, is fine.
+#[allow(unsafe_code)]
+pub unsafe fn register_mapping(plugin: &mut Plugin) -> Result<()> {
+    // SAFETY: the caller keeps the checkpoints unchanged.
+    register_with(plugin, unsafe { Weights::mapped() })
+}
+
+fn register_with(plugin: &mut Plugin, weights: Weights) -> Result<()> {
+    checkpoint::register(plugin, weights)?;
+    lookup::register(plugin)?;
     array::register(plugin)?;
     control::register(plugin)?;
     files::register(plugin)?;

@@ -28,6 +28,13 @@ pub(crate) fn log(level: LogLevel, source: &str, message: &str) {
     }
 }
 
+/// Prints a message of our own if `TF_CPP_MAX_VLOG_LEVEL` is at least 1.
+pub(crate) fn log_verbose(message: &str) {
+    if *MAX_VERBOSITY >= 1 {
+        log(LogLevel::INFO, "opdock", message);
+    }
+}
+
 fn print(level: usize, source: &str, message: &str) {
     if level as c_int >= *MIN_LEVEL || level == LEVELS.len() - 1 {
         let _ = writeln!(std::io::stderr(), "{}: {source}: {}", LEVELS[level].1, message.trim_end());

@@ -6,7 +6,7 @@ use std::sync::{Once, OnceLock, PoisonError, RwLock};
 use opdock_host::fs::Files;
 use opdock_host::{Host, LogLevel};
 
-use crate::logging::log;
+use crate::logging::{log, log_verbose};
 use crate::plugin;
 
 /// The host, with the standard ops and the plugins of `OPDOCK_PLUGIN_PATH`. It starts on first use.
@@ -28,7 +28,9 @@ pub(crate) fn bare_host() -> &'static Host {
     static HOST: OnceLock<Host> = OnceLock::new();
     HOST.get_or_init(|| {
         let host = Host::builder().logger(log).build();
-        report(host.link("opdock_std", opdock_std_kernels::register).map(drop));
+        log_verbose(concat!("version ", env!("CARGO_PKG_VERSION"), " stands in for TensorFlow's C library"));
+        // SAFETY: the manual has a program keep its models' files unchanged, as it does its libraries'.
+        report(host.link("opdock_std", |plugin| unsafe { opdock_std_kernels::register_mapping(plugin) }).map(drop));
         host
     })
 }

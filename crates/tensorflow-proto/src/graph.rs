@@ -4,11 +4,12 @@ use std::io::Read;
 
 use opdock_host::fs::{Files, FsPath, identify};
 use opdock_host::{Error, Result};
+use opdock_plugin_api::ensure;
 use prost::Message;
 use prost::bytes::Bytes;
 
 use crate::wire::{Field, fields};
-use crate::{AttrEntry, FunctionDef, FunctionDefLibrary};
+use crate::{AttrEntry, EXPORT_FROM_KERAS, FunctionDef, FunctionDefLibrary, is_keras};
 
 /// A graph.
 #[derive(Clone, PartialEq, Message)]
@@ -42,6 +43,14 @@ pub struct NodeDef {
     /// Its attributes.
     #[prost(message, repeated, tag = "5")]
     pub attr: Vec<AttrEntry>,
+}
+
+impl NodeDef {
+    /// The names that may stand for functions: that of its op, and those in its attrs.
+    pub fn callees(&self) -> impl Iterator<Item = &str> {
+        let in_attrs = self.attr.iter().flat_map(|attr| attr.value.functions());
+        [self.op.as_str()].into_iter().chain(in_attrs.map(|function| function.name.as_str()))
+    }
 }
 
 /// The node in an input such as `node`, `^node`, `node:1` or `node:output:1`.
@@ -85,11 +94,10 @@ impl GraphDef {
         GraphDef::check_size(bytes.len() as u64)?;
         // The version of its schema, and then a MetaGraphDef.
         if bytes.starts_with(b"\x08\x01\x12") {
-            return Err(Error::invalid_argument("this is a SavedModel, and not a GraphDef; freeze its function first"));
+            return Err(Error::invalid_argument("this is a SavedModel, and not a GraphDef; load its folder as one"));
         }
-        if fields(&bytes).filter(|field| field.tag == 1).nth(GraphDef::MAX_NODES).is_some() {
-            return Err(Error::resource_exhausted(format!("the GraphDef has more than {} nodes", GraphDef::MAX_NODES)));
-        }
+        ensure!(!is_keras(&bytes), "{EXPORT_FROM_KERAS}");
+        GraphDef::check_node_count(&bytes)?;
         GraphDef::decode(bytes.clone()).map_err(|error| {
             Error::invalid_argument(match locate_damage(&bytes) {
                 _ if let Some(kind) = identify(&bytes) => {
@@ -100,6 +108,13 @@ impl GraphDef {
                 None => format!("this is not a GraphDef in the binary format: {error}"),
             })
         })
+    }
+
+    pub(crate) fn check_node_count(bytes: &[u8]) -> Result<()> {
+        if fields(bytes).filter(|field| field.tag == 1).nth(GraphDef::MAX_NODES).is_some() {
+            return Err(Error::resource_exhausted(format!("the GraphDef has more than {} nodes", GraphDef::MAX_NODES)));
+        }
+        Ok(())
     }
 
     fn check_size(bytes: u64) -> Result<()> {

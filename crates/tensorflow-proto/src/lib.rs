@@ -25,7 +25,10 @@ pub mod filesystem;
 mod floats;
 mod function;
 mod graph;
+mod keras;
 mod op;
+mod reachable;
+mod saved_model;
 #[doc(hidden)]
 pub mod service;
 mod shape;
@@ -33,6 +36,7 @@ mod tensor;
 mod wire;
 
 pub use prost::Message;
+pub use prost::bytes::Bytes;
 
 pub use crate::attr::{AttrEntry, AttrValue, ListValue, NameAttrList, Value};
 pub use crate::config::{ConfigProto, DeviceCount, DeviceStepStats, NodeExecStats, RunMetadata, RunOptions, StepStats};
@@ -40,6 +44,12 @@ pub use crate::data_type::{dtype_from_number, dtype_number};
 pub use crate::floats::{exact_name, merge_exact, narrow, read_attr, widen};
 pub use crate::function::{ArgAttrEntry, ArgAttrs, FunctionDef, FunctionDefLibrary, GradientDef, NameEntry};
 pub use crate::graph::{GraphDef, NodeDef, VersionDef, node_name};
+#[doc(hidden)]
+pub use crate::keras::{EXPORT_FROM_KERAS, is_keras};
 pub use crate::op::{ArgDef, AttrDef, KernelDef, KernelList, OpDef, OpList};
+pub use crate::saved_model::{
+    Any, AnyList, AssetFileDef, CollectionDef, CollectionEntry, CompositeTensor, CooSparse, MetaGraphDef, MetaInfoDef,
+    NodeList, SavedModel, SaverDef, SignatureDef, SignatureEntry, TensorInfo, TensorInfoEntry,
+};
 pub use crate::shape::{Dim, TensorShapeProto};
 pub use crate::tensor::TensorProto;

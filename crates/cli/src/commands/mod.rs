@@ -30,7 +30,7 @@ pub(crate) enum Command {
     /// Work with files on any scheme
     #[command(subcommand)]
     Fs(fs::Fs),
-    /// Run or describe a TensorFlow GraphDef
+    /// Run or describe a TensorFlow GraphDef or SavedModel
     #[command(subcommand)]
     Graph(graph::GraphCommand),
     /// Start a plugin project

@@ -13,6 +13,7 @@ use opdock_host::{Host, Result};
 
 pub(crate) use self::function::instantiate;
 pub use self::import::ImportOptions;
+pub(crate) use self::survey::is_importable;
 use crate::Graph;
 use crate::proto::GraphDef;
 

@@ -10,6 +10,9 @@ use crate::Library;
 use crate::graph::{control_op, is_op};
 use crate::proto::{FunctionDefLibrary, NodeDef};
 
+const WITHOUT_XLA: &str = "export it as TensorFlow's own ops: with Keras, load it under KERAS_BACKEND=tensorflow and call \
+    `model.export(FOLDER)`; a function from jax2tf has to be written in TensorFlow or Keras";
+
 /// Checks that the tensors in all attributes together take at most `limit` bytes.
 pub(super) fn check_constants(nodes: &[NodeDef], library: &FunctionDefLibrary, limit: usize) -> Result<()> {
     let mut total = 0_usize;
@@ -37,6 +40,9 @@ pub(super) fn check_ops(library: &Library, nodes: &[NodeDef]) -> Result<()> {
             survey.visit(&function.node_def, Some(&name));
         }
     }
+    if let Some((op, place)) = survey.missing.iter().find(|(op, _)| op.starts_with("Xla")) {
+        return Err(Error::unimplemented(format!("the model is wrapped in XLA: it has {op} ({place}); {WITHOUT_XLA}")));
+    }
     let listed: Vec<_> = survey.missing.iter().map(|(op, place)| format!("{op} ({place})")).collect();
     let (count, remedy) = match listed.len() {
         0 => return Ok(()),
@@ -46,6 +52,11 @@ pub(super) fn check_ops(library: &Library, nodes: &[NodeDef]) -> Result<()> {
     let failures = library.host().failures();
     let notes: String = failures.iter().map(|failure| format!("\nnote: {}", failure.error)).collect();
     Err(Error::not_found(format!("{count} missing: {}; load {remedy}{notes}", listed.join(", "))))
+}
+
+/// Whether [`check_ops`] would find this op.
+pub(crate) fn is_importable(library: &Library, op: &str) -> bool {
+    check_ops(library, &[NodeDef { op: op.into(), ..NodeDef::default() }]).is_ok()
 }
 
 struct Survey<'a> {

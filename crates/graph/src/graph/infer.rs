@@ -107,7 +107,7 @@ impl Store {
 }
 
 /// The tensor that a node's attributes `dtype` and `shape` describe.
-fn described(node: &Node) -> Option<TensorSpec> {
+pub(crate) fn described(node: &Node) -> Option<TensorSpec> {
     match (node.attr("dtype")?, node.attr("shape")?) {
         (AttrValue::Type(dtype), AttrValue::Shape(shape)) => Some(TensorSpec::new(*dtype, shape.clone())),
         _ => None,

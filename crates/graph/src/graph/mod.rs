@@ -15,7 +15,7 @@ use std::sync::{Arc, RwLock, RwLockReadGuard, RwLockWriteGuard};
 use opdock_host::{AttrValue, DType, Error, Host, Result, Shape, Tensor, TensorSpec};
 
 pub use self::builder::NodeBuilder;
-pub(crate) use self::infer::check_fit;
+pub(crate) use self::infer::{check_fit, described};
 pub use self::node::{Node, NodeId, Output};
 pub(crate) use self::operator::{EXECUTOR_OPS, Operator, PLACEHOLDER, control_op, executor_op, is_op};
 pub(crate) use self::order::topological;

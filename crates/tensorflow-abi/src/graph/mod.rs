@@ -18,6 +18,7 @@ mod import_options;
 pub(crate) mod operation;
 pub(crate) mod registry;
 mod runner;
+mod saved_model;
 mod session;
 mod session_options;
 pub(crate) mod shapes;

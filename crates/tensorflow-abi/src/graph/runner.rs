@@ -93,6 +93,16 @@ impl Runner {
         Ok(Runner { session, config, devices, closing, placed: 0.into() })
     }
 
+    /// The same with its session handed to `prepare` and back.
+    pub(super) fn with_session(self, prepare: impl FnOnce(Session) -> Result<Session>) -> Result<Runner> {
+        Ok(Runner { session: prepare(self.session)?, ..self })
+    }
+
+    pub(super) fn timeout(&self, options: &proto::RunOptions) -> Option<Duration> {
+        let limit = [options.timeout_in_ms, self.config.operation_timeout_in_ms].into_iter().find(|ms| *ms > 0);
+        limit.map(|ms| Duration::from_millis(ms as u64))
+    }
+
     pub(super) fn graph(&self) -> &Graph {
         self.session.graph()
     }
@@ -143,8 +153,8 @@ impl Runner {
         self.place()?;
         ensure!(!fetches.is_empty() || !targets.is_empty(), "a run needs at least one fetch or target");
         let mut own = if *has_loose_scalars { RunOptions::new().loose_scalars() } else { RunOptions::new() };
-        if let Some(limit) = [options.timeout_in_ms, self.config.operation_timeout_in_ms].iter().find(|ms| **ms > 0) {
-            own = own.timeout(Duration::from_millis(*limit as u64));
+        if let Some(timeout) = self.timeout(options) {
+            own = own.timeout(timeout);
         }
         let traced_since = (options.trace_level != 0 && metadata.is_some()).then(SystemTime::now);
         if traced_since.is_some() {

@@ -19,8 +19,8 @@ use crate::tensor::TF_Tensor;
 
 /// Runs a graph, from any number of threads at once, and keeps its variables. It sees later changes to the graph.
 pub struct TF_Session {
-    runner: Runner,
-    graph: Arc<TF_Graph>,
+    pub(super) runner: Runner,
+    pub(super) graph: Arc<TF_Graph>,
 }
 
 fn runner(session: Option<&TF_Session>) -> Result<&Runner> {

@@ -1,8 +1,9 @@
-//! `opdock graph`: graphs in TensorFlow's `GraphDef` format.
+//! `opdock graph`: graphs in TensorFlow's `GraphDef` format, and SavedModels.
 
 mod dot;
 mod run;
 mod show;
+mod source;
 
 use std::io::Write;
 
@@ -12,9 +13,9 @@ use crate::console::Outcome;
 
 #[derive(clap::Subcommand)]
 pub(crate) enum GraphCommand {
-    /// Run a graph, and print or write the tensors that are fetched
+    /// Run a graph or a SavedModel, and print or write the tensors that are fetched
     Run(run::Run),
-    /// Summarise a graph, or draw it for Graphviz
+    /// Summarise a graph or a SavedModel, or draw it for Graphviz
     Show(show::Show),
 }
 

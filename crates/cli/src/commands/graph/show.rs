@@ -1,22 +1,23 @@
 //! `opdock graph show`: what a graph takes, gives and needs. It works without the graph's plugins, but then has no shapes.
 
-use std::collections::{BTreeMap, HashSet};
-use std::ffi::OsString;
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::io::{self, Write};
 
-use opdock_graph::Graph;
-use opdock_graph::proto::{ArgDef, GraphDef, NodeDef, OpDef, dtype_from_number, node_name};
-use opdock_host::fs::FsPath;
-use opdock_host::{Code, Host, LogLevel};
+use opdock_graph::proto::{
+    ArgDef, GraphDef, NodeDef, OpDef, SignatureDef, TensorInfo, TensorInfoEntry, dtype_from_number, node_name,
+};
+use opdock_graph::{Graph, ImportOptions, MetaGraph};
+use opdock_host::{Code, Error, Host, LogLevel, Result, Shape};
 
 use super::dot;
+use super::source::Source;
 use crate::console::{self, Outcome, table};
 use crate::escape::escape;
 
 #[derive(clap::Args)]
 pub(crate) struct Show {
-    /// A binary GraphDef on any scheme
-    file: OsString,
+    #[command(flatten)]
+    source: Source,
 
     /// Print every node and edge in Graphviz's DOT language
     #[arg(long)]
@@ -25,25 +26,75 @@ pub(crate) struct Show {
 
 impl Show {
     pub(super) fn execute(self, host: &Host, out: &mut dyn Write) -> Outcome {
-        let uri = FsPath::new(self.file.as_encoded_bytes());
-        let def = GraphDef::read(host.files(), uri)?;
-        let graph = match Graph::from_def(host, &def) {
-            Ok(graph) => graph,
-            Err(error) if error.code() == Code::NOT_FOUND => {
-                console::log(LogLevel::WARNING, "opdock", error.message());
-                Graph::new(host)
-            }
-            Err(error) => return Err(error.context(uri.without_secrets()).into()),
+        let (uri, meta_graph) = (self.source.uri(), self.source.meta_graph(host)?);
+        let signatures = meta_graph.as_ref().map(|meta_graph| self.signatures(meta_graph)).transpose()?;
+        let signatures = signatures.unwrap_or_default();
+        let (def, options) = match &meta_graph {
+            Some(meta_graph) => (meta_graph.graph_def_for(signatures.values().copied())?, meta_graph.import_options()),
+            None => (GraphDef::read(host.files(), uri)?, ImportOptions::new()),
         };
+        let graph = Graph::new(host);
+        match graph.import(&def, &options) {
+            Err(error) if error.code() == Code::NOT_FOUND => console::log(LogLevel::WARNING, "opdock", error.message()),
+            outcome => _ = outcome.map_err(|error| error.context(uri.without_secrets()))?,
+        }
         let types = |node: &NodeDef| {
             let specs = graph.find(&node.name).map(|node| node.specs().to_vec()).unwrap_or_default();
             specs.iter().map(|spec| format!("{}{}", spec.dtype, spec.shape)).collect::<Vec<_>>().join(", ")
         };
-        Ok(if self.dot { dot::write(out, &def, types) } else { summarise(out, host, &def, types) }?)
+        match &meta_graph {
+            _ if self.dot => return Ok(dot::write(out, &def, types)?),
+            Some(meta_graph) => summarise_model(out, meta_graph, &signatures, &graph)?,
+            None => summarise(out, &def, types)?,
+        }
+        Ok(count_ops(out, host, &def)?)
+    }
+
+    /// All, or the one that is asked for.
+    fn signatures<'m>(&self, meta_graph: &'m MetaGraph) -> Result<BTreeMap<&'m str, &'m SignatureDef>> {
+        let all: BTreeMap<_, _> = meta_graph.signatures().collect();
+        let Some(name) = self.source.signature.as_deref() else { return Ok(all) };
+        let missing = || Error::not_found(format!("the model has no signature '{name}'; it has {:?}", all.keys()));
+        all.get_key_value(name).map(|(name, def)| [(*name, *def)].into()).ok_or_else(missing)
     }
 }
 
-fn summarise(out: &mut dyn Write, host: &Host, def: &GraphDef, types: impl Fn(&NodeDef) -> String) -> io::Result<()> {
+fn summarise_model(
+    out: &mut dyn Write,
+    meta_graph: &MetaGraph,
+    signatures: &BTreeMap<&str, &SignatureDef>,
+    graph: &Graph,
+) -> Outcome {
+    let own: BTreeSet<_> = meta_graph.def().meta_info_def.tags.iter().cloned().collect();
+    let joined = |tags: &BTreeSet<String>| escape(Vec::from_iter(tags.clone()).join(","));
+    writeln!(out, "tags: {}", joined(&own))?;
+    section(out, "other tags", meta_graph.tag_sets().iter().filter(|tags| **tags != own).map(|tags| [joined(tags)]))?;
+    for (name, def) in signatures {
+        let mut rows = Vec::new();
+        for (kind, entries) in [("input", &def.inputs), ("output", &def.outputs)] {
+            let tensors: BTreeMap<_, _> = entries.iter().flat_map(TensorInfoEntry::flattened).collect();
+            let row =
+                |(name, info): (String, TensorInfo)| [kind.into(), escape(name), spec(graph, &info), escape(info.name)];
+            rows.extend(tensors.into_iter().map(row));
+        }
+        writeln!(out, "signature {}:", escape(name))?;
+        table(out, "  ", &rows)?;
+    }
+    let assets: BTreeSet<_> = meta_graph.assets()?.into_iter().map(|asset| [escape(asset.filename)]).collect();
+    Ok(section(out, "assets", assets.into_iter())?)
+}
+
+/// What the graph knows of a tensor, or without its ops what the signature says.
+fn spec(graph: &Graph, info: &TensorInfo) -> String {
+    let inferred = graph.tensor(&info.name).and_then(|tensor| graph.spec(tensor)).map(|spec| (spec.dtype, spec.shape));
+    let stated = |_| {
+        let shape = info.tensor_shape.as_ref().map_or(Ok(Shape::unknown()), |shape| shape.to_shape());
+        Result::Ok((dtype_from_number(info.dtype)?, shape?))
+    };
+    inferred.or_else(stated).map_or("?".into(), |(dtype, shape)| format!("{dtype}{shape}"))
+}
+
+fn summarise(out: &mut dyn Write, def: &GraphDef, types: impl Fn(&NodeDef) -> String) -> io::Result<()> {
     let tensors = def.all_nodes().flat_map(|node| &node.attr).flat_map(|attr| attr.value.tensors());
     let bytes = tensors.filter_map(|tensor| tensor.memory().ok()).fold(0, usize::saturating_add);
     writeln!(out, "nodes: {}\nconstants: {bytes} bytes", def.node.len())?;
@@ -53,8 +104,10 @@ fn summarise(out: &mut dyn Write, host: &Host, def: &GraphDef, types: impl Fn(&N
     let is_input = |node: &&NodeDef| matches!(node.op.as_str(), "Placeholder" | "PlaceholderWithDefault");
     section(out, "inputs", def.node.iter().filter(is_input).map(row))?;
     section(out, "outputs", def.node.iter().filter(|node| !is_input(node) && !used.contains(&*node.name)).map(row))?;
-    section(out, "functions", def.library.function.iter().map(|function| [signature(&function.signature)]))?;
+    section(out, "functions", def.library.function.iter().map(|function| [signature(&function.signature)]))
+}
 
+fn count_ops(out: &mut dyn Write, host: &Host, def: &GraphDef) -> io::Result<()> {
     let mut counts = BTreeMap::<&str, usize>::new();
     def.all_nodes().for_each(|node| *counts.entry(&node.op).or_default() += 1);
     let plugin = |op: &str| host.op(op).map(|schema| schema.plugin.clone()).unwrap_or_default();
