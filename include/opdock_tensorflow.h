@@ -1341,6 +1341,17 @@ void TF_ClearAttr(const struct TF_Graph *graph,
                   const char *attr_name,
                   struct TF_Status *status);
 
+// A ConfigProto for the caller to delete. There is no XLA and no GPU here, so only the count is in it.
+struct TF_Buffer *TF_CreateConfig(unsigned char _enable_xla_compilation,
+                                  unsigned char _gpu_memory_allow_growth,
+                                  unsigned int num_cpu_devices);
+
+// A RunOptions for the caller to delete.
+struct TF_Buffer *TF_CreateRunOptions(unsigned char enable_full_trace);
+
+// Does nothing, as in every public build of TensorFlow.
+void TF_InitMain(const char *_usage, int *_argc, char ***_argv);
+
 // Writes the graph and its functions as a GraphDef.
 void TF_GraphToGraphDef(const struct TF_Graph *graph, struct TF_Buffer *output, struct TF_Status *status);
 
@@ -1578,6 +1589,17 @@ struct TF_Buffer *TF_GetAllRegisteredKernels(struct TF_Status *status);
 
 // A KernelList of the kernels of one op, for the caller to delete. It is empty if there is no such op.
 struct TF_Buffer *TF_GetRegisteredKernelsForOp(const char *name, struct TF_Status *status);
+
+// Fills an empty graph with the one in `export_dir` that has exactly these tags, and gives a session with its variables,
+// or null. `run_options` is null or a RunOptions for the loading, and `meta_graph_def` null or an empty buffer.
+struct TF_Session *TF_LoadSessionFromSavedModel(const struct TF_SessionOptions *session_options,
+                                                const struct TF_Buffer *run_options,
+                                                const char *export_dir,
+                                                const char *const *tags,
+                                                int tags_len,
+                                                const struct TF_Graph *graph,
+                                                struct TF_Buffer *meta_graph_def,
+                                                struct TF_Status *status);
 
 // A session that keeps `graph` alive, or null.
 struct TF_Session *TF_NewSession(const struct TF_Graph *graph,

@@ -4,7 +4,7 @@
 void TF_Log(int level, const char* format, ...);
 void TF_VLog(int verbosity, const char* format, ...);
 void TF_DVLog(int verbosity, const char* format, ...);
-void* TF_LoadSessionFromSavedModel(void*, void*, const char*, void*, int, void*, void*, TF_Status*);
+void* TF_NewCheckpointReader(const char*, TF_Status*);
 void* TFE_MonitoringGetCellCounter0(void*);
 typedef struct { int count; void* fields[8]; } WhileParams;
 WhileParams TF_NewWhile(void* graph, void* inputs, int count, TF_Status*);
@@ -31,8 +31,8 @@ int main(void) {
   TF_FileStat("scratch://a", &found, status);
   EXPECT(TF_GetCode(status) == TF_OK && found.length == 3);
 
-  EXPECT(!TF_LoadSessionFromSavedModel(0, 0, "", 0, 0, 0, 0, status) && TF_GetCode(status) == TF_UNIMPLEMENTED);
-  EXPECT(strstr(TF_Message(status), "TF_LoadSessionFromSavedModel"));
+  EXPECT(!TF_NewCheckpointReader("", status) && TF_GetCode(status) == TF_UNIMPLEMENTED);
+  EXPECT(strstr(TF_Message(status), "TF_NewCheckpointReader"));
   EXPECT(!TF_NewWhile(0, 0, 1, status).fields[7] && strstr(TF_Message(status), "TF_NewWhile"));
   for (int i = 0; i < 3; i++) EXPECT(!TFE_MonitoringGetCellCounter0(0));
 

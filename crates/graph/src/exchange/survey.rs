@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use foldhash::HashSet;
-use opdock_host::{Error, Result};
+use opdock_host::{Error, Host, Result};
 
 use super::raise;
 use crate::Library;
@@ -54,9 +54,9 @@ pub(super) fn check_ops(library: &Library, nodes: &[NodeDef]) -> Result<()> {
     Err(Error::not_found(format!("{count} missing: {}; load {remedy}{notes}", listed.join(", "))))
 }
 
-/// Whether [`check_ops`] would find this op.
-pub(crate) fn is_importable(library: &Library, op: &str) -> bool {
-    check_ops(library, &[NodeDef { op: op.into(), ..NodeDef::default() }]).is_ok()
+/// Whether the host, the executor or the importer has an op of this name.
+pub(crate) fn is_importable(host: &Host, op: &str) -> bool {
+    is_op(host, op) || control_op(op).is_some() || raise::OPS.contains(&op)
 }
 
 struct Survey<'a> {
@@ -74,7 +74,7 @@ impl Survey<'_> {
         for node in nodes.iter().filter(|node| !host.has_op(&node.op)) {
             if self.library.contains(&node.op) {
                 self.reach(&node.op);
-            } else if !is_op(host, &node.op) && control_op(&node.op).is_none() && !raise::OPS.contains(&&*node.op) {
+            } else if !is_importable(host, &node.op) {
                 let within = function.map_or(String::new(), |name| format!(" of function '{name}'"));
                 self.missing.entry(node.op.clone()).or_insert_with(|| format!("node '{}'{within}", node.name));
             }

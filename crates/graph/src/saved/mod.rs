@@ -139,7 +139,7 @@ fn import(graph: &Graph, meta_graph: &MetaGraph, outline: &Outline) -> Result<Si
     let options = meta_graph.import_options();
     let add = |graph: &Graph, def: GraphDef| graph.import(&def, &options).map(drop);
     let try_alone = |def: &SignatureDef| add(&Graph::new(graph.host()), outline.needed_by(&signature::tensors(def)));
-    let runnable = outline.runnable(graph.library());
+    let runnable = outline.runnable(graph.host());
     let is_runnable = |names: &[String]| names.iter().all(|name| outline.has(&runnable, name));
 
     let mut trials: Vec<_> = meta_graph.signatures().map(|(name, def)| (name, def, Ok(()))).collect();

@@ -1,8 +1,8 @@
 //! Which nodes and functions of a `GraphDef` need which, so that a part of it can be imported.
 
 use foldhash::HashMap;
+use opdock_host::Host;
 
-use crate::Library;
 use crate::exchange::is_importable;
 use crate::proto::{FunctionDefLibrary, GraphDef, NodeDef, node_name};
 
@@ -48,10 +48,10 @@ impl<'d> Outline<'d> {
     }
 
     /// All that needs no missing op.
-    pub(super) fn runnable(&self, library: &Library) -> Part {
+    pub(super) fn runnable(&self, host: &Host) -> Part {
         let mut known = HashMap::default();
         let mut is_missing = |node: &'d NodeDef| {
-            let is_known = || self.functions.contains_key(node.op.as_str()) || is_importable(library, &node.op);
+            let is_known = || self.functions.contains_key(node.op.as_str()) || is_importable(host, &node.op);
             !*known.entry(&node.op).or_insert_with(is_known)
         };
         let mut users = vec![Vec::new(); self.needs.len()];

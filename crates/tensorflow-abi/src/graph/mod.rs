@@ -9,6 +9,7 @@ mod description;
 pub(crate) mod device_list;
 mod edges;
 mod edit;
+mod experimental;
 mod export;
 pub(crate) mod function;
 mod function_body;

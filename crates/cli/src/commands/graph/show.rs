@@ -87,9 +87,9 @@ fn summarise_model(
 /// What the graph knows of a tensor, or without its ops what the signature says.
 fn spec(graph: &Graph, info: &TensorInfo) -> String {
     let inferred = graph.tensor(&info.name).and_then(|tensor| graph.spec(tensor)).map(|spec| (spec.dtype, spec.shape));
-    let stated = |_| {
+    let stated = |_| -> Result<_> {
         let shape = info.tensor_shape.as_ref().map_or(Ok(Shape::unknown()), |shape| shape.to_shape());
-        Result::Ok((dtype_from_number(info.dtype)?, shape?))
+        Ok((dtype_from_number(info.dtype)?, shape?))
     };
     inferred.or_else(stated).map_or("?".into(), |(dtype, shape)| format!("{dtype}{shape}"))
 }
