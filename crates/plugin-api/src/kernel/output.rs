@@ -141,6 +141,46 @@ impl<'a, T: Element> Output<'a, T> {
         Ok(())
     }
 
+    /// Lets `fill` write the output in any order, as a routine that takes a pointer does, and returns it for further
+    /// changes. `fill` shows that it has written every slot by returning all of them as a slice of values.
+    ///
+    /// ```
+    /// # use opdock_plugin_api::prelude::*;
+    /// fn copy(x: Input<f32>, y: Output<f32>) -> Result<()> {
+    ///     y.write_uninit(x.dims(), |slots| Ok(slots.write_copy_of_slice(&x))).map(drop)
+    /// }
+    /// ```
+    pub fn write_uninit(
+        self,
+        dims: &[usize],
+        fill: impl FnOnce(&mut [MaybeUninit<T>]) -> Result<&mut [T]>,
+    ) -> Result<&'a mut [T]> {
+        self.initialize(dims, |slots| {
+            let whole = std::ptr::from_ref(slots) as *const [T];
+            match fill(slots)? {
+                values if whole.is_empty() || std::ptr::eq(values, whole) => Ok(()),
+                _ => Err(Error::internal("the kernel returned a slice that is not the whole of its output")),
+            }
+        })
+    }
+
+    /// Gives the output the shape and the values of `x`, and returns it for further changes. Nothing is copied if nobody
+    /// else holds `x`.
+    pub fn start_from(self, x: Input<T>) -> Result<&'a mut [T]> {
+        let target = self.allocate(x.dims(), self.reusable(&x))?;
+        if !std::ptr::addr_eq(target, x.values) {
+            // SAFETY: an output that does not reuse the input is ours alone until the call ends.
+            let (values, slots) = (&x[..], unsafe { &mut *target });
+            self.any.frame.workers().parallel_rows(slots, 1, 4 * Workers::GRAIN, |first, slots| {
+                slots.write_copy_of_slice(&values[first..][..slots.len()]);
+                Ok(())
+            })?;
+        }
+        self.any.frame.finish_output();
+        // SAFETY: the output holds the values of `x`, which is consumed, so nothing else borrows them.
+        Ok(unsafe { (*target).assume_init_mut() })
+    }
+
     /// Sets every element to `value`, and returns the output for further changes.
     pub fn fill(self, dims: &[usize], value: T) -> Result<&'a mut [T]> {
         let workers = self.any.frame.workers();
