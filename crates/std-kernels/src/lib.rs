@@ -20,12 +20,14 @@ mod types;
 mod array;
 mod checkpoint;
 mod control;
+mod conv;
 mod declare;
 mod files;
 mod image;
 mod index;
 mod lookup;
 mod math;
+mod product;
 mod text;
 mod variables;
 
@@ -53,6 +55,7 @@ fn register_with(plugin: &mut Plugin, weights: Weights) -> Result<()> {
     lookup::register(plugin)?;
     array::register(plugin)?;
     control::register(plugin)?;
+    conv::register(plugin)?;
     files::register(plugin)?;
     image::register(plugin)?;
     math::register(plugin)?;

@@ -2,6 +2,8 @@
 
 import pytest
 
+from .conv_cases import CASES as IMAGE_OPS
+from .conv_cases import PACKED_OPS
 from .driver import FLOATS, INTEGERS
 from .oracle import COMPOSITIONS, kernel_types, op_def, type_name
 from .test_ops import CASES, TYPE_ATTRS
@@ -35,10 +37,10 @@ def default(attr):
 
 
 def test_every_op_is_compared(driver):
-    assert set(driver.schemas) == {*SHARED_OPS, *COMPOSITIONS}
+    assert set(driver.schemas) == {*SHARED_OPS, *COMPOSITIONS, *IMAGE_OPS, *PACKED_OPS}
 
 
-@pytest.mark.parametrize("op", SHARED_OPS)
+@pytest.mark.parametrize("op", [*SHARED_OPS, *IMAGE_OPS])
 def test_schema_is_tensorflows(driver, op):
     ours, theirs = driver.schemas[op], op_def(op)
     assert ours["inputs"] == [*map(spec, theirs.input_arg)]
@@ -49,7 +51,7 @@ def test_schema_is_tensorflows(driver, op):
     assert ours["has_data_dependent_shape"] == (op in ["BroadcastGradientArgs", "MatchingFiles"])
 
 
-@pytest.mark.parametrize("op", [op for op in CASES if op not in COMPOSITIONS and TYPE_ATTRS.get(op, True)])
+@pytest.mark.parametrize("op", [op for op in CASES | IMAGE_OPS if op not in COMPOSITIONS and TYPE_ATTRS.get(op, True)])
 def test_op_takes_each_real_type_that_tensorflow_takes(driver, op):
     wanted = {"bool", *INTEGERS, *FLOATS, *(["string", "complex64", "complex128"] if op in ANY_TYPE else [])}
     for attr in TYPE_ATTRS.get(op, ["T"]):

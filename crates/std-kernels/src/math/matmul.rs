@@ -1,12 +1,11 @@
 //! `MatMul` and `BatchMatMulV2`.
 
+use opdock_plugin_api::Layout;
 use opdock_plugin_api::kernel::Workers;
 use opdock_plugin_api::prelude::*;
-use opdock_plugin_api::{Layout, element_count};
 
-use super::gemm::{Matrix, multiply};
-use super::{Convert, Number};
 use crate::declare::{NUMBER, cpu_for, known, one, op};
+use crate::product::{Accumulator, Finish, Left, Matrix, Product, Right, Stacking, Target, produce, widened};
 
 /// Which of the two operands are transposed, and whether they may have batch dimensions.
 #[derive(Clone, Copy)]
@@ -69,69 +68,39 @@ impl Form {
 
 fn matmul(form: &Form, context: Context, a: AnyInput, b: AnyInput, output: AnyOutput) -> Result<()> {
     let dims = known(form.product(&a.dims().into(), &b.dims().into())?)?;
-    let product = Product {
-        transposed: form.transposed,
-        operands: [a.dims(), b.dims()],
-        dims: &dims,
-        workers: context.workers(),
+    by_type!(a.dtype(), T in numbers => {
+        let operands = [(widened::<T>(context, &a)?, a.dims()), (widened::<T>(context, &b)?, b.dims())];
+        produce::<T>(context, output.typed(), &dims, &|target| {
+            multiply_stacks(context.workers(), operands, form.transposed, &dims, target)
+        })
+    })
+}
+
+/// Multiplies two stacks of matrices, each given by its values and dims, whose other axes broadcast to those of `dims`.
+pub(super) fn multiply_stacks<'t, T: Accumulator>(
+    workers: Workers,
+    operands: [(&[T], &[usize]); 2],
+    transposed: [bool; 2],
+    dims: &[usize],
+    target: Target<'t, T>,
+) -> Result<&'t mut [T]> {
+    let (batch, mut height) = (&dims[..dims.len() - 2], dims[dims.len() - 2]);
+    let mut count = batch.iter().product();
+    let mut stacks = operands.map(|(values, dims)| {
+        let (own_batch, size) = dims.split_at(dims.len() - 2);
+        (values, Layout::broadcast(own_batch, batch), size[0], size[1])
+    });
+    // A stack times one matrix is one product of a taller matrix.
+    if !transposed[0] && operands[1].1.iter().rev().skip(2).all(|size| *size == 1) {
+        (count, height) = (1, count * height);
+        stacks[0].2 = height;
+    }
+    let matrix = |side: usize, item: usize| {
+        let (values, ref layout, height, width) = stacks[side];
+        let matrix = Matrix::new(&values[layout.index(item) * height * width..], height, width);
+        if transposed[side] { matrix.transposed() } else { matrix }
     };
-    match a.dtype() {
-        DType::F32 => product.run::<f32>(a.as_slice()?, b.as_slice()?, output.typed().fill(&dims, 0.0)?),
-        DType::F64 => product.run::<f64>(a.as_slice()?, b.as_slice()?, output.typed().fill(&dims, 0.0)?),
-        dtype => by_type!(dtype, T in [f16, bf16, i8, i16, i32, i64, u8, u16, u32, u64] => {
-            product.run_widened::<T>(context, a.as_slice()?, b.as_slice()?, output.typed())
-        }),
-    }
-}
-
-pub(super) struct Product<'a> {
-    pub(super) transposed: [bool; 2],
-    pub(super) operands: [&'a [usize]; 2],
-    pub(super) dims: &'a [usize],
-    pub(super) workers: Workers<'a>,
-}
-
-impl Product<'_> {
-    fn run_widened<T: Number>(&self, context: Context, a: &[T], b: &[T], output: Output<T>) -> Result<()> {
-        let widen = |values: &[T]| {
-            let wide = context.scratch::<T::Sum>(values.len())?;
-            wide.iter_mut().zip(values).for_each(|(wide, value)| *wide = value.convert());
-            Ok::<_, Error>(&*wide)
-        };
-        let wide = context.scratch::<T::Sum>(element_count(self.dims)?)?;
-        self.run(widen(a)?, widen(b)?, wide)?;
-        output.write_rows(self.dims, 1, |part, output| {
-            output.extend(wide[part].iter().map(|total| total.convert()));
-            Ok(())
-        })
-    }
-
-    /// `output` starts as zeros.
-    pub(super) fn run<T: Number>(&self, a: &[T], b: &[T], output: &mut [T]) -> Result<()> {
-        if output.is_empty() || a.is_empty() {
-            return Ok(());
-        }
-        let (batch, size) = self.dims.split_at(self.dims.len() - 2);
-        let [a, b] = [(0, a), (1, b)].map(|(side, values)| {
-            let (own_batch, own) = self.operands[side].split_at(self.operands[side].len() - 2);
-            let (layout, is_transposed) = (Layout::broadcast(own_batch, batch), self.transposed[side]);
-            move |item: usize| {
-                let matrix = Matrix::new(&values[layout.index(item) * own[0] * own[1]..], own[0], own[1]);
-                if is_transposed { matrix.transposed() } else { matrix }
-            }
-        });
-        let (len, count) = (size[0] * size[1], batch.iter().product::<usize>());
-        let cost = len.saturating_mul(a(0).width);
-        // With few matrices, the threads share each of them. With many, each thread takes whole ones.
-        if count < 2 * self.workers.threads() {
-            return (0..)
-                .zip(output.chunks_exact_mut(len))
-                .try_for_each(|(item, output)| multiply(a(item), b(item), output, Some(self.workers)));
-        }
-        self.workers.parallel_rows(output, len, super::gemm::GRAIN.div_ceil(cost), |first, outputs| {
-            (first..)
-                .zip(outputs.chunks_exact_mut(len))
-                .try_for_each(|(item, output)| multiply(a(item), b(item), output, None))
-        })
-    }
+    let operands = |item| (Left::Matrix(matrix(0, item)), Right::Matrix(matrix(1, item)));
+    let (stacking, finish) = (Stacking::OneBelowAnother, Finish::default());
+    Product { count, stacking, height, operands: &operands, finish }.run(workers, target)
 }

@@ -5,7 +5,6 @@ mod binary;
 mod cast;
 mod compare;
 mod einsum;
-mod gemm;
 mod matmul;
 mod normalize;
 mod number;
@@ -23,6 +22,7 @@ use opdock_plugin_api::{Plugin, Result};
 
 pub(crate) use self::cast::{Convert, as_floats};
 pub(crate) use self::number::Number;
+pub(crate) use self::unary::approximate_gelu;
 
 pub(crate) fn register(plugin: &mut Plugin) -> Result<()> {
     activation::register(plugin)?;

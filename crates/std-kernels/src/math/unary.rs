@@ -69,7 +69,7 @@ fn gelu(is_approximate: &bool, x: AnyInput, y: AnyOutput) -> Result<()> {
 
 /// `(1 + tanh(u)) / 2` is `sigmoid(2u)`, which does not cancel.
 #[inline(always)]
-fn approximate_gelu<const F: bool, T: Real>(x: T) -> T {
+pub(crate) fn approximate_gelu<const F: bool, T: Real>(x: T) -> T {
     let slope = 2.0 * std::f64::consts::FRAC_2_SQRT_PI * std::f64::consts::FRAC_1_SQRT_2;
     x * Functions::<F>::sigmoid(x * (T::from_f64(slope) + T::from_f64(slope * 0.044715) * x * x))
 }

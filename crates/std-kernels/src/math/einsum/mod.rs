@@ -9,10 +9,11 @@ use opdock_plugin_api::{Layout, element_count};
 use self::equation::{Axes, Equation, Label};
 use super::Number;
 use super::cast::{converted, narrowed};
-use super::matmul::Product;
+use super::matmul::multiply_stacks;
 use super::reduce::{Add, reduce};
 use crate::declare::{ANY, cpu_for, known, one, op};
 use crate::index;
+use crate::product::{Accumulator, Target};
 
 pub(super) fn register(plugin: &mut Plugin) -> Result<()> {
     let doc = "Multiplies one or two tensors by Einstein's convention, as in 'ab,bc->ac'. An ellipsis broadcasts.";
@@ -92,7 +93,7 @@ impl<'a> Contraction<'a> {
 
     /// `target` starts as zeros.
     #[inline(never)]
-    fn run<S: Number<Sum = S>>(&self, operands: &[Operand<'a, S>], target: &mut [S]) -> Result<()> {
+    fn run<S: Accumulator<Sum = S>>(&self, operands: &[Operand<'a, S>], target: &mut [S]) -> Result<()> {
         if target.is_empty() || operands.iter().any(|operand| operand.values.is_empty()) {
             return Ok(());
         }
@@ -117,14 +118,16 @@ impl<'a> Contraction<'a> {
         };
         let (left, right) = (matrices(a, &rows, &depth)?, matrices(b, &depth, &columns)?);
         let dims = [&batch, &rows, &columns].map(|labels| self.len(labels));
-        let workers = self.context.workers();
-        let product = Product { transposed: [left.2, right.2], operands: [&left.1, &right.1], dims: &dims, workers };
+        let multiply = |target: &mut [S]| {
+            let operands = [(left.0, &left.1[..]), (right.0, &right.1[..])];
+            multiply_stacks(self.context.workers(), operands, [left.2, right.2], &dims, Target::over(target)).map(drop)
+        };
         let order = [batch, rows, columns].concat();
         if order == kept && self.len(&kept) == target.len() {
-            return product.run(left.0, right.0, target);
+            return multiply(target);
         }
         let unordered = self.context.scratch(self.len(&order))?;
-        product.run(left.0, right.0, unordered)?;
+        multiply(unordered)?;
         self.finish(unordered, &order, target)
     }
 
