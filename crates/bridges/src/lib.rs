@@ -9,6 +9,7 @@ mod environment;
 mod framework;
 mod library;
 pub mod onnxruntime;
+pub mod python;
 pub mod tensorflow;
 pub mod torch;
 pub mod xla;

@@ -1,13 +1,11 @@
 """Makes the ops of a plugin into functions, for any framework."""
 
-import keyword
-import re
 import types
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from opdock._plugins import Plugin
-from opdock._schema import Arg, Attr, Attrs, Op, Values
+from opdock._schema import Attrs, Op, Values
 from opdock.errors import UnimplementedError
 
 Call = Callable[[Op, Values, Attrs], Values]
@@ -28,7 +26,7 @@ class Ops:
 
     def __init__(self, plugin: Plugin, opener: Opener, make: Callable[["Ops", Op, str], Callable[..., Any]]) -> None:
         self.__plugin, self.__opener = plugin, opener
-        self.__names = _function_names(plugin)
+        self.__names = plugin.functions
         for name, op in self.__names.items():
             setattr(self, name, make(self, op, name))
 
@@ -45,23 +43,6 @@ class Ops:
     if TYPE_CHECKING:
 
         def __getattr__(self, name: str) -> Callable[..., Any]: ...
-
-
-def _function_names(plugin: Plugin) -> dict[str, Op]:
-    names: dict[str, Op] = {}
-    for op in plugin.ops:
-        name = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z0-9])(?=[A-Z][a-z])", "_", op.bare_name).lower()
-        while keyword.iskeyword(name) or name in names:
-            name += "_"
-        names[name] = op
-    return names
-
-
-def docstring(op: Op) -> str:
-    """The op's own text, followed by its schema."""
-    sections: dict[str, Sequence[Arg | Attr]] = {"Inputs": op.inputs, "Outputs": op.outputs, "Attrs": op.declared_attrs}
-    parts = ["\n    ".join([f"{title}:", *(item.spec for item in items)]) for title, items in sections.items() if items]
-    return "\n\n".join([op.doc or f"The op {op.name}.", *parts])
 
 
 def build(plugin: Plugin, opener: Opener, call: Call, refusal: Refusal, shortcut: Shortcut | None = None) -> Ops:
@@ -88,7 +69,7 @@ def _function(op: Op, name: str, call: Call, shortcut: Shortcut | None) -> Calla
 
     The host allows only letters, digits and underscores in a schema's names, and a letter first.
     """
-    names = op.parameter_names()
+    names = op.parameters
     inputs, keywords = names[: len(op.inputs)], dict(zip(names[len(op.inputs) :], op.keywords, strict=True))
     parameters = ", ".join(["_self", "/", *inputs, *(["*", *keywords] if keywords else [])])
     attrs = ", ".join(f"'{attr.name}': {parameter}" for parameter, attr in keywords.items())
@@ -103,5 +84,5 @@ def _function(op: Op, name: str, call: Call, shortcut: Shortcut | None) -> Calla
     function.__module__ = __name__
     function.__kwdefaults__ = {parameter: attr.default for parameter, attr in keywords.items() if attr.has_default}
     function.__defaults__ = (None,) * (len(op.inputs) - op.required_inputs) or None
-    function.__doc__ = docstring(op)
+    function.__doc__ = op.docstring
     return function

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from opdock import _arrays, _gpu, _native, _plugins
-from opdock._namespace import Ops, docstring
+from opdock._namespace import Ops
 from opdock._plugins import PathLike, Plugin
 from opdock._schema import Attr, Op, Values, flatten
 
@@ -36,15 +36,13 @@ def _namespace(plugin: Plugin) -> Ops:
 
 
 def _function(namespace: Ops, op: Op, name: str) -> Callable[..., Any]:
-    has_numbers = bool(op.outputs) and not any(arg.dtype in ("string", "resource") for arg in op.outputs)
-    out = ["out"] if has_numbers and not op.has_data_dependent_shape else []
-    names = op.parameter_names(reserved=out)
-    inputs, keywords = names[: len(op.inputs)], names[len(op.inputs) :]
+    names, count = op.numpy_parameters, len(op.parameters)
+    inputs, keywords, out = names[: len(op.inputs)], names[len(op.inputs) : count], names[count:]
     inputs[op.required_inputs :] = [f"{name}=None" for name in inputs[op.required_inputs :]]
     shown = [*map(_with_default, keywords, op.keywords), *(f"{name}=None" for name in out)]
-    doc = f"{name}({', '.join([*inputs, *(['*', *shown] if shown else [])])})\n--\n\n{docstring(op)}"
+    doc = f"{name}({', '.join([*inputs, *(['*', *shown] if shown else [])])})\n--\n\n{op.docstring}"
     convert = functools.partial(_convert, op)
-    return _native.make_function(op.native, name, doc, names + out, op.keyword_indices, convert, namespace.__reduce__())
+    return _native.make_function(op.native, name, doc, names, op.keyword_indices, convert, namespace.__reduce__())
 
 
 def _convert(op: Op, values: Values) -> Values | Callable[..., Any]:
@@ -63,4 +61,5 @@ def _with_default(name: str, attr: Attr) -> str:
         ast.literal_eval(text := ascii(attr.default))
     except (SyntaxError, ValueError):
         text = "..."
-    return f"{name}={text}"
+    # Python 3.11 reads `(1,)` there as 1.
+    return f"{name}={'...' if ',)' in text else text}"

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from opdock import _native, _schema
@@ -31,13 +31,29 @@ class Plugin:
         self.schemes: tuple[str, ...] = tuple(fields["schemes"])
         ops = (_schema.find(name) for name in fields["ops"])
         self.ops = tuple(op for op in ops if op.plugin == self.name)
+        self.functions = dict(zip(_native.function_names([op.bare_name for op in self.ops]), self.ops, strict=True))
+        self._real_path = self.path and os.path.realpath(self.path)
 
     def __reduce__(self) -> tuple[Any, ...]:
         # A pickle may end up in a published model, and options hold secrets.
-        return _restore, (self.path, self.timeout, _settings and (_settings[0], {}), self.namespace)
+        return _restore, (self._location(), self.timeout, _settings and (_settings[0], {}), self.namespace)
 
     def _reduce_for_worker(self) -> tuple[Any, ...]:
-        return _restore, (self.path, self.timeout, _settings, self.namespace)
+        return _restore, (self._location(), self.timeout, _settings, self.namespace)
+
+    def _location(self) -> "str | _Installed | None":
+        locate = _locators.get(self._real_path or "")
+        return self.path if locate is None else _Installed(locate)
+
+
+class _Installed:
+    """The path of a library that came with a package. Unpickling imports that package, and asks it for the path."""
+
+    def __init__(self, locate: Callable[[], str]) -> None:
+        self._locate = locate
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self._locate, ()
 
 
 class _Inheritance:
@@ -48,6 +64,12 @@ class _Inheritance:
 
 
 _plugins: dict[tuple[str | None, str | None], Plugin] = {}
+_locators: dict[str, Callable[[], str]] = {}
+
+
+def add_locator(locate: Callable[[], str]) -> None:
+    """Makes pickles name this function of a package in place of the path that it gives."""
+    _locators[os.path.realpath(locate())] = locate
 
 
 def load(path: PathLike, isolate: bool = False, timeout: float | None = None, namespace: str | None = None) -> Plugin:
@@ -69,6 +91,9 @@ def cloud_plugin() -> str:
     """The path of the plugin with `s3://`, `gs://`, `az://` and `http(s)://`, which comes with the package."""
     name = {"darwin": "libopdock_cloud.dylib", "win32": "opdock_cloud.dll"}.get(sys.platform, "libopdock_cloud.so")
     return os.path.join(os.path.dirname(os.path.abspath(__file__)), "lib", name)
+
+
+add_locator(cloud_plugin)
 
 
 def standard() -> Plugin:

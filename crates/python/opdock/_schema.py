@@ -1,7 +1,6 @@
 """Ops and their schemas, as every framework sees them. Element types go by NumPy's names, "string" and "resource"."""
 
 import itertools
-import keyword
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
@@ -77,14 +76,16 @@ class Op:
         self.namespace: str | None = fields["namespace"]
         self.bare_name: str = fields["bare_name"]
         self.tensorflow_name: str = fields["tensorflow_name"]
-        self.doc: str = fields["doc"]
+        self.docstring: str = fields["docstring"]
+        # What a function calls the inputs and the keywords. NumPy's may have `out` after those.
+        self.parameters: list[str] = fields["parameters"]
+        self.numpy_parameters: list[str] = fields["numpy_parameters"]
         self.plugin: str = fields["plugin"]
         self.inputs = tuple(Arg(*arg) for arg in fields["inputs"])
         self.outputs = tuple(Arg(*arg) for arg in fields["outputs"])
         # What a call gives: the `mut` inputs, and then the outputs.
         self.results = tuple(Arg(*arg) for arg in fields["results"])
         self.attrs = tuple(Attr(*attr) for attr in fields["attrs"])
-        self.declared_attrs = self.attrs[: fields["declared_attrs"]]
         self.has_batch_rule = any(arg.item_rank is not None for arg in self.inputs)
         # The inputs after these are optional, and may be left out.
         self.required_inputs = max((at + 1 for at, arg in enumerate(self.inputs) if not arg.is_optional), default=0)
@@ -101,16 +102,6 @@ class Op:
     def __repr__(self) -> str:
         inputs, outputs = (", ".join(arg.spec for arg in args) for args in (self.inputs, self.outputs))
         return f"{self.name}({inputs}) -> ({outputs})"
-
-    def parameter_names(self, reserved: Iterable[str] = ()) -> list[str]:
-        """What a function calls the inputs and the keywords: their names, with underscores after any that is taken."""
-        names = [item.name for item in self.inputs] + [item.name for item in self.keywords]
-        for index, name in enumerate(names):
-            if keyword.iskeyword(name) or name in reserved:
-                while name in names:
-                    name += "_"
-                names[index] = name
-        return names
 
     def plain_attrs(self, attrs: Attrs) -> dict[str, Any]:
         """All the keywords as plain values, with defaults for those that `attrs` lacks.

@@ -49,6 +49,8 @@ mod _native {
     #[pymodule_export]
     use crate::op::Op;
     #[pymodule_export]
+    use crate::schema::function_names;
+    #[pymodule_export]
     use crate::signature::{Signature, Wiring};
     #[pymodule_export]
     use crate::tensor::PyTensor;

@@ -1,25 +1,27 @@
 //! An op's schema as the plain values from which `opdock/_schema.py` makes its records.
 
+use opdock_bridges::python;
+pub(crate) use opdock_bridges::python::type_name;
+use opdock_host::OpSchema;
 use opdock_host::schema::{ArgSchema, ArgType, AttrSchema, Gradient, GradientInput, Rule, RuleKind};
-use opdock_host::{DType, OpSchema};
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
 use crate::attrs::to_python;
 
-/// NumPy's name for a type, which for three of them is not the name in schemas.
-pub(crate) fn type_name(dtype: DType) -> String {
-    match dtype {
-        DType::F16 | DType::F32 | DType::F64 => format!("float{}", dtype.size() * 8),
-        _ => dtype.to_string(),
-    }
+/// The name of the function for each of a plugin's ops, given by their bare names.
+#[pyfunction]
+pub(crate) fn function_names(ops: Vec<String>) -> Vec<String> {
+    python::function_names(ops.iter().map(String::as_str), &[])
 }
 
 pub(crate) fn describe<'py>(py: Python<'py>, schema: &OpSchema) -> PyResult<Bound<'py, PyDict>> {
     let fields = PyDict::new(py);
     fields.set_item("name", &schema.name)?;
-    fields.set_item("doc", &schema.doc)?;
+    fields.set_item("docstring", python::docstring(schema))?;
+    fields.set_item("parameters", python::parameter_names(schema))?;
+    fields.set_item("numpy_parameters", python::numpy_parameter_names(schema))?;
     fields.set_item("plugin", &schema.plugin)?;
     fields.set_item("namespace", schema.namespace())?;
     fields.set_item("bare_name", schema.bare_name())?;
@@ -29,7 +31,6 @@ pub(crate) fn describe<'py>(py: Python<'py>, schema: &OpSchema) -> PyResult<Boun
     }
     let keywords = (0..schema.attrs.len()).filter(|index| !schema.is_inferred(&schema.attrs[*index].name));
     fields.set_item("keyword_indices", keywords.collect::<Vec<_>>())?;
-    fields.set_item("declared_attrs", schema.declared_attrs().len())?;
     fields.set_item("attrs", schema.attrs.iter().map(|own| attr(py, own)).collect::<PyResult<Vec<_>>>()?)?;
     fields.set_item("is_stateful", schema.is_stateful)?;
     fields.set_item("has_data_dependent_shape", schema.has_data_dependent_shape)?;
