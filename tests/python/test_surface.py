@@ -36,7 +36,8 @@ def surface():
     top, lines = PACKAGE / "__init__.py", []
     for name in assigned(top, "__all__"):
         lines += describe(f"opdock.{name}", definitions(PACKAGE / f"{assigned(top, '_HOMES')[name]}.py")[name])
-    for module in assigned(top, "_SUBMODULES"):
+    # Projects and their wheels use the last two.
+    for module in [*assigned(top, "_SUBMODULES"), "build", "published"]:
         path = PACKAGE / module / "__init__.py" if (PACKAGE / module).is_dir() else PACKAGE / f"{module}.py"
         found = definitions(path)
         for name in assigned(path, "__all__") or [name for name in found if not name.startswith("_")]:

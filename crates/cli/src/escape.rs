@@ -3,7 +3,7 @@
 use std::fmt::Display;
 
 /// Whether a terminal acts on the character: a control, or a mark that reverses the direction of text.
-fn is_active(character: char) -> bool {
+pub(crate) fn is_active(character: char) -> bool {
     character.is_control() || matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 

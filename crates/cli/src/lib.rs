@@ -8,6 +8,7 @@ mod console;
 mod escape;
 mod placement;
 mod startup;
+mod templates;
 mod tensors;
 mod trace;
 

@@ -7,8 +7,10 @@ mod fs;
 mod graph;
 mod new;
 mod ops;
+mod package;
 mod plugins;
 mod run;
+mod upgrade;
 
 use std::ffi::OsString;
 use std::io::Write;
@@ -37,6 +39,10 @@ pub(crate) enum Command {
     New(new::New),
     /// Look for faults in a plugin
     Check(check::Check),
+    /// Build and check a plugin, and write a wheel that Python imports
+    Package(package::Package),
+    /// Bring a project's copy of the SDK or of the headers up to this command's
+    Upgrade(upgrade::Upgrade),
     /// Print the script that completes commands and flags in a shell
     Completions(completions::Completions),
 }
@@ -52,9 +58,11 @@ impl Command {
             Command::Plugins(command) => command.execute(&host()?, out),
             Command::Fs(command) => command.execute(&host()?, out),
             Command::Graph(command) => command.execute(&host()?, out),
+            Command::Package(command) => command.execute(globals, program, out),
             // No plugin runs in the process of these.
             Command::Completions(command) => command.execute(out),
             Command::New(command) => command.execute(out),
+            Command::Upgrade(command) => command.execute(out),
             Command::Check(command) => command.execute(globals, program, out),
         }
     }

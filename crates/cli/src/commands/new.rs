@@ -1,5 +1,6 @@
 //! `opdock new`: writes a small project that builds as it is, with its own copy of the SDK or of the headers.
 
+use std::env::consts::{DLL_PREFIX, DLL_SUFFIX};
 use std::fs;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -9,9 +10,7 @@ use opdock_host::{Error, Result};
 use opdock_plugin_api::ensure;
 
 use crate::console::Outcome;
-
-/// Each file of `templates/`. A project has those of the folders `LANG` and `LANG-KIND`.
-const TEMPLATES: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/templates.rs"));
+use crate::templates;
 
 #[derive(clap::Args)]
 pub(crate) struct New {
@@ -45,14 +44,16 @@ impl New {
         let words = name_words(&self.dir).map_err(in_dir)?;
         let camel_case = words.iter().map(|word| word[..1].to_uppercase() + &word[1..]).collect();
         let (name, scheme) = (words.join("_"), words.join("-"));
-        let (build, library) = match self.lang {
-            Language::Rust => ("cargo build --release", format!("target/release/lib{name}.so")),
-            Language::C => ("make", format!("lib{name}.so")),
+        let (build, folder, file) = match self.lang {
+            Language::Rust => ("cargo build --release", "target/release/", format!("{DLL_PREFIX}{name}{DLL_SUFFIX}")),
+            Language::C => ("make", "", format!("lib{name}{DLL_SUFFIX}")),
         };
+        let library = format!("{folder}{file}");
         let root = if let Kind::Filesystem = self.kind { format!(" --root {scheme}://") } else { String::new() };
-        let version = env!("CARGO_PKG_VERSION").into();
-        self.write(&[("@name@", name), ("@Op@", camel_case), ("@scheme@", scheme), ("@version@", version)])
-            .map_err(in_dir)?;
+        let check = if let Kind::Filesystem = self.kind { format!(r#""--root", "{scheme}://""#) } else { "".into() };
+        let values =
+            [("@name@", name), ("@Op@", camel_case), ("@scheme@", scheme), ("@library@", file), ("@check@", check)];
+        self.write(&values).map_err(in_dir)?;
         writeln!(out, "Wrote a plugin to {}. In that folder:\n", self.dir.display())?;
         Ok(writeln!(out, "  {build}\n  opdock check {library}{root}\n\nREADME.md says how to run and test it.")?)
     }
@@ -66,15 +67,11 @@ impl New {
         if is_taken {
             return Err(Error::already_exists("the folder is not empty; name a new one"));
         }
-        let fill = |text: &str| values.iter().fold(text.to_string(), |text, (key, value)| text.replace(key, value));
-        let folders =
-            [format!("{:?}/", self.lang), format!("{:?}-{:?}/", self.lang, self.kind)].map(|f| f.to_lowercase());
-        for (template, text) in TEMPLATES {
-            let Some(name) = folders.iter().find_map(|folder| template.strip_prefix(folder)) else { continue };
-            // The ending keeps cargo and git from acting on a template.
-            let path = self.dir.join(name.strip_suffix(".in").unwrap_or(name));
+        let folders = ["any".into(), format!("{:?}", self.lang), format!("{:?}-{:?}", self.lang, self.kind)];
+        for (name, text) in folders.iter().flat_map(|folder| templates::files(&folder.to_lowercase(), values)) {
+            let path = self.dir.join(name);
             fs::create_dir_all(path.parent().unwrap_or(&self.dir))?;
-            fs::File::create_new(path)?.write_all(fill(text).as_bytes())?;
+            fs::File::create_new(path)?.write_all(text.as_bytes())?;
         }
         Ok(())
     }

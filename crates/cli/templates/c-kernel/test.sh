@@ -1,7 +1,7 @@
 # The plugin's own tests, which `make test` runs.
 set -eu
 
-actual=$(opdock --plugin ./lib@name@.so run @Op@ '[-1, 2]' --attr alpha=0.5 | tail -n 1)
+actual=$(opdock --plugin ./@library@ run @Op@ '[-1, 2]' --attr alpha=0.5 | tail -n 1)
 [ "$actual" = '[-0.5, 2.0]' ] || { echo "expected [-0.5, 2.0], but got $actual"; exit 1; }
 
-opdock check lib@name@.so
+opdock check @library@

@@ -1,12 +1,15 @@
 CFLAGS ?= -O2 -Wall -Wextra
 
-lib@name@.so: $(wildcard *.c *.h include/*.h)
-	$(CC) -std=c99 $(CFLAGS) -shared -fPIC -fvisibility=hidden -Iinclude $(wildcard *.c) -o $@ $(LDFLAGS) $(LDLIBS)
+ENDING := $(if $(filter Windows_NT,$(OS)),dll,$(if $(filter Darwin,$(shell uname)),dylib,so))
+LIBRARY := lib@name@.$(ENDING)
 
-test: lib@name@.so
+$(LIBRARY): $(wildcard *.c *.h include/*.h)
+	$(CC) -std=c99 $(CFLAGS) -shared -fPIC -fvisibility=hidden -Iinclude $(sort $(wildcard *.c)) -o $@ $(LDFLAGS) $(LDLIBS)
+
+test: $(LIBRARY)
 	sh test.sh
 
 clean:
-	rm -f lib@name@.so
+	rm -f $(LIBRARY)
 
 .PHONY: test clean

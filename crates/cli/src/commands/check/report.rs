@@ -31,7 +31,7 @@ pub(super) fn text(out: &mut dyn Write, report: &Report, description: &Value, ne
     if let [Some(name), Some(version)] = ["name", "version"].map(|key| description[key].as_str()) {
         rows.push(["plugin".into(), format!("{name} {version}")]);
     }
-    if let Some(Needs { libraries, versions }) = needs {
+    if let Some(Needs { libraries, versions, .. }) = needs {
         let versions = versions.iter().map(|(family, version)| format!("{family} {version}"));
         let all: Vec<_> = libraries.iter().cloned().chain(versions).collect();
         rows.push(["needs".into(), if all.is_empty() { "no other library".into() } else { all.join(", ") }]);
