@@ -37,7 +37,7 @@ def test_each_kind_of_project_gives_a_wheel_for_an_old_glibc(wheels, tmp_path):
 
 
 def test_the_same_sources_give_the_same_wheel_in_another_folder_and_shell(wheels, author):
-    author.env |= {"CFLAGS": "-O0 -march=native", "RUSTFLAGS": "-C target-cpu=native", "TZ": "Asia/Tokyo"}
+    author.env |= {"RUSTFLAGS": "-C target-cpu=native", "TZ": "Asia/Tokyo"}
     assert author.package(author.new("a $folder/shrink")).read_bytes() == wheels["shrink"].read_bytes()
     wheel = author.package(author.new("a $folder/leaky", "rust"), "--name=fastact")
     assert wheel.read_bytes() == wheels["fastact"].read_bytes()
@@ -84,11 +84,19 @@ def test_a_library_that_needs_another_is_only_for_this_machine(author):
     assert "does not load outside its own folder" in author.is_refused("shrink/libbeside.so", "--native")
 
 
-def test_a_project_that_needs_a_later_system_is_refused(author):
-    project = author.new("shrink")
-    edit(project / "Makefile", "-O2", "-O2 -march=native")
-    assert "-march=native ties the library" in author.is_refused(project)
+def test_a_project_that_needs_a_certain_processor_is_refused_unless_it_can_choose_at_run_time(author):
+    project, later = author.new("shrink"), "-mavx2" if ARCH == "x86_64" else "-mcpu=neoverse_n1"
+    edit(project / "Makefile", "\t$(CC)", "\t@$(CC)")
+    for flag in ["-march=native", later]:
+        author.env["CFLAGS"] = f"-O2 {flag}"
+        assert f"{flag} ties the library to some processors" in author.is_refused(project)
+    del author.env["CFLAGS"]
+    (project / "fast.cc").write_text("int fast() { return 1; }")
+    edit(project / "Makefile", "\t@$(CC)", f"\t$(CC) {later} -fPIC -c fast.cc\n\t$(CC) fast.o")
+    assert "manylinux_2_28" in author.package(project).name
 
+
+def test_a_project_that_needs_a_later_system_is_refused(author):
     project = author.new("late")
     add_code(project, 'int gettid(void); __attribute__((visibility("default"))) int own(void) { return gettid(); }')
     assert re.search(r"undefined symbol: gettid.*built for glibc 2.28", author.is_refused(project), re.S)

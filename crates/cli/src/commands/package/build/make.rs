@@ -13,31 +13,49 @@ use super::{Arch, Toolchain, is_library, platform, run_build};
 
 /// Gives `library`, or else the one library that the build has written into the folder.
 pub(super) fn build(folder: &Path, library: Option<&Path>, toolchain: Toolchain) -> Result<PathBuf> {
-    let mut make = Command::new("make");
-    // Whatever is there may have come from another compiler.
-    make.arg("--always-make").current_dir(folder);
-    if let Toolchain::Zig(arch) = toolchain {
-        make.args(zig_variables(&folder.canonicalize()?, arch)?);
-        // Those of the user's shell are for this machine. The Makefile's own hold.
-        ["CFLAGS", "CXXFLAGS", "CPPFLAGS", "LDFLAGS"].iter().for_each(|name| _ = make.env_remove(name));
+    let variables = match toolchain {
+        Toolchain::Native => Vec::new(),
+        Toolchain::Zig(arch) => zig_variables(&folder.canonicalize()?, arch)?,
+    };
+    let make = || {
+        let mut make = Command::new("make");
+        // Whatever is there may have come from another compiler.
+        make.arg("--always-make").args(&variables).current_dir(folder);
+        make
+    };
+    if let Toolchain::Zig(_) = toolchain {
+        // The build reports what stops this rehearsal, if it stops that too.
+        let commands = make().arg("--dry-run").output().map(|output| output.stdout).unwrap_or_default();
+        if let Some(flag) = processor_flag(&String::from_utf8_lossy(&commands).replace("\\\n", " ")) {
+            let message = format!("{flag} ties the library to some processors; leave it out, or give --native");
+            return Err(Error::failed_precondition(message));
+        }
     }
     let before = libraries(folder)?;
-    let commands = run_build(&mut make, "make", toolchain)?;
-    let tuned = commands.split_whitespace().find(|word| ["-march=native", "-mcpu=native"].contains(word));
-    if let (Toolchain::Zig(_), Some(flag)) = (toolchain, tuned) {
-        let message = format!("{flag} ties the library to this machine's processor; leave it out, or give --native");
-        return Err(Error::failed_precondition(message));
-    }
+    run_build(&mut make(), "make", toolchain)?;
     if let Some(library) = library {
         return Ok(library.into());
     }
     let mut written: Vec<_> = libraries(folder)?.difference(&before).map(|file| file.0.clone()).collect();
     ensure!(
         written.len() == 1,
-        "make wrote {} libraries into the folder; name the plugin's in pyproject.toml, as library = \"PATH\" in [tool.opdock]",
+        "make wrote {} libraries into the folder; name the plugin's as `library` in [tool.opdock] of pyproject.toml",
         written.len()
     );
     Ok(written.remove(0))
+}
+
+/// A flag that makes the library need more than every processor has. If one source is compiled without any, that may
+/// choose among the others at run time.
+fn processor_flag(commands: &str) -> Option<&str> {
+    const STARTS: [&str; 9] = ["-march=", "-mcpu=", "-mavx", "-mbmi", "-mf16c", "-mfma", "-msse3", "-msse4", "-mssse3"];
+    const BASELINES: [&str; 2] = ["-march=x86-64", "-march=armv8-a"];
+    let is_flag = |word: &&str| STARTS.iter().any(|start| word.starts_with(start)) && !BASELINES.contains(word);
+    let is_source = |word: &str| [".c", ".cc", ".cpp", ".cxx"].iter().any(|ending| word.ends_with(ending));
+    let compiles = commands.lines().filter(|line| line.contains("ziglang") && line.split_whitespace().any(is_source));
+    let everywhere: Option<Vec<_>> = compiles.map(|line| line.split_whitespace().find(is_flag)).collect();
+    let native = commands.split_whitespace().filter(is_flag).find(|flag| flag.ends_with("=native"));
+    native.or_else(|| everywhere?.pop())
 }
 
 /// Each library in the folder, with the time of its last change.
