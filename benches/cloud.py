@@ -7,8 +7,12 @@ import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from harness import Measure, Setting, Word, compare, heading, mebibytes, number
+
+if TYPE_CHECKING:
+    from tests.python.cloud.sandbox import Minio
 
 MIB = 2**20
 ROUNDS = 3
@@ -30,10 +34,9 @@ def timed(work: Callable[[], object], after: Callable[[], None]) -> Measure:
     return measure
 
 
-def run_in_sandbox(setting: Setting) -> None:
-    from tests.python.cloud.sandbox import Minio
-
-    source, copy = setting.scratch / "source", setting.scratch / "copy"
+def transfer_a_gibibyte(setting: Setting, server: "Minio", memory_limit: int) -> None:
+    """Prints the rows of a table. The server has the bucket `bench`."""
+    source, copy, s3 = setting.scratch / "source", setting.scratch / "copy", server.client()
     with source.open("wb") as file:
         file.writelines(os.urandom(MIB) for _ in range(1024))
     cost, uri = setting.compile("process_cost.c"), "s3://bench/object"
@@ -49,21 +52,26 @@ def run_in_sandbox(setting: Setting) -> None:
         assert filecmp.cmp(source, copy, shallow=False)
         copy.unlink()
 
+    peer = timed(lambda: s3.upload_file(str(source), "bench", "object"), check_upload)
+    compare("Upload", timed(ours(source, uri), check_upload), "boto3", peer, 1.0, rounds=ROUNDS)
+    peer = timed(lambda: s3.download_file("bench", "object", str(copy)), check_download)
+    compare("Download", timed(ours(uri, copy), check_download), "boto3", peer, 1.0, rounds=ROUNDS)
+
+    def memory(*ends: Word) -> Measure:
+        return lambda: number(cost, "memory", 1, *cp, *ends, env=server.env)
+
+    for work, peak in {"Upload": memory(source, uri), "Download": memory(uri, copy)}.items():
+        compare(f"{work}, peak memory", peak, "the limit", lambda: memory_limit, 1.0, mebibytes, rounds=1)
+
+
+def run_in_sandbox(setting: Setting) -> None:
+    from tests.python.cloud.sandbox import Minio
+
     server = Minio(setting.scratch)
     try:
-        s3 = server.client()
-        s3.create_bucket(Bucket="bench")
+        server.client().create_bucket(Bucket="bench")
         heading("1 GiB on S3 (MinIO on loopback): all of `opdock fs cp`, beside a boto3 client that is ready")
-        peer = timed(lambda: s3.upload_file(str(source), "bench", "object"), check_upload)
-        compare("Upload", timed(ours(source, uri), check_upload), "boto3", peer, 1.0, rounds=ROUNDS)
-        peer = timed(lambda: s3.download_file("bench", "object", str(copy)), check_download)
-        compare("Download", timed(ours(uri, copy), check_download), "boto3", peer, 1.0, rounds=ROUNDS)
-
-        def memory(*ends: Word) -> Measure:
-            return lambda: number(cost, "memory", 1, *cp, *ends, env=server.env)
-
-        for work, peak in {"Upload": memory(source, uri), "Download": memory(uri, copy)}.items():
-            compare(f"{work}, peak memory", peak, "the limit", lambda: 128 * MIB, 1.0, mebibytes, rounds=1)
+        transfer_a_gibibyte(setting, server, memory_limit=128 * MIB)
     finally:
         server.kill()
 

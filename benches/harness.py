@@ -90,9 +90,9 @@ class Setting:
         subprocess.check_call([*compiler, "-O3", "-DNDEBUG", PEERS / source, *map(str, flags), "-o", output])
         return output
 
-    def rerun_in_sandbox(self, suite: str) -> None:
+    def rerun_in_sandbox(self, suite: str, python: str = sys.executable) -> None:
         """Runs a suite's file in a network namespace, with this setting as its arguments."""
         sandbox: list[Word] = [sys.executable, ROOT / "tests/python/cloud/sandbox.py"]
-        command = [*sandbox, sys.executable, suite, self.dist, self.bench, self.scratch]
+        command = [*sandbox, python, suite, self.dist, self.bench, self.scratch]
         path = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
         subprocess.check_call([str(word) for word in command], env=os.environ | {"PYTHONPATH": path})

@@ -8,6 +8,7 @@ from pathlib import Path
 import c_library
 import cloud
 import dispatch
+import distant
 import eager
 import files
 import frameworks
@@ -36,6 +37,7 @@ SUITES = {
     "files": files.run,
     "isolation": isolation.run,
     "cloud": cloud.run,
+    "distant": distant.run,
     "remote": remote.run,
     "onnxruntime": frameworks.in_onnxruntime,
     "jax": frameworks.in_jax,

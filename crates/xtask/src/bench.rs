@@ -13,7 +13,13 @@ pub(crate) fn run_suites() -> Result<()> {
     let ours = paths::target().join("release/opdock-bench");
     dist.install_wheel(&venv)?;
     let (mut python, suites) = (venv.python(), std::env::args_os().skip(2).collect::<Vec<_>>());
-    if suites.iter().all(|arg| arg == "--save") || suites.iter().any(|arg| arg == "pytorch" || arg == "llm") {
+    let runs = |name: &str| suites.iter().all(|arg| arg == "--save") || suites.iter().any(|arg| arg == name);
+    if runs("distant") {
+        let stores = Venv::install("stores", "benches/stores-requirements.txt")?;
+        dist.install_wheel(&stores)?;
+        python.env("OPDOCK_STORES_PYTHON", stores.interpreter());
+    }
+    if runs("pytorch") || runs("llm") {
         let torch = Venv::for_torch()?;
         dist.install_wheel(&torch)?;
         python.env("OPDOCK_TORCH_PYTHON", torch.interpreter());
