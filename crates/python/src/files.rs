@@ -2,12 +2,13 @@
 
 #![allow(unsafe_code)]
 
+use std::num::NonZero;
 use std::path::PathBuf;
 use std::sync::{Mutex, PoisonError};
 use std::time::SystemTime;
 
 use opdock_host::fs::{self, FileKind, FsPath, FsPathBuf, Metadata, WriteMode, WriteOptions};
-use opdock_host::{Code, Error, Host, Result, TransferJob, TransferKind};
+use opdock_host::{Error, Host, Result};
 use opdock_plugin_api::boundary::array;
 use pyo3::buffer::PyBuffer;
 use pyo3::exceptions::PyValueError;
@@ -15,6 +16,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyString};
 
 use crate::attrs::decode;
+use crate::bulk::Bulk;
 use crate::errors::OrRaise;
 use crate::host::{SchemeOptions, builder_with, host, load_into};
 use crate::inputs::string_bytes;
@@ -37,9 +39,17 @@ fn describe(metadata: Metadata) -> Description {
 }
 
 #[pyclass(frozen, module = "opdock._native")]
-pub(crate) struct Files(Host);
+pub(crate) struct Files {
+    host: Host,
+    files: fs::Files,
+    bulk: Bulk,
+}
 
 impl Files {
+    fn of(host: Host) -> Files {
+        Files { files: host.files().clone(), bulk: Bulk(host.bulk()), host }
+    }
+
     fn at<T: Send>(
         &self,
         uri: &Bound<PyAny>,
@@ -47,7 +57,7 @@ impl Files {
     ) -> PyResult<T> {
         let bytes = string_bytes(uri)?;
         let path = FsPath::new(bytes.as_bytes());
-        uri.py().detach(|| work(self.0.files(), path)).or_raise()
+        uri.py().detach(|| work(&self.files, path)).or_raise()
     }
 }
 
@@ -56,7 +66,7 @@ impl Files {
     /// Those of the process's host.
     #[new]
     fn new() -> Files {
-        Files(host().clone())
+        Files::of(host().clone())
     }
 
     /// Those of a new host with one plugin, since a host's options are fixed.
@@ -69,7 +79,18 @@ impl Files {
     ) -> PyResult<Files> {
         let host = builder_with(&options).build();
         py.detach(|| plugin.map(|path| load_into(&host, path, timeout)).transpose()).or_raise()?;
-        Ok(Files(host))
+        Ok(Files::of(host))
+    }
+
+    /// The same files for planning one call: a distant filesystem is asked nothing twice.
+    fn planner(&self, jobs: Option<NonZero<usize>>) -> Files {
+        let bulk = self.host.bulk().with_jobs(jobs).remembering();
+        Files { host: self.host.clone(), files: bulk.files(), bulk: Bulk(bulk) }
+    }
+
+    #[getter]
+    fn bulk(&self) -> Bulk {
+        Bulk(self.bulk.0.clone())
     }
 
     fn stat(&self, uri: &Bound<PyAny>) -> PyResult<Description> {
@@ -82,8 +103,11 @@ impl Files {
         uri: &Bound<'py, PyAny>,
         recursive: bool,
     ) -> PyResult<Vec<(Bound<'py, PyString>, Description)>> {
-        let entries: Vec<_> =
-            self.at(uri, |files, uri| if recursive { files.walk(uri) } else { files.list(uri) }?.collect())?;
+        let path = FsPathBuf::from(string_bytes(uri)?.as_bytes());
+        let entries: Vec<_> = match recursive {
+            true => self.bulk.interruptible(uri.py(), &[&path], || self.files.walk(&path)?.collect()),
+            false => self.at(uri, |files, uri| files.list(uri)?.collect()),
+        }?;
         entries.iter().map(|entry| Ok((decode(uri.py(), entry.name.as_bytes())?, describe(entry.metadata)))).collect()
     }
 
@@ -103,10 +127,6 @@ impl Files {
         self.at(uri, |files, uri| files.delete_dir(uri))
     }
 
-    fn delete_tree(&self, uri: &Bound<PyAny>) -> PyResult<()> {
-        self.at(uri, |files, uri| files.delete_tree(uri))
-    }
-
     fn glob<'py>(&self, pattern: &Bound<'py, PyAny>) -> PyResult<Vec<Bound<'py, PyString>>> {
         let uris = self.at(pattern, |files, pattern| files.glob(pattern))?;
         uris.iter().map(|uri| decode(pattern.py(), uri.as_bytes())).collect()
@@ -123,40 +143,8 @@ impl Files {
 
     /// The name that a copy takes inside a directory; `None` for a root, and for a path that ends in `.` or `..`.
     fn own_name<'py>(&self, uri: &Bound<'py, PyAny>) -> PyResult<Option<Bound<'py, PyString>>> {
-        let name = self.at(uri, |_, uri| Ok(self.0.transfer().own_name(uri).map(FsPath::to_owned)))?;
+        let name = self.at(uri, |_, uri| Ok(self.bulk.0.transfer().own_name(uri).map(FsPath::to_owned)))?;
         name.map(|name| decode(uri.py(), name.as_bytes())).transpose()
-    }
-
-    /// Admits all of some copies and moves, or none. Each is `entry`, `tree` or `move`, with a source and a target.
-    fn prepare(&self, py: Python, requests: Vec<(String, Bound<PyAny>, Bound<PyAny>)>) -> PyResult<Vec<Job>> {
-        let owned = |uri: &Bound<PyAny>| string_bytes(uri).map(|bytes| FsPathBuf::from(bytes.as_bytes()));
-        let convert = |(kind, from, to): &(String, _, _)| {
-            let kind = match kind.as_str() {
-                "entry" => TransferKind::CopyEntry,
-                "tree" => TransferKind::CopyTree,
-                "move" => TransferKind::Move,
-                _ => return Err(PyValueError::new_err(format!("'{kind}' is no kind of transfer"))),
-            };
-            Ok((kind, owned(from)?, owned(to)?))
-        };
-        let requests = requests.iter().map(convert).collect::<PyResult<Vec<_>>>()?;
-        let jobs = py.detach(|| self.0.transfer().prepare(&requests));
-        jobs.into_iter().map(|job| job.map(Job).or_raise()).collect()
-    }
-
-    /// `progress` gets the bytes copied so far and the bytes in all. An exception from it, or Ctrl-C, ends the job.
-    fn run(&self, py: Python, job: &Job, progress: Py<PyAny>) -> PyResult<()> {
-        let mut raised = None;
-        let report = |done, total| {
-            let outcome =
-                Python::attach(|py| py.check_signals().and_then(|()| progress.call1(py, (done, total)).map(drop)));
-            outcome.map_err(|error| {
-                raised = Some(error);
-                Error::new(Code::CANCELLED, "it was interrupted")
-            })
-        };
-        let outcome = py.detach(|| self.0.transfer().try_with_progress(report).run(&job.0));
-        raised.map_or_else(|| outcome.or_raise(), Err)
     }
 
     fn open_reader(&self, uri: &Bound<PyAny>) -> PyResult<Reader> {
@@ -188,9 +176,6 @@ fn writes_in_place(files: &fs::Files, uri: &FsPath) -> Result<bool> {
 }
 
 #[pyclass(frozen, module = "opdock._native")]
-pub(crate) struct Job(TransferJob);
-
-#[pyclass(frozen, module = "opdock._native")]
 pub(crate) struct Reader(fs::Reader);
 
 #[pymethods]
@@ -210,6 +195,15 @@ impl Reader {
 
     fn read_all<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyBytes>> {
         Ok(PyBytes::new(py, &py.detach(|| self.0.read_all()).or_raise()?))
+    }
+
+    /// Reads `length` bytes, or up to the end of the file.
+    fn read<'py>(&self, py: Python<'py>, offset: u64, length: usize) -> PyResult<Bound<'py, PyBytes>> {
+        let mut count = 0;
+        let bytes = PyBytes::new_with(py, length, |buffer| {
+            py.detach(|| self.0.read_at(offset, buffer)).map(|own| count = own).or_raise()
+        })?;
+        Ok(if count == length { bytes } else { PyBytes::new(py, &bytes.as_bytes()[..count]) })
     }
 
     /// Reads until the buffer is full or the file ends, and gives the number of bytes read.

@@ -3,6 +3,7 @@
 mod attrs;
 mod bridges;
 mod builtin;
+mod bulk;
 mod call;
 mod command;
 mod errors;
@@ -32,11 +33,13 @@ mod _native {
         tensorflow_xla_handler, xla_description, xla_handlers, xla_needs_host_scalars, xla_prepare,
     };
     #[pymodule_export]
+    use crate::bulk::{Bulk, Job};
+    #[pymodule_export]
     use crate::command::run_command;
     #[pymodule_export]
     use crate::errors::without_secrets;
     #[pymodule_export]
-    use crate::files::{Files, Job, Reader, Writer};
+    use crate::files::{Files, Reader, Writer};
     #[pymodule_export]
     use crate::function::make_function;
     #[pymodule_export]

@@ -7,7 +7,8 @@ import contextlib
 import datetime
 import functools
 import hashlib
-from collections.abc import Iterator
+import sys
+from collections.abc import Iterable, Iterator
 from typing import Any, ClassVar
 
 from fsspec import AbstractFileSystem
@@ -25,7 +26,7 @@ from opdock.errors import (
     NotFoundError,
     UnimplementedError,
 )
-from opdock.fsspec import _names
+from opdock.fsspec import _contents, _names, _trees
 from opdock.fsspec._closing import is_upload_of_a_failed_block
 from opdock.fsspec._reader import Reader
 from opdock.fsspec._transfers import Transfer, local
@@ -61,6 +62,7 @@ class FileSystem(AbstractFileSystem):  # type: ignore[misc]
 
     protocol: ClassVar[str]
     _plugin: ClassVar[Plugin]
+    _is_planner = False
 
     def __init__(self, **options: Any) -> None:
         super().__init__()
@@ -81,6 +83,18 @@ class FileSystem(AbstractFileSystem):  # type: ignore[misc]
             return [cls._strip_protocol(own) for own in path]
         return _names.strip(cls.protocol, stringify_path(path))
 
+    def _planner(self, jobs: int | None = None) -> "FileSystem":
+        """The same filesystem for planning one call: a distant scheme is asked nothing twice."""
+        planner = object.__new__(type(self))
+        # fsspec's `batch_size` of -1 stands for no limit.
+        files = self._files.planner(sys.maxsize if jobs == -1 else jobs or None)
+        vars(planner).update(vars(self), _files=files, _is_planner=True)
+        return planner
+
+    def _look_up(self, paths: Iterable[str]) -> None:
+        """Lets a planner learn the kinds of many things at once."""
+        self._files.bulk.look_up([self._uri(path) for path in paths])
+
     def _uri(self, path: str) -> str:
         return _names.to_uri(self.protocol, self._strip_protocol(path))
 
@@ -96,9 +110,10 @@ class FileSystem(AbstractFileSystem):  # type: ignore[misc]
 
     def _kind(self, path: str) -> str | None:
         try:
-            return str(self.info(path)["type"])
+            kind = self._files.stat(self._uri(name := self._strip_protocol(path)))[0]
         except _ABSENT:
             return None
+        return None if isinstance(name, _names.DirectoryName) and kind != "directory" else kind
 
     def exists(self, path: str, **_: Any) -> bool:
         return self._kind(path) is not None
@@ -147,19 +162,15 @@ class FileSystem(AbstractFileSystem):  # type: ignore[misc]
     def find(
         self, path: str, maxdepth: int | None = None, withdirs: bool = False, detail: bool = False, **_: Any
     ) -> dict[str, Info] | list[str]:
-        if maxdepth is not None and maxdepth < 1:
-            raise ValueError("maxdepth must be at least 1")
-
-        def below(directory: str, depth: int | None) -> Iterator[Info]:
-            for info in self._entries(directory, recursive=depth is None, sizes=detail):
-                yield info
-                if depth is not None and depth > 1 and info["type"] == "directory" and not info["islink"]:
-                    yield from below(info["name"], depth - 1)
-
+        _names.check_depth(maxdepth)
         path = self._strip_protocol(path)
         kind = self._kind(path)
-        found = [self.info(path)] if kind and path else []
-        found += below(path, maxdepth) if kind == "directory" else []
+        found = _trees.below(self, path, maxdepth, sizes=detail) if kind == "directory" else []
+        if kind and path and (withdirs or kind != "directory"):
+            # A prefix has nothing to tell but its kind.
+            is_bare = not detail or (kind == "directory" and self._files.bulk.is_distant_store(self._uri(path)))
+            bare = {"name": str(path), "size": 0, "type": kind, "mtime": None, "islink": False}
+            found.append(bare if is_bare else self.info(path))
         # On an object store a file and a directory may share a name. The files below still show the directory.
         kept = {info["name"]: info for info in found if withdirs and info["type"] == "directory"}
         kept |= {info["name"]: info for info in found if info["type"] != "directory"}
@@ -173,7 +184,14 @@ class FileSystem(AbstractFileSystem):  # type: ignore[misc]
         on_error: Any = _raise_unless_absent,
         **options: Any,
     ) -> Any:
-        return super().walk(path, maxdepth, topdown, on_error, **options)
+        yield from _trees.walk(self, path, maxdepth, topdown, on_error=on_error, **options)
+
+    def du(
+        self, path: str, total: bool = True, maxdepth: int | None = None, withdirs: bool = False, **_: Any
+    ) -> int | dict[str, int]:
+        found: Any = self.find(path, maxdepth, withdirs, detail=True)
+        sizes = {name: info["size"] for name, info in found.items()}
+        return sum(sizes.values()) if total else sizes
 
     def glob(self, path: str, maxdepth: int | None = None, **options: Any) -> Any:
         name = self._strip_protocol(path)
@@ -186,8 +204,10 @@ class FileSystem(AbstractFileSystem):  # type: ignore[misc]
         return {own: self.info(own) for own in found} if options.get("detail") else found
 
     def expand_path(self, path: Any, recursive: bool = False, maxdepth: int | None = None, **_: Any) -> list[str]:
-        paths = _names.listed(path)
-        if found := _names.expand(self, paths, recursive, maxdepth):
+        paths, planner = _names.listed(path), self._planner()
+        if recursive:
+            planner._look_up(paths)
+        if found := _names.expand(planner, paths, recursive, maxdepth):
             return found
         named = ", ".join(f"'{self._uri(own)}'" for own in paths) or "an empty list"
         raise NotFoundError(_native.without_secrets(f"nothing matches {named}"))
@@ -201,7 +221,9 @@ class FileSystem(AbstractFileSystem):  # type: ignore[misc]
     def makedirs(self, path: str, exist_ok: bool = False) -> None:
         if not exist_ok and self.exists(path):
             raise AlreadyExistsError(self._refusal("make the directory", path, "it exists"))
-        self._files.create_dirs(self._uri(path))
+        # A store has nothing to make, and fsspec calls this before each write.
+        if not self._files.bulk.is_distant_store(self._uri(path)):
+            self._files.create_dirs(self._uri(path))
 
     def rmdir(self, path: str) -> None:
         self._files.delete_dir(self._uri(path))
@@ -209,24 +231,27 @@ class FileSystem(AbstractFileSystem):  # type: ignore[misc]
     def rm_file(self, path: str) -> None:
         self._files.delete_file(self._uri(path))
 
-    def rm(self, path: str | list[str], recursive: bool = False, maxdepth: int | None = None) -> None:
+    def rm(
+        self, path: str | list[str], recursive: bool = False, maxdepth: int | None = None, batch_size: int | None = None
+    ) -> None:
+        planner = self._planner(batch_size)
         if recursive and maxdepth is None:
-            paths = self.expand_path(path)
-            named = set(paths)
-            for own in paths:
-                if named.isdisjoint(_names.ancestors(own)):
-                    self._files.delete_tree(self._uri(own))
+            named = dict.fromkeys(self.expand_path(path))
+            trees = [own for own in named if named.keys().isdisjoint(_names.ancestors(own))]
+            planner._files.bulk.delete([self._uri(own) for own in trees], recursive=True)
             return
         if recursive:
-            self._refuse_roots("delete", path)
-        for own in reversed(self.expand_path(path, recursive=recursive, maxdepth=maxdepth)):
-            if recursive and self.isdir(own):
-                self._remove_if_empty(own)
-            else:
-                self.rm_file(own)
+            planner._refuse_roots("delete", path)
+        paths = self.expand_path(path, recursive=recursive, maxdepth=maxdepth)[::-1]
+        planner._look_up(paths if recursive else [])
+        directories = dict.fromkeys(own for own in paths if recursive and planner.isdir(own))
+        planner._files.bulk.delete([self._uri(own) for own in paths if own not in directories], recursive=False)
+        for directory in directories:
+            self._remove_if_empty(directory)
 
     def _refuse_roots(self, verb: str, paths: Any) -> None:
         """The host does so too, but sees only the files where a tree is taken apart here."""
+        self._look_up(_names.listed(paths))
         for path in _names.listed(paths):
             if self._files.own_name(self._uri(path)) is None:
                 cause = "it is a root, or ends in '.' or '..'; name the directory itself, or its contents"
@@ -237,8 +262,8 @@ class FileSystem(AbstractFileSystem):  # type: ignore[misc]
         with contextlib.suppress(*_ABSENT):
             self.rmdir(directory)
 
-    def cp_file(self, path1: str, path2: str, **_: Any) -> None:
-        Transfer(self).copy_file(path1, path2, DEFAULT_CALLBACK)
+    def cp_file(self, path1: str, path2: str, **options: Any) -> None:
+        Transfer(self, options).copy_file(path1, path2, DEFAULT_CALLBACK)
 
     def get_file(
         self, rpath: str, lpath: Any = None, callback: Callback = DEFAULT_CALLBACK, outfile: Any = None, **options: Any
@@ -246,12 +271,12 @@ class FileSystem(AbstractFileSystem):  # type: ignore[misc]
         if outfile is not None or isfilelike(lpath):
             super().get_file(rpath, lpath, callback, outfile, **options)
         else:
-            Transfer(self, target=local()).copy_file(rpath, lpath, callback, **options)
+            Transfer(self, options, target=local()).copy_file(rpath, lpath, callback)
 
     def put_file(
         self, lpath: Any, rpath: str, callback: Callback = DEFAULT_CALLBACK, mode: str = "overwrite", **options: Any
     ) -> None:
-        Transfer(self, source=local()).copy_file(lpath, rpath, callback, mode=mode, **options)
+        Transfer(self, options | {"mode": mode}, source=local()).copy_file(lpath, rpath, callback)
 
     def copy(
         self,
@@ -260,12 +285,12 @@ class FileSystem(AbstractFileSystem):  # type: ignore[misc]
         recursive: bool = False,
         maxdepth: int | None = None,
         on_error: str | None = None,
-        **_: Any,
+        **options: Any,
     ) -> None:
-        transfer = Transfer(self)
+        transfer = Transfer(self, options)
         pairs = transfer.pairs(path1, path2, recursive, maxdepth)
         if on_error not in (None, "raise"):
-            pairs = [pair for pair in pairs if self.exists(pair[0])]
+            pairs = [pair for pair in pairs if transfer.planner.exists(pair[0])]
         transfer.copy(pairs, _is_whole(path1, path2, recursive, maxdepth), DEFAULT_CALLBACK)
 
     def get(
@@ -277,8 +302,8 @@ class FileSystem(AbstractFileSystem):  # type: ignore[misc]
         maxdepth: int | None = None,
         **options: Any,
     ) -> None:
-        transfer, is_whole = Transfer(self, target=local()), _is_whole(rpath, lpath, recursive, maxdepth)
-        transfer.copy(transfer.pairs(rpath, lpath, recursive, maxdepth), is_whole, callback, **options)
+        transfer, is_whole = Transfer(self, options, target=local()), _is_whole(rpath, lpath, recursive, maxdepth)
+        transfer.copy(transfer.pairs(rpath, lpath, recursive, maxdepth), is_whole, callback)
 
     def put(
         self,
@@ -291,29 +316,47 @@ class FileSystem(AbstractFileSystem):  # type: ignore[misc]
     ) -> None:
         if is_upload_of_a_failed_block():
             return
-        transfer, is_whole = Transfer(self, source=local()), _is_whole(lpath, rpath, recursive, maxdepth)
-        transfer.copy(transfer.pairs(lpath, rpath, recursive, maxdepth), is_whole, callback, **options)
+        transfer, is_whole = Transfer(self, options, source=local()), _is_whole(lpath, rpath, recursive, maxdepth)
+        transfer.copy(transfer.pairs(lpath, rpath, recursive, maxdepth), is_whole, callback)
 
-    def mv(self, path1: Any, path2: Any, recursive: bool = False, maxdepth: int | None = None, **_: Any) -> None:
+    def mv(self, path1: Any, path2: Any, recursive: bool = False, maxdepth: int | None = None, **options: Any) -> None:
         """Puts things where `copy` would, by renames. A whole directory takes one, if its new name is free."""
         if isinstance(path1, str) and isinstance(path2, str) and self._uri(path1) == self._uri(path2):
             return
-        self._refuse_roots("move", path1)
-        transfer = Transfer(self)
+        transfer = Transfer(self, options)
+        transfer.planner._refuse_roots("move", path1)
         pairs = transfer.pairs(path1, path2, recursive, maxdepth)
         if not recursive:
             transfer.refuse_directories(path1, pairs)
         for directory in reversed(transfer.move(pairs, _is_whole(path1, path2, recursive, maxdepth))):
             self._remove_if_empty(directory)
 
-    def cat_file(self, path: str, start: int | None = None, end: int | None = None, **_: Any) -> bytes:
+    def cat_file(self, path: str, start: int | None = None, end: int | None = None, **options: Any) -> bytes:
         self._refuse_directory_name("read", path)
-        file = self._files.open_reader(self._uri(path))
-        if (start is None and end is None) or (size := file.size()) is None:
-            return file.read_all()[start:end]
-        start, end, _step = slice(start, end).indices(size)
-        buffer = memoryview(bytearray(max(end - start, 0)))
-        return bytes(buffer[: file.read_into(start, buffer)])
+        return self._files.bulk.read_range(self._uri(path), *_contents.bounds(start, end))
+
+    def cat(self, path: Any, recursive: bool = False, on_error: str = "raise", **options: Any) -> Any:
+        paths = self.expand_path(path, recursive, options.get("maxdepth"))
+        if not isinstance(path, list) and paths == [self._strip_protocol(path)]:
+            return self.cat_file(paths[0], **options)
+        ranges = [(own, options.get("start"), options.get("end")) for own in paths]
+        named = zip(paths, _contents.read(self, ranges, on_error == "raise", options), strict=True)
+        return {own: result for own, result in named if on_error == "return" or isinstance(result, bytes)}
+
+    def cat_ranges(
+        self, paths: list[str], starts: Any, ends: Any, max_gap: Any = None, on_error: str = "return", **options: Any
+    ) -> list[bytes | Exception]:
+        """The host chooses which ranges to fetch as one, so `max_gap` has no effect."""
+        if not isinstance(paths, list):
+            raise TypeError(f"paths has to be a list, but is {type(paths).__name__}")
+        starts, ends = (own if isinstance(own, Iterable) else [own] * len(paths) for own in (starts, ends))
+        return _contents.read(self, zip(paths, starts, ends, strict=True), on_error != "return", options)
+
+    def pipe(self, path: Any, value: Any = None, **options: Any) -> None:
+        if isinstance(path, dict) and path and not Transfer(self, options, local()).needs_open_files(next(iter(path))):
+            _contents.write(self, path, options)
+        else:
+            super().pipe(path, value, **options)
 
     def pipe_file(self, path: str, value: bytes, mode: str = "overwrite", **options: Any) -> None:
         with self.open(path, "xb" if mode == "create" else "wb", **options) as file:
@@ -354,7 +397,7 @@ class FileSystem(AbstractFileSystem):  # type: ignore[misc]
         if mode not in ("wb", "xb", "ab"):
             raise UnimplementedError(self._refusal("open", path, f"the mode '{mode}' is none of r, w, x and a"))
         # A filesystem may notice only when the file is closed.
-        if mode == "xb" and self.exists(path):
+        if mode == "xb" and not self._files.bulk.is_distant_store(self._uri(path)) and self.exists(path):
             raise AlreadyExistsError(self._refusal("create", path, "it exists"))
         return Writer(self, path, mode, autocommit, permissions)
 

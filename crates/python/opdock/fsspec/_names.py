@@ -65,10 +65,14 @@ def is_pattern(fs: AbstractFileSystem, name: str) -> bool:
     return True
 
 
-def expand(fs: AbstractFileSystem, paths: Iterable[str], recursive: bool, maxdepth: int | None) -> list[str]:
-    """What `expand_path` gives, on any filesystem: the names, what the patterns match, and perhaps all below them."""
+def check_depth(maxdepth: int | None) -> None:
     if maxdepth is not None and maxdepth < 1:
         raise ValueError("maxdepth must be at least 1")
+
+
+def expand(fs: AbstractFileSystem, paths: Iterable[str], recursive: bool, maxdepth: int | None) -> list[str]:
+    """What `expand_path` gives, on any filesystem: the names, what the patterns match, and perhaps all below them."""
+    check_depth(maxdepth)
     found: set[str] = set()
     for name in map(fs._strip_protocol, paths):
         if is_pattern(fs, name):

@@ -4,6 +4,7 @@ import contextlib
 import errno
 import io
 import os
+import threading
 import weakref
 from typing import TYPE_CHECKING, Any
 
@@ -105,9 +106,20 @@ class Reader(io.BufferedReader):
     def __init__(
         self, fs: "FileSystem", path: str, blocksize: int, known: tuple[str, int | None] | None = None
     ) -> None:
-        self._raw = _RawReader(fs, path, known)
+        self._raw, self._turn = _RawReader(fs, path, known), threading.RLock()
         super().__init__(self._raw, blocksize)
         self.fs, self.path, self.size, self.blocksize = fs, path, self._raw.size, blocksize
+
+    def read(self, size: int | None = -1, /) -> bytes:
+        if size is None or size <= self.blocksize or self.size is None:
+            return super().read(size)
+        # The buffer would read whole blocks and then the rest, which costs a distant store a second round trip.
+        with self._turn:
+            start = self.tell()
+            data = self._raw._opened().read(start, min(size, self.size - start)) if start < self.size else b""
+            self.seek(start + len(data))
+            # A file may have grown. Those in /proc claim to be empty.
+            return data + super().read(size - len(data)) if len(data) < size else data
 
     @property
     def full_name(self) -> str:

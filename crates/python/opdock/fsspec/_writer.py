@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from opdock import _native
 from opdock.errors import FailedPreconditionError, NotFoundError, UnimplementedError
 from opdock.fsspec._closing import is_failure, is_wrapper_closing, passing_exception
+from opdock.fsspec._contents import as_bytes
 
 if TYPE_CHECKING:
     from opdock.fsspec._filesystem import FileSystem
@@ -96,9 +97,7 @@ class Writer(io.BufferedIOBase):
 
     def write(self, data: Any) -> int:
         self._check()
-        if not isinstance(data, bytes):
-            view = memoryview(data)
-            data = view.cast("B") if view.c_contiguous and view.nbytes else view.tobytes()
+        data = as_bytes(data)
         self._is_finished = False
         self._file.append(data)
         caller = sys._getframe().f_back
