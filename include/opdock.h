@@ -281,6 +281,13 @@ typedef struct OpdockWriteOptions {
     // another version, `close` at the latest fails with `ABORTED` and changes nothing. A filesystem that cannot promise
     // that answers `UNIMPLEMENTED` at once. The host's file layer also takes an empty one, for "no file is there".
     const char *version;
+    // How many bytes the caller expects to write, or -1 if it cannot tell. It may turn out otherwise.
+    int64_t size;
+    // 1 if the caller has just seen that the path is no directory and that no file lies above it, so that a filesystem
+    // need not look again. Else 0.
+    uint32_t is_checked;
+    // Zero.
+    uint32_t reserved;
 } OpdockWriteOptions;
 
 // The functions of a filesystem, called from many threads at once. A path is all that follows `scheme://`, as typed.
@@ -363,6 +370,25 @@ typedef struct OpdockFilesystemTable {
                                 const char *version,
                                 struct OpdockWritableFile *out,
                                 struct OpdockErrorSink *error);
+    // Says how many operations at once suit `path`, such as 64 for a distant store. If null, or if the answer is 0, the
+    // host does one at a time unless its user asks for more. If the answer is 1, it always does. Since ABI 1.1.
+    OpdockCode (*concurrency)(void *state, const char *path, uint32_t *out, struct OpdockErrorSink *error);
+    // Like `open_reader`, for a caller that first reads `length` bytes at `offset`, so that one request can do for both.
+    // A negative offset counts from the end. Any other range can still be read. With the length 0 the caller only looks,
+    // and a directory may be `NOT_FOUND`. Since ABI 1.1.
+    OpdockCode (*open_reader_for)(void *state,
+                                  const char *path,
+                                  int64_t offset,
+                                  uint64_t length,
+                                  struct OpdockReadableFile *out,
+                                  struct OpdockErrorSink *error);
+    // Like `copy`, with what the caller knows already: the source's `size`, and whether `to` `is_checked`. The mode is
+    // `REPLACE`, with no version. Since ABI 1.1.
+    OpdockCode (*copy_with)(void *state,
+                            const char *from,
+                            const char *to,
+                            const struct OpdockWriteOptions *options,
+                            struct OpdockErrorSink *error);
 } OpdockFilesystemTable;
 
 // A filesystem.

@@ -161,3 +161,33 @@ fn a_name_like_a_negative_number_needs_two_dashes() {
     shell.output("fs put -- -1");
     assert_eq!(shell.output("fs ls"), "-1\n");
 }
+
+#[test]
+fn cat_prints_several_ranges_in_their_order() {
+    let shell = Shell::new();
+    shell.given(&[("f", "0123456789"), ("g", "abc")]);
+    assert_eq!(shell.output("fs cat --range 8:5,0:2 --range 1:0 f g"), "8901ab");
+    shell.fails("fs cat --range 1-2 f", 2, &["such as 1024:512"]);
+}
+
+#[test]
+fn jobs_stands_before_or_after_the_verb_and_has_limits() {
+    on_each_scheme(|shell, root| {
+        shell.given(&[("d/a", "1"), ("d/e/b", "2"), ("d/e/c", "3")]);
+        shell.output(&format!("fs --jobs 4 cp -r d {root}"));
+        assert_eq!(shell.output(&format!("fs ls -r -j4 {root}/d")), "a\ne/\ne/b\ne/c\n");
+        shell.output(&format!("fs rm -r -j4 {root}/d/a {root}/d/e"));
+        assert_eq!(shell.output(&format!("fs ls {root}/d")), "");
+    });
+    ["0", "257"].iter().for_each(|jobs| Shell::new().fails(&format!("fs ls --jobs {jobs}"), 2, &["1..=256"]));
+}
+
+#[test]
+fn a_uri_is_printed_without_its_secrets() {
+    let (shell, top) = (Shell::with([example_sqlar()]), "sqlar://me:hunter2@a.db!");
+    put(&shell, &format!("{top}/d/f"), "1");
+    for line in ["stat {}/d", "stat --json {}/d/f", "ls {}/d/f", "ls {}/d {}/", "glob {}/*/f"] {
+        let output = shell.output(&format!("fs {}", line.replace("{}", top)));
+        assert!(output.contains("sqlar://***@a.db!/d") && !output.contains("hunter2"), "{output}");
+    }
+}

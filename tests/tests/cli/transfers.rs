@@ -112,7 +112,7 @@ fn mv_refuses_a_filesystem_that_ends_with_the_command() {
     let shell = Shell::with([example_c()]);
     shell.given(&[("f", "kept")]);
     for target in ["mem://f", "mem://", "scratch://f"] {
-        shell.fails(&format!("fs mv f {target}"), 1, &["error[FAILED_PRECONDITION]", "when this command ends"]);
+        shell.fails(&format!("fs mv f {target}"), 1, &["error[FAILED_PRECONDITION]", "when this process ends"]);
     }
     assert_eq!(shell.output("fs cat f"), "kept");
 }

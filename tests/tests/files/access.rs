@@ -106,7 +106,7 @@ fn a_private_file_that_moves_onto_a_public_one_stays_private() {
     let fixture = Fixture::new(&["private=1", "public=2"]);
     chmod(fixture.path("private"), 0o600);
     chmod(fixture.path("public"), 0o644);
-    fixture.files().rename(fixture.path("private"), "mem://f").unwrap();
-    fixture.files().rename("mem://f", fixture.path("public")).unwrap();
-    assert_eq!((fixture.tree(), mode(fixture.path("public"))), (vec!["public=1".into()], 0o600));
+    fixture.files().rename(fixture.path("private"), fixture.archived("f")).unwrap();
+    fixture.files().rename(fixture.archived("f"), fixture.path("public")).unwrap();
+    assert_eq!((&fixture.tree()[1..], mode(fixture.path("public"))), (&["public=1".to_owned()][..], 0o600));
 }

@@ -1,4 +1,5 @@
 //! `bucket://`: a flat map of keys, which differs from a local folder in every way that an object store may.
+//! `distant://` is another, which asks for several operations at once.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
@@ -8,8 +9,9 @@ use opdock_plugin_api::fs::{
 };
 use opdock_plugin_api::{Error, Plugin, Result, ensure};
 
+/// The keys, and how many operations at once it asks for.
 #[derive(Clone, Default)]
-struct Bucket(Arc<Mutex<BTreeMap<String, Vec<u8>>>>);
+struct Bucket(Arc<Mutex<BTreeMap<String, Vec<u8>>>>, u32);
 
 fn key(path: &FsPath) -> Result<&str> {
     let key = path.to_str()?.strip_suffix('/').unwrap_or(path.to_str()?);
@@ -24,6 +26,10 @@ fn missing() -> Error {
 impl Filesystem for Bucket {
     fn capabilities(&self, _: &FsPath) -> Result<Capabilities> {
         Ok(Capabilities::IMPLICIT_PARENTS | Capabilities::REPLACE | Capabilities::CREATE_NEW)
+    }
+
+    fn concurrency(&self, _: &FsPath) -> Result<u32> {
+        Ok(self.1)
     }
 
     fn stat(&self, path: &FsPath) -> Result<Metadata> {
@@ -95,5 +101,6 @@ impl WritableFile for Upload {
 }
 
 pub fn register(plugin: &mut Plugin) -> Result<()> {
-    plugin.filesystem("bucket", |_| Ok(Bucket::default()))
+    plugin.filesystem("bucket", |_| Ok(Bucket::default()))?;
+    plugin.filesystem("distant", |_| Ok(Bucket(Arc::default(), 8)))
 }

@@ -59,6 +59,7 @@ fn an_object_store_conforms() {
     let (truncate, append) = (lacking("truncate"), lacking("append"));
     let own = [&*truncate, &append, "the filesystem has no empty directories"];
     assert_conforms(&Fixture::new(&[]), "bucket://", &[&LOCAL_ONLY[..], &own].concat());
+    assert_conforms(&Fixture::new(&[]), "distant://", &[&LOCAL_ONLY[..], &own].concat());
 }
 
 fn report_on(flaw: &str) -> Report {

@@ -4,6 +4,7 @@
 
 #[cfg(target_os = "linux")]
 mod access;
+mod at_once;
 mod bucket;
 mod conformance;
 mod devices;

@@ -190,6 +190,11 @@ fn memory_follows_the_model() {
 }
 
 #[test]
+fn several_operations_at_once_follow_the_model() {
+    assert_follows_the_model(&Fixture::with_faults(&[], &[("concurrency", "4")]).host, "faulty://", 50);
+}
+
+#[test]
 fn sqlar_follows_the_model() {
     let fixture = Fixture::new(&[]);
     assert_follows_the_model(&fixture.host, &fixture.archived(""), 50);

@@ -53,7 +53,7 @@ fn a_source_without_times_that_changes_during_a_move_stays() {
         }
     };
     assert_fails(
-        fixture.host.transfer().with_progress(meddle).rename("faulty://f", "mem://f"),
+        fixture.host.transfer().with_progress(meddle).rename("faulty://f", "bucket://f"),
         Code::ABORTED,
         &["changed"],
     );

@@ -109,10 +109,10 @@ fn links_that_lead_in_a_circle_are_refused_before_anything_is_written() {
     let circles: [&[&str]; 4] = [&["d/l>."], &["d/l>.."], &["d/l>../e", "e/l>../d"], &["d/a/l>../b", "d/b/l>../a"]];
     for before in circles {
         let fixture = Fixture::new(before);
-        let refusal = fixture.files().rename(fixture.path("d"), "mem://d");
+        let refusal = fixture.files().rename(fixture.path("d"), "bucket://d");
         assert_fails(refusal, Code::FAILED_PRECONDITION, &["link to a directory above it"]);
         assert_eq!(
-            (fixture.tree(), fixture.files().list("mem://").unwrap().count()),
+            (fixture.tree(), fixture.files().list("bucket://").unwrap().count()),
             (before.iter().map(|entry| entry.to_string()).collect(), 0)
         );
     }

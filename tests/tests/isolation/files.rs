@@ -44,6 +44,13 @@ fn versions_conditions_and_permissions_arrive() {
 }
 
 #[test]
+fn the_number_of_operations_at_once_and_a_first_range_arrive() {
+    let (host, _) = isolated([rust_plugin("relay")]);
+    assert_eq!(host.bulk().jobs(&["relay://"]), 4);
+    assert_eq!(host.files().open_reader_for("relay://hints", -7, 5).unwrap().read_all().unwrap(), b"-7 5");
+}
+
+#[test]
 fn large_files_and_long_listings_arrive_whole() {
     let (host, _) = isolated([rust_plugin("relay")]);
     let (files, bytes) = (host.files(), (0..=250).collect::<Vec<u8>>().repeat(13_000));

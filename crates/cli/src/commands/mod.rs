@@ -30,7 +30,6 @@ pub(crate) enum Command {
     /// List the plugins that loaded, and those that failed
     Plugins(plugins::Plugins),
     /// Work with files on any scheme
-    #[command(subcommand)]
     Fs(fs::Fs),
     /// Run or describe a TensorFlow GraphDef or SavedModel
     #[command(subcommand)]

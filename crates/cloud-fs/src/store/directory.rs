@@ -36,15 +36,16 @@ impl Page {
         }
         let ListResult { common_prefixes, objects, .. } = page.result;
         let (markers, files): (Vec<_>, _) = objects.into_iter().partition(|object| object.location == *directory);
-        let files = files.into_iter().map(|object| (metadata(&object), object.location));
-        let to_entry = |(metadata, key): (Metadata, Path)| {
+        let files = files.into_iter().map(|object| (metadata(&object), object.e_tag, object.location));
+        let to_entry = |(metadata, tag, key): (Metadata, Option<String>, Path)| {
             let name = key.as_ref().strip_prefix(&prefix).filter(|name| !name.is_empty());
             let unusable =
                 || Error::invalid_argument("the bucket has a key that no path can express: it starts with '/'");
-            let entry = Entry::new(name.ok_or_else(unusable)?, metadata);
+            let entry =
+                Entry::new(name.ok_or_else(unusable)?, metadata).with_version(tag.filter(|tag| !tag.is_empty()));
             Ok((key, entry))
         };
-        let directories = common_prefixes.into_iter().map(|key| (Metadata::directory(), key));
+        let directories = common_prefixes.into_iter().map(|key| (Metadata::directory(), None, key));
         let entries = files.chain(directories).map(to_entry).collect::<Result<_>>()?;
         Ok(Page { entries, has_marker: !markers.is_empty(), next: page.page_token })
     }

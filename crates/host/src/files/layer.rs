@@ -200,6 +200,9 @@ impl Filesystem for FileLayer {
     }
 
     fn delete_tree(&self, uri: &FsPath) -> Result<()> {
+        if self.memo.is_some() {
+            return self.forgetful().delete_tree(uri);
+        }
         let place = self.place("delete", uri)?;
         place.run(|_, path| tree::check_deletable(path))?;
         let bare = without_end_slashes(uri);

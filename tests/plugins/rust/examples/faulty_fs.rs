@@ -7,13 +7,16 @@
 //! | `fail` | `CALL:N` fails the Nth such call. Each entry of a listing is a call to `next`. |
 //! | `flaw` | One way to break the contract. |
 //! | `name` | A name to add to each listing. |
+//! | `concurrency` | How many operations at once it asks for. |
+//! | `meet` | `CALL:N` holds up such calls below the top directory until N are running, and logs `running COUNT` for each. |
 
 use std::fs::{self, File};
 use std::io::Write;
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Condvar, Mutex};
+use std::time::Duration;
 
 use opdock_plugin_api::fs::{
     Capabilities, Entry, FileKind, Filesystem, FsPath, Listing, Metadata, Options, ReadableFile, WritableFile,
@@ -28,24 +31,53 @@ struct Faults {
     calls: AtomicUsize,
     flaw: String,
     name: Option<String>,
+    concurrency: u32,
+    meet: Option<(String, usize)>,
+    /// How many calls that meet are running, and the most that have been.
+    running: Mutex<(usize, usize)>,
+    arrival: Condvar,
 }
 
 impl Faults {
     fn new(options: &Options) -> Result<Faults> {
-        let fail = options.get("fail").and_then(|fail| fail.split_once(':'));
+        let counted =
+            |key| options.get(key)?.split_once(':').map(|(call, count)| (call.into(), count.parse().unwrap()));
         Ok(Faults {
             root: options.get("root").ok_or_else(|| Error::invalid_argument("the option 'root' is missing"))?.into(),
             log: options.get("log").map(File::create).transpose()?,
-            fail: fail.map(|(call, nth)| (call.into(), nth.parse().unwrap())),
+            fail: counted("fail"),
             calls: AtomicUsize::new(0),
             flaw: options.get("flaw").unwrap_or_default().into(),
             name: options.get("name").map(Into::into),
+            concurrency: options.get("concurrency").map_or(0, |count| count.parse().unwrap()),
+            meet: counted("meet"),
+            running: Mutex::default(),
+            arrival: Condvar::new(),
         })
+    }
+
+    fn record(&self, line: &str) -> Result<()> {
+        Ok(self.log.as_ref().map_or(Ok(()), |mut log| log.write_all(format!("{line}\n").as_bytes()))?)
+    }
+
+    fn wait_for_others(&self, count: usize) -> Result<()> {
+        let mut running = self.running.lock().unwrap();
+        *running = (running.0 + 1, running.1.max(running.0 + 1));
+        self.record(&format!("running {}", running.0))?;
+        self.arrival.notify_all();
+        drop(self.arrival.wait_timeout_while(running, Duration::from_secs(5), |(_, most)| *most < count));
+        // A call too many would show meanwhile.
+        std::thread::sleep(Duration::from_millis(2));
+        self.running.lock().unwrap().0 -= 1;
+        Ok(())
     }
 
     /// Records a call, fails it if its turn has come, and gives the local path.
     fn enter(&self, call: &str, path: &FsPath) -> Result<PathBuf> {
-        self.log.as_ref().map_or(Ok(()), |mut log| log.write_all(format!("{call} {path}\n").as_bytes()))?;
+        self.record(&format!("{call} {path}"))?;
+        if let Some((_, count)) = self.meet.as_ref().filter(|(name, _)| name == call && path.components().count() > 1) {
+            self.wait_for_others(*count)?;
+        }
         if let Some((_, nth)) = self.fail.as_ref().filter(|(name, _)| name == call)
             && self.calls.fetch_add(1, Ordering::Relaxed) + 1 == *nth
         {
@@ -66,6 +98,10 @@ impl Filesystem for Faulty {
     fn capabilities(&self, _: &FsPath) -> Result<Capabilities> {
         let mode = if self.0.flaw == "only_in_place" { Capabilities::TRUNCATE } else { Capabilities::REPLACE };
         Ok(Capabilities::DIRECTORIES | mode)
+    }
+
+    fn concurrency(&self, _: &FsPath) -> Result<u32> {
+        Ok(self.0.concurrency)
     }
 
     fn stat(&self, path: &FsPath) -> Result<Metadata> {

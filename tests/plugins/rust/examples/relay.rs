@@ -49,6 +49,18 @@ impl Filesystem for Relay {
         same_file(first, second) -> bool;
     }
 
+    fn concurrency(&self, _: &FsPath) -> Result<u32> {
+        Ok(4)
+    }
+
+    /// Under `hints`, the file says what it was opened for.
+    fn open_reader_for(&self, path: &FsPath, offset: i64, length: u64) -> Result<Box<dyn ReadableFile>> {
+        match path.as_bytes() {
+            b"hints" => Ok(Box::new(format!("{offset} {length}"))),
+            _ => self.open_reader(path),
+        }
+    }
+
     fn open_reader(&self, path: &FsPath) -> Result<Box<dyn ReadableFile>> {
         let reader = self.0.open_reader(uri(path))?;
         Ok(Box::new(Versioned::new(reader.read_all()?, reader.fingerprint()?)))

@@ -2,10 +2,10 @@
 
 use std::ffi::OsString;
 
-use opdock_host::Result;
-use opdock_host::fs::{Capabilities, Entry, FileKind, Files, FsPath, Metadata};
+use opdock_host::fs::{Capabilities, Entry, FileKind, FsPath, Metadata};
+use opdock_host::{Bulk, BulkEvent, Result};
 
-use super::output::{Output, modified};
+use super::output::{Output, modified, without_secrets};
 use crate::console::Outcome;
 
 #[derive(clap::Args)]
@@ -24,19 +24,20 @@ pub(crate) struct Ls {
 }
 
 impl Ls {
-    pub(super) fn execute(self, files: &Files, out: &mut Output) -> Outcome {
+    pub(super) fn execute(self, bulk: &Bulk, out: &mut Output) -> Outcome {
         // Whether the last operand to be shown was a directory. An empty line sets each directory apart.
         let mut previous = None;
-        out.each(&self.uris, |out, uri| {
-            let uri: &FsPath = uri.as_ref();
-            let metadata = files.stat(uri)?;
-            let is_dir = metadata.is_dir();
-            let entries = if is_dir { self.entries(files, uri)? } else { vec![Entry::new(uri, metadata)] };
+        let fetch = |uri: &OsString| match bulk.files().stat(uri)? {
+            metadata if metadata.is_dir() => Result::<_>::Ok((true, self.entries(bulk, uri.as_ref())?)),
+            metadata => Ok((false, vec![Entry::new(without_secrets(uri), metadata)])),
+        };
+        out.show_each(bulk, &self.uris, fetch, |out, uri, fetched| {
+            let (is_dir, entries) = fetched?;
             if previous.replace(is_dir).is_some_and(|was_dir| was_dir || is_dir) {
                 writeln!(out.stream)?;
             }
             if is_dir && self.uris.len() > 1 {
-                out.line("", uri, ":")?;
+                out.line("", &without_secrets(uri), ":")?;
             }
             for Entry { name, metadata, .. } in entries {
                 let details = if self.long { details(&metadata) } else { String::new() };
@@ -46,7 +47,8 @@ impl Ls {
         })
     }
 
-    fn entries(&self, files: &Files, uri: &FsPath) -> Result<Vec<Entry>> {
+    fn entries(&self, bulk: &Bulk, uri: &FsPath) -> Result<Vec<Entry>> {
+        let files = bulk.files();
         // A directory that is only a prefix has no time to ask for.
         let has_directories = self.long && files.capabilities(uri)?.contains(Capabilities::DIRECTORIES);
         let lacks_details = |metadata: Metadata| match metadata.kind {
@@ -54,16 +56,21 @@ impl Ls {
             FileKind::DIRECTORY => has_directories && metadata.modified.is_none(),
             _ => false,
         };
-        let complete = |entry: Result<Entry>| {
-            let mut entry = entry?;
-            // A listing carries only what costs the filesystem nothing. An entry may be gone by now.
-            if lacks_details(entry.metadata) {
-                entry.metadata = files.stat_if_exists(uri.join(&entry.name))?.unwrap_or(entry.metadata);
-            }
-            Ok(entry)
-        };
         let listing = if self.recursive { files.walk(uri) } else { files.list(uri) }?;
-        let mut entries = listing.map(complete).collect::<Result<Vec<_>>>()?;
+        let mut entries = listing.collect::<Result<Vec<_>>>()?;
+        // A listing carries only what costs the filesystem nothing. An entry may be gone by now.
+        let mut bare: Vec<_> = entries.iter_mut().filter(|entry| lacks_details(entry.metadata)).collect();
+        let uris: Vec<_> = bare.iter().map(|entry| uri.join(&entry.name)).collect();
+        bulk.for_each(
+            &uris,
+            |index| files.stat_if_exists(&uris[index]),
+            |event| {
+                if let BulkEvent::Done { index, outcome } = event {
+                    bare[index].metadata = outcome?.unwrap_or(bare[index].metadata);
+                }
+                Ok(())
+            },
+        )?;
         entries.sort_unstable_by(|first, second| first.name.cmp(&second.name));
         Ok(entries)
     }

@@ -1,6 +1,7 @@
 //! `opdock fs`: files on any scheme.
 
 mod cat;
+mod interrupt;
 mod ls;
 mod output;
 mod placement;
@@ -12,11 +13,12 @@ mod transfer;
 
 use std::ffi::OsString;
 use std::io::Write;
+use std::num::NonZero;
 
 use opdock_host::fs::{Files, FsPath};
-use opdock_host::{Code, Error, Host, Result, TransferKind};
+use opdock_host::{Bulk, Code, Error, Host, Result, TransferKind};
 
-use self::output::Output;
+use self::output::{Output, without_secrets};
 use self::redirection::feeds_itself;
 use self::transfer::Operands;
 use crate::console::Outcome;
@@ -24,8 +26,18 @@ use crate::console::Outcome;
 /// How much `cat` and `put` hold at a time.
 const CHUNK: usize = 1 << 20;
 
+#[derive(clap::Args)]
+pub(crate) struct Fs {
+    /// Work on this many files at once [default: what suits the filesystems]
+    #[arg(short, long, global = true, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=Bulk::MAX_JOBS as i64))]
+    jobs: Option<u16>,
+
+    #[command(subcommand)]
+    verb: Verb,
+}
+
 #[derive(clap::Subcommand)]
-pub(crate) enum Fs {
+enum Verb {
     /// List directories
     Ls(ls::Ls),
     /// Copy files to standard output
@@ -78,22 +90,23 @@ pub(crate) enum Fs {
 
 impl Fs {
     pub(crate) fn execute(self, host: &Host, out: &mut dyn Write) -> Outcome {
-        let (files, out) = (host.files(), &mut Output::new(out));
-        match self {
-            Fs::Ls(command) => command.execute(files, out),
-            Fs::Cat(command) => command.execute(files, out),
-            Fs::Put(command) => command.execute(files, out),
-            Fs::Cp { recursive: false, operands } => operands.transfer(TransferKind::Copy, host, out),
-            Fs::Cp { recursive: true, operands } => operands.transfer(TransferKind::CopyTree, host, out),
-            Fs::Mv(operands) => operands.transfer(TransferKind::Move, host, out),
-            Fs::Rm { recursive: false, uris } => out.each(&uris, |_, uri| Ok(delete_file(files, uri.as_ref())?)),
-            Fs::Rm { recursive: true, uris } => out.each(&uris, |_, uri| Ok(files.delete_tree(uri)?)),
-            Fs::Rmdir { uris } => out.each(&uris, |_, uri| Ok(files.delete_dir(uri)?)),
-            Fs::Mkdir { parents: false, uris } => out.each(&uris, |_, uri| Ok(files.create_dir(uri)?)),
-            Fs::Mkdir { parents: true, uris } => out.each(&uris, |_, uri| Ok(files.create_dirs(uri)?)),
-            Fs::Stat(command) => command.execute(files, out),
-            Fs::Glob { patterns } => out.each(&patterns, |out, pattern| {
-                Ok(files.glob(pattern)?.iter().try_for_each(|uri| out.line("", uri, ""))?)
+        let bulk = &host.bulk().with_jobs(self.jobs.and_then(|jobs| NonZero::new(jobs.into())));
+        let (files, out) = (&bulk.files(), &mut Output::new(out));
+        match self.verb {
+            Verb::Ls(command) => command.execute(bulk, out),
+            Verb::Cat(command) => command.execute(bulk, out),
+            Verb::Put(command) => command.execute(host.files(), out),
+            Verb::Cp { recursive: false, operands } => operands.transfer(TransferKind::Copy, bulk),
+            Verb::Cp { recursive: true, operands } => operands.transfer(TransferKind::CopyTree, bulk),
+            Verb::Mv(operands) => operands.transfer(TransferKind::Move, bulk),
+            Verb::Rm { recursive: false, uris } => out.change_each(bulk, &uris, |uri| delete_file(files, uri)),
+            Verb::Rm { recursive: true, uris } => out.change_each(bulk, &uris, |uri| files.delete_tree(uri)),
+            Verb::Rmdir { uris } => out.change_each(bulk, &uris, |uri| files.delete_dir(uri)),
+            Verb::Mkdir { parents: false, uris } => out.change_each(bulk, &uris, |uri| files.create_dir(uri)),
+            Verb::Mkdir { parents: true, uris } => out.change_each(bulk, &uris, |uri| files.create_dirs(uri)),
+            Verb::Stat(command) => command.execute(bulk, out),
+            Verb::Glob { patterns } => out.each(&patterns, |out, pattern| {
+                Ok(files.glob(pattern)?.iter().try_for_each(|uri| out.line("", &without_secrets(uri), ""))?)
             }),
         }
     }

@@ -1,7 +1,7 @@
 //! Where `cp` and `mv` put a source: at the target, or under its own name inside it.
 
-use opdock_host::fs::{Capabilities, Files, FsPath, FsPathBuf};
-use opdock_host::{Error, Host, Result};
+use opdock_host::fs::{Capabilities, FsPath, FsPathBuf};
+use opdock_host::{Bulk, Error, Result};
 
 use super::is_directory;
 
@@ -18,11 +18,10 @@ pub(super) struct Placement<'a> {
 }
 
 impl<'a> Target<'a> {
-    pub(super) fn find(files: &Files, uri: &'a FsPath, sources: usize) -> Result<Target<'a>> {
-        let can = files.capabilities(uri)?;
+    pub(super) fn find(bulk: &Bulk, uri: &'a FsPath, sources: usize) -> Result<Target<'a>> {
+        let can = bulk.files().capabilities(uri)?;
         let needs_no_mkdir = can.contains(Capabilities::IMPLICIT_PARENTS) || !can.contains(Capabilities::DIRECTORIES);
-        let is_container = (needs_no_mkdir && ends_in_slash(uri))
-            || files.stat_if_exists(uri)?.is_some_and(|metadata| metadata.is_dir());
+        let is_container = (needs_no_mkdir && ends_in_slash(uri)) || bulk.is_directory_target(uri)?;
         if sources > 1 && !is_container {
             let remedy = if needs_no_mkdir { "; end its name with a slash" } else { "" };
             let message = format!("the target of several sources must be a directory, and '{uri}' is none{remedy}");
@@ -31,14 +30,14 @@ impl<'a> Target<'a> {
         Ok(Target { uri, is_container })
     }
 
-    pub(super) fn place(&self, host: &Host, from: &'a FsPath) -> Result<Placement<'a>> {
-        let is_dir = is_directory(host.files(), from);
+    pub(super) fn place(&self, bulk: &Bulk, from: &'a FsPath) -> Result<Placement<'a>> {
+        let is_dir = is_directory(&bulk.files(), from);
         if !self.is_container && !is_dir && ends_in_slash(self.uri) {
-            host.files().stat(from)?;
+            bulk.files().stat(from)?;
             let to = self.uri;
             return Err(Error::not_found(format!("cannot put '{from}' in '{to}': there is no such directory")));
         }
-        let name = self.is_container.then(|| host.transfer().own_name(from)).flatten();
+        let name = self.is_container.then(|| bulk.transfer().own_name(from)).flatten();
         let to = name.map_or_else(|| self.uri.into(), |name| self.uri.join(name));
         Ok(Placement { from, to, is_dir })
     }

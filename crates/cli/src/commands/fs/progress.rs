@@ -5,7 +5,6 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
-use opdock_host::Transfer;
 use opdock_host::fs::FsPath;
 
 use crate::escape::escape;
@@ -25,11 +24,11 @@ impl Progress {
         Progress { due: io::stderr().is_terminal().then(|| Instant::now() + DELAY) }
     }
 
-    /// Runs the transfer of one source. Its bar is gone by the time this returns.
-    pub(super) fn watch<T>(&self, source: &FsPath, transfer: Transfer, work: impl FnOnce(Transfer) -> T) -> T {
-        let Some(due) = self.due else { return work(transfer) };
+    /// Runs the transfers of so many sources. Their bar is gone by the time this returns.
+    pub(super) fn show<T>(&self, sources: usize, work: impl FnOnce(&mut Bar) -> T) -> T {
+        let Some(due) = self.due else { return work(&mut Bar { shown: None, reports: Vec::new() }) };
         let style = ProgressStyle::with_template(TEMPLATE).expect("the template is valid").progress_chars("=> ");
-        let bar = &ProgressBar::hidden().with_style(style).with_message(escape(source.without_secrets()));
+        let bar = &ProgressBar::hidden().with_style(style);
         let (running, ended) = mpsc::channel::<()>();
         std::thread::scope(|scope| {
             // A thread draws, because a filesystem that copies by itself reports nothing until it has finished.
@@ -45,13 +44,36 @@ impl Progress {
                 }
             });
             let _running = running;
-            let bar = bar.clone();
-            work(transfer.with_progress(move |done, total| {
-                bar.update(|state| {
-                    state.set_len(total);
-                    state.set_pos(done);
-                });
-            }))
+            work(&mut Bar { shown: Some(bar.clone()), reports: vec![None; sources] })
         })
+    }
+}
+
+/// It adds up the sources that have started, and names the last of them.
+pub(super) struct Bar {
+    shown: Option<ProgressBar>,
+    /// The bytes of each source, so far and in all.
+    reports: Vec<Option<(u64, u64)>>,
+}
+
+impl Bar {
+    pub(super) fn update(&mut self, index: usize, source: &FsPath, done: u64, total: u64) {
+        let Some(bar) = &self.shown else { return };
+        let (was_done, old_total) = self.reports[index].replace((done, total)).unwrap_or_else(|| {
+            bar.set_message(escape(source.without_secrets()));
+            (0, 0)
+        });
+        bar.update(|state| {
+            state.set_len(state.len().unwrap_or(0).saturating_sub(old_total).saturating_add(total));
+            state.set_pos(state.pos().saturating_sub(was_done).saturating_add(done));
+        });
+    }
+
+    /// Takes the bar away while something is printed.
+    pub(super) fn suspend(&self, print: impl FnOnce()) {
+        match &self.shown {
+            Some(bar) => bar.suspend(print),
+            None => print(),
+        }
     }
 }

@@ -7,7 +7,7 @@ use opdock_host::fs::{Files, FsPath, WriteMode};
 use opdock_host::{Error, Result};
 use same_file::Handle;
 
-use super::{CHUNK, Output, feeds_itself};
+use super::{CHUNK, Output, feeds_itself, interrupt};
 use crate::console::Outcome;
 
 #[derive(clap::Args)]
@@ -22,7 +22,7 @@ pub(crate) struct Put {
 
 impl Put {
     pub(super) fn execute(self, files: &Files, out: &mut Output) -> Outcome {
-        out.each([&self.uri], |_, uri| Ok(self.write(files, uri.as_ref())?))
+        out.each([&self.uri], |_, uri| Ok(interrupt::with_time_to_clean_up(|| self.write(files, uri.as_ref()))?))
     }
 
     fn write(&self, files: &Files, uri: &FsPath) -> Result<()> {
@@ -32,7 +32,13 @@ impl Put {
         let mut writer = files.open_writer(uri, if self.append { WriteMode::APPEND } else { WriteMode::REPLACE })?;
         let (mut input, mut buffer) = (io::stdin().lock(), vec![0; CHUNK]);
         loop {
-            match input.read(&mut buffer) {
+            let read = input.read(&mut buffer);
+            // Ctrl-C also ends whatever writes to the pipe, and that end is not the input's.
+            if let Err(error) = interrupt::check() {
+                writer.abort();
+                return Err(error);
+            }
+            match read {
                 Ok(0) => return writer.close(),
                 Ok(count) => writer.append(&buffer[..count])?,
                 Err(error) if error.kind() == ErrorKind::Interrupted => {}

@@ -2,12 +2,12 @@
 
 use std::ffi::OsString;
 
-use opdock_host::fs::{Capabilities, Files, FsPath, FsPathBuf};
-use opdock_host::{Error, Host, Result, TransferKind};
+use opdock_host::fs::FsPathBuf;
+use opdock_host::{Bulk, BulkEvent, Result, TransferKind};
 
 use super::placement::{Placement, Target};
 use super::progress::Progress;
-use super::{Output, needs_recursion};
+use super::{interrupt, needs_recursion};
 use crate::console::{self, Failure, Outcome};
 
 // A doc comment here would replace the description of both commands.
@@ -22,33 +22,50 @@ pub(crate) struct Operands {
 }
 
 impl Operands {
-    pub(super) fn transfer(self, kind: TransferKind, host: &Host, out: &mut Output) -> Outcome {
-        let (files, progress) = (host.files(), Progress::start());
-        let target = Target::find(files, self.target.as_ref(), self.sources.len()).map_err(|error| {
+    pub(super) fn transfer(self, kind: TransferKind, bulk: &Bulk) -> Outcome {
+        let (progress, planner) = (Progress::start(), bulk.remembering());
+        let target = Target::find(&planner, self.target.as_ref(), self.sources.len()).map_err(|error| {
             console::report_in_one_line(&error);
             Failure::Reported
         })?;
-        let place = |source: &OsString| admit(kind, files, target.place(host, source.as_ref())?);
+        planner.look_up(&self.sources)?;
+        let place = |source: &OsString| request(kind, target.place(&planner, source.as_ref())?);
         let requests: Vec<_> = self.sources.iter().map(place).collect();
-        let admitted: Vec<_> = requests.iter().flatten().cloned().collect();
-        let mut jobs = host.transfer().prepare(&admitted).into_iter();
-        out.each(requests, |_, request| {
-            let (_, from, _) = request?;
-            let job = jobs.next().expect("each request that was admitted has a job")?;
-            Ok(progress.watch(&from, host.transfer(), |transfer| transfer.run(&job))?)
-        })
+        let mut prepared = planner.transfer().prepare(&Vec::from_iter(requests.iter().flatten().cloned())).into_iter();
+        let (mut jobs, mut sources, mut outcome) = (Vec::new(), Vec::new(), Ok(()));
+        let mut report = |error| {
+            console::report_in_one_line(&error);
+            outcome = Err(Failure::Reported);
+        };
+        for (source, request) in self.sources.iter().zip(requests) {
+            match request.and_then(|_| prepared.next().expect("each request has a job or an error")) {
+                Ok(job) => {
+                    jobs.push(job);
+                    sources.push(source);
+                }
+                Err(error) => report(error),
+            }
+        }
+        interrupt::with_time_to_clean_up(|| {
+            progress.show(jobs.len(), |bar| {
+                bulk.transfer().run_all(&jobs, |event| {
+                    interrupt::check()?;
+                    match event {
+                        BulkEvent::Progress { index, done, total } => {
+                            bar.update(index, sources[index].as_ref(), done, total);
+                        }
+                        BulkEvent::Done { outcome: Err(error), .. } => bar.suspend(|| report(error)),
+                        _ => {}
+                    }
+                    Ok(())
+                })
+            })
+        })?;
+        outcome
     }
 }
 
-/// Refuses what is a mistake only on the command line.
-fn admit(kind: TransferKind, files: &Files, placement: Placement) -> Result<(TransferKind, FsPathBuf, FsPathBuf)> {
+fn request(kind: TransferKind, placement: Placement) -> Result<(TransferKind, FsPathBuf, FsPathBuf)> {
     let Placement { from, to, is_dir } = placement;
-    let is_transient = |uri: &FsPath| files.capabilities(uri).is_ok_and(|can| can.contains(Capabilities::TRANSIENT));
-    match kind {
-        TransferKind::Copy if is_dir => Err(needs_recursion("copy", from)),
-        TransferKind::Move if is_transient(&to) && !is_transient(from) => Err(Error::failed_precondition(format!(
-            "cannot move '{from}' to '{to}': what is stored there is gone when this command ends"
-        ))),
-        _ => Ok((kind, from.into(), to)),
-    }
+    if kind == TransferKind::Copy && is_dir { Err(needs_recursion("copy", from)) } else { Ok((kind, from.into(), to)) }
 }

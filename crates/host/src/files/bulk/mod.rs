@@ -5,7 +5,7 @@ mod ranges;
 use std::num::NonZero;
 
 pub use self::ranges::ByteRange;
-use super::pool::{BulkEvent, Pool};
+use super::pool::{self, BulkEvent, Pool};
 use super::targets::clashes;
 use super::uri::parent;
 use super::{FileLayer, Transfer};
@@ -81,6 +81,13 @@ impl Bulk {
     /// Lets a [`remembering`](Self::remembering) one learn what `stat` says of many URIs, in few requests.
     pub fn look_up(&self, uris: &[impl AsRef<FsPath>]) -> Result<()> {
         self.layer.look_up(uris.iter().map(AsRef::as_ref))
+    }
+
+    /// Lets a [`remembering`](Self::remembering) one list many directories at once.
+    pub fn look_into(&self, directories: &[impl AsRef<FsPath>]) -> Result<()> {
+        let uris = directories.iter().map(AsRef::as_ref).filter(|uri| self.layer.memo_for(uri).is_some());
+        let uris: Vec<_> = uris.collect();
+        pool::map(self.jobs(&uris), &uris, |uri| Ok(self.layer.list(uri).is_ok())).map(drop)
     }
 
     /// Whether the target of a copy is a directory. A [`remembering`](Self::remembering) one learns in the same round
