@@ -96,13 +96,44 @@ fn a_failure_says_how_to_reproduce_it() {
     assert_eq!(report.failures().map(ToString::to_string).collect::<Vec<_>>(), [expected]);
 }
 
+fn report_on_read_only(flaw: &str, root: &str) -> Report {
+    run(&host_with([c_plugin("read_only", &[])]), &format!("shelf://{flaw}/{root}")).unwrap()
+}
+
 #[test]
-fn nothing_is_exercised_on_a_read_only_filesystem() {
-    let report = run(&host_with([c_plugin("paged", &[])]), "paged://").unwrap();
-    assert!(report.cases.len() > 100);
-    assert!(
-        report.cases.iter().all(|case| case.outcome == Outcome::NotExercised("the filesystem is read-only".into()))
-    );
+fn a_right_read_only_filesystem_passes_every_case_that_only_reads() {
+    let passed = |report: &Report| report.cases.iter().filter(|case| case.outcome == Outcome::Passed).count();
+    for (root, cases) in [("", 11), ("d", 11), ("d/large", 7)] {
+        let report = report_on_read_only("none", root);
+        assert!(report.is_success() && passed(&report) == cases, "{root}: {report}");
+    }
+}
+
+#[test]
+fn each_flaw_of_a_read_only_filesystem_fails_the_case_that_is_about_it() {
+    for (flaw, case) in [
+        ("ignores_the_offset", "ranged_reads_agree_with_whole_ones"),
+        ("wraps_large_offsets", "ranged_reads_agree_with_whole_ones"),
+        ("reads_past_the_end", "reads_stop_at_the_end"),
+        ("ends_early", "whole_reads_agree_with_stat"),
+        ("lists_wrong_sizes", "stat_agrees_with_listings"),
+        ("lists_twice", "listings_have_each_name_once"),
+        ("matches_prefixes", "missing_names_are_not_found"),
+        ("lists_files", "files_and_directories_are_told_apart"),
+        ("shares_a_reader", "concurrent_reads_agree_with_whole_ones"),
+        ("shares_a_position", "concurrent_reads_agree_with_whole_ones"),
+    ] {
+        let report = report_on_read_only(flaw, "");
+        assert!(report.failures().any(|failure| failure.name == case), "{flaw}: {report}");
+    }
+}
+
+#[test]
+fn a_read_only_root_without_a_file_fails() {
+    for root in ["hollow", "missing"] {
+        let report = report_on_read_only("none", root);
+        assert_eq!(report.failures().map(|case| &*case.name).collect::<Vec<_>>(), ["the_root_has_a_file"]);
+    }
 }
 
 #[test]

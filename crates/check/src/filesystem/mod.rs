@@ -1,6 +1,7 @@
 //! The conformance suite for filesystems. Its cases are the rows of `cases.tsv`, and the scenarios that take more than
 //! one call.
 
+mod reading;
 mod scenarios;
 mod table;
 mod trial;
@@ -21,7 +22,7 @@ type Script = Box<dyn Fn(&mut Trial) -> Verdict>;
 /// Tests the filesystem at `root_uri` against the contract, as far as its declared capabilities go.
 ///
 /// It works in a fresh folder below the root, and removes that afterwards. An error means that the suite could not
-/// start. On a read-only filesystem, no case is exercised.
+/// start. On a read-only filesystem the root is an existing tree or file, and what the calls say of it has to agree.
 pub fn run(host: &Host, root_uri: &str) -> Result<Report> {
     let mut cases = Vec::new();
     run_each(host, root_uri, fresh_id(), false, &mut |name, case| cases.push(Case { name, outcome: case() }))?;
@@ -56,6 +57,7 @@ pub(crate) fn run_each(
             created => created.map(|()| true)?,
         };
     if !is_writable {
+        reading::run_each(&|| Trial::new(host, root.into(), capabilities, local.is_some()), visit);
         scripts.for_each(|(name, _)| visit(name, &|| Outcome::NotExercised("the filesystem is read-only".into())));
         return Ok(());
     }

@@ -14,6 +14,7 @@ pub(super) type Verdict<T = ()> = Result<T, Outcome>;
 /// Paths with their contents, in the notation of `cases.tsv`.
 pub(super) type Tree = BTreeMap<String, String>;
 
+#[derive(Clone)]
 pub(super) struct Trial<'a> {
     pub(super) host: &'a Host,
     pub(super) files: &'a Files,
@@ -33,8 +34,14 @@ impl<'a> Trial<'a> {
         Trial { host, files: host.files(), root, capabilities, is_local, steps: Vec::new() }
     }
 
+    /// The same case with no steps yet, for a part that stands alone.
+    pub(super) fn fresh(&self) -> Trial<'a> {
+        Trial::new(self.host, self.root.clone(), self.capabilities, self.is_local)
+    }
+
     pub(super) fn uri(&self, name: &str) -> String {
-        format!("{}/{name}", self.root)
+        let separator = if name.is_empty() || self.root.ends_with('/') { "" } else { "/" };
+        format!("{}{separator}{name}", self.root)
     }
 
     pub(super) fn has_directories(&self) -> bool {

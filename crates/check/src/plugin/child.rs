@@ -123,7 +123,9 @@ fn check_request(job: &Job, plugin: &PluginInfo, ops: &[&str]) -> Result<()> {
 fn check_scheme(job: &Job, journal: &Journal, host: &Host, scheme: &str) -> Result<()> {
     let (start, last) = (format!("{scheme}/start"), format!("{scheme}/{LAST_CASE}"));
     let Some(root) = job.roots.iter().find(|root| scheme_of(root) == scheme) else {
-        let reason = format!("give --root {scheme}://PATH, below which the suite makes a folder of its own");
+        let reason = format!(
+            "give --root {scheme}://PATH, below which the suite makes a folder, or which it reads if it cannot"
+        );
         journal.settle(Case { name: start, outcome: Outcome::NotExercised(reason) });
         return Ok(());
     };
