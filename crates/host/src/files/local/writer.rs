@@ -61,6 +61,14 @@ pub(super) fn follow_links(mut path: PathBuf) -> Result<Option<PathBuf>> {
     Err(Error::failed_precondition("it is a link that leads in a circle"))
 }
 
+/// For a file that can be written to, but whose name no other file can take.
+fn only_in_place(kind: ErrorKind, cause: &str) -> Error {
+    let why = "a file is replaced by renaming a finished one onto it, so that a failure leaves the old one whole";
+    let remedy =
+        "write it in place instead: with `opdock fs cat SOURCE > FILE`, Python's own `open`, or the mode 'truncate'";
+    Error::new(Error::from(io::Error::from(kind)).code(), format!("{why}, but {cause}; {remedy}"))
+}
+
 impl LocalWriter {
     pub(super) fn open(path: &Path, options: &WriteOptions) -> Result<LocalWriter> {
         let WriteOptions { mode, permissions, version, .. } = options.clone();
@@ -98,6 +106,9 @@ impl LocalWriter {
                 // The crate's error names the temporary file, which means nothing to the user.
                 let explain = |error: io::Error| match error.kind() {
                     ErrorKind::NotFound => Error::not_found("its directory does not exist"),
+                    kind @ (ErrorKind::PermissionDenied | ErrorKind::ReadOnlyFilesystem) if existing.is_some() => {
+                        only_in_place(kind, "its directory is read-only")
+                    }
                     kind => io::Error::from(kind).into(),
                 };
                 let named = temporary_name().make_in(directory_of(&target), open).map_err(explain)?;
@@ -152,7 +163,13 @@ impl WritableFile for LocalWriter {
         system::close(self.file)?;
         let claim = version.map(|version| Claim::take(&target, &version)).transpose()?;
         let renamed = if may_replace { temporary.persist(&target) } else { temporary.persist_noclobber(&target) };
-        renamed.map_err(|failure| failure.error)?;
+        renamed.map_err(|failure| match failure.error.kind() {
+            kind @ ErrorKind::ResourceBusy => only_in_place(kind, "it is mounted by itself"),
+            kind @ ErrorKind::PermissionDenied if may_replace => {
+                only_in_place(kind, "its directory does not allow that")
+            }
+            _ => failure.error.into(),
+        })?;
         drop(claim);
         Ok(system::sync_directory(directory_of(&target))?)
     }
