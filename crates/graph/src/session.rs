@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::hash::BuildHasher;
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, Mutex, RwLock};
 use std::time::{Duration, Instant};
 
@@ -9,11 +10,15 @@ use foldhash::HashMap;
 use opdock_host::{Cancellation, Code, Context, Error, Result, Tensor};
 use smallvec::SmallVec;
 
-use crate::plan::{Plan, Request, StatefulKernels};
+use crate::plan::{Packs, Plan, Program, Request, Snapshot, StatefulKernels};
 use crate::{Graph, NodeId, NodeTime, Output, sync};
 
 /// The most plans that a session keeps. With one more, it forgets them all, but not its stateful kernels.
 const MAX_PLANS: usize = 1024;
+/// Packing the weights in variables has been repaid once a plan has run this many more times.
+const REPAID: u32 = 4;
+/// After this many plans in a row that did not repay it, as in training, a request's variables are read in each run.
+const MAX_WASTED: u32 = 3;
 
 /// Runs a graph, from any number of threads at once. It sees nodes that are added, and edges that are changed, later.
 pub struct Session {
@@ -21,6 +26,7 @@ pub struct Session {
     context: Context,
     plans: RwLock<Plans>,
     kernels: StatefulKernels,
+    packs: Packs,
     /// Held while a plan is compiled.
     compiling: Mutex<()>,
 }
@@ -34,7 +40,24 @@ struct Entry {
     feeds: Vec<Output>,
     fetches: Vec<Output>,
     targets: Vec<NodeId>,
+    is_rewritten: bool,
     plan: Arc<Plan>,
+    /// The variables that the plan takes for constants.
+    snapshot: Snapshot,
+    /// How often the snapshot has been found current, up to about [`REPAID`].
+    reuses: AtomicU32,
+    /// How many plans for this request, just before this one, were outdated before they had been repaid.
+    wasted: u32,
+}
+
+impl Entry {
+    fn is_current(&self, context: &Context) -> bool {
+        let is_current = self.snapshot.is_current(context);
+        if is_current && self.reuses.load(Ordering::Relaxed) < REPAID {
+            self.reuses.fetch_add(1, Ordering::Relaxed);
+        }
+        is_current
+    }
 }
 
 /// How a run differs from the usual.
@@ -63,7 +86,7 @@ impl RunOptions {
         RunOptions { cancellation: Some(cancellation), ..self }
     }
 
-    /// Fills in [`RunMetadata::node_times`].
+    /// Fills in [`RunMetadata::node_times`]. Each node then runs as it is written, with none folded or fused.
     pub fn node_times(self) -> RunOptions {
         RunOptions { records_times: true, ..self }
     }
@@ -92,7 +115,8 @@ impl Session {
     /// A session whose ops run in `context`, and so share its variables.
     pub fn with_context(graph: &Graph, context: Context) -> Session {
         let kernels = StatefulKernels::of_session();
-        Session { graph: graph.clone(), context, plans: RwLock::default(), kernels, compiling: Mutex::default() }
+        let (plans, packs, compiling) = Default::default();
+        Session { graph: graph.clone(), context, plans, kernels, packs, compiling }
     }
 
     /// The graph that it runs.
@@ -147,33 +171,53 @@ impl Session {
         context: &Context,
         times: Option<&mut Vec<NodeTime>>,
     ) -> Result<Vec<Tensor>> {
-        let plan = self.known_plan(request).map_or_else(|| self.compile(request), Ok)?;
+        let is_rewritten = times.is_none();
+        let plan = self.known_plan(request, is_rewritten, context);
+        let plan = plan.map_or_else(|| self.compile(request, is_rewritten, context), Ok)?;
         plan.check_feeds(&values, has_loose_scalars)?;
         plan.run(context, values, times)
     }
 
-    fn known_plan(&self, request: &Request) -> Option<Arc<Plan>> {
-        let plans = &sync::read(&self.plans).0;
-        let Entry { revision, feeds, fetches, targets, plan } = plans.get(&plans.hasher().hash_one(request))?;
-        let is_same = feeds == request.feeds && fetches == request.fetches && targets == request.targets;
-        (is_same && *revision == self.graph.revision()).then(|| plan.clone())
+    #[inline]
+    fn entry<'p>(&self, plans: &'p Plans, request: &Request, is_rewritten: bool) -> Option<&'p Entry> {
+        plans.0.get(&plans.0.hasher().hash_one((request, is_rewritten))).filter(|entry| {
+            let Entry { revision, feeds, fetches, targets, .. } = entry;
+            let is_same = feeds == request.feeds && fetches == request.fetches && targets == request.targets;
+            is_same && entry.is_rewritten == is_rewritten && *revision == self.graph.revision()
+        })
+    }
+
+    fn known_plan(&self, request: &Request, is_rewritten: bool, context: &Context) -> Option<Arc<Plan>> {
+        let plans = sync::read(&self.plans);
+        let entry = self.entry(&plans, request, is_rewritten)?;
+        (entry.snapshot.is_empty() || entry.is_current(context)).then(|| entry.plan.clone())
     }
 
     #[cold]
-    fn compile(&self, request: &Request) -> Result<Arc<Plan>> {
+    fn compile(&self, request: &Request, is_rewritten: bool, context: &Context) -> Result<Arc<Plan>> {
         let _compiling = sync::lock(&self.compiling);
         // Another thread may have compiled it while this one waited.
-        if let Some(plan) = self.known_plan(request) {
+        if let Some(plan) = self.known_plan(request, is_rewritten, context) {
             return Ok(plan);
         }
+        let outdated = |entry: &Entry| (entry.reuses.load(Ordering::Relaxed) < REPAID).then_some(entry.wasted + 1);
+        let wasted = self.entry(&sync::read(&self.plans), request, is_rewritten).and_then(outdated).unwrap_or(0);
         let store = self.graph.read();
-        let plan = Arc::new(Plan::compile(&store, request, &self.kernels)?);
+        let (program, revision) = (Program::lower(&store, request, &self.kernels)?, self.graph.revision());
+        drop(store);
+        let (plan, snapshot) = match (is_rewritten, wasted) {
+            (false, _) => (Plan::of(&program), Snapshot::default()),
+            (true, MAX_WASTED..) => (Plan::rewritten(&program, context, &self.packs)?, Snapshot::default()),
+            (true, _) => Plan::specialised(&program, context, &self.packs)?,
+        };
         let (feeds, fetches, targets) = (request.feeds.into(), request.fetches.into(), request.targets.into());
-        let entry = Entry { revision: self.graph.revision(), feeds, fetches, targets, plan: plan.clone() };
+        let (plan, reuses) = (Arc::new(plan), AtomicU32::new(0));
+        let entry =
+            Entry { revision, feeds, fetches, targets, is_rewritten, plan: plan.clone(), snapshot, reuses, wasted };
         let plans = &mut sync::write(&self.plans).0;
         let has_room = plans.len() < MAX_PLANS;
-        plans.retain(|_, other| has_room && other.revision == entry.revision);
-        plans.insert(plans.hasher().hash_one(request), entry);
+        plans.retain(|_, other| has_room && other.revision == revision);
+        plans.insert(plans.hasher().hash_one((request, is_rewritten)), entry);
         Ok(plan)
     }
 }

@@ -118,6 +118,6 @@ impl Flow {
 
     /// Chooses the kernels of all its functions, so that a run fails before it has begun if one is missing.
     pub(crate) fn prepare(&self) -> Result<()> {
-        self.functions.iter().try_for_each(|function| function.plan().map(drop))
+        self.functions.iter().try_for_each(|function| function.program().map(drop))
     }
 }

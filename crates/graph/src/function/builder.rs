@@ -141,6 +141,7 @@ impl<'g> FunctionBuilder<'g> {
             is_stateful,
             depth,
             needs,
+            program: OnceLock::new(),
             plan,
             kernels,
             captures,

@@ -15,7 +15,7 @@ pub use self::builder::FunctionBuilder;
 pub use self::library::Library;
 use self::walk::Needs;
 use crate::graph::check_fit;
-use crate::plan::{Plan, Request, StatefulKernels, accepts};
+use crate::plan::{Packs, Plan, Program, Request, StatefulKernels, accepts};
 use crate::{Graph, NodeId, Output, Value};
 
 /// How deeply calls, loops and conditionals may nest.
@@ -38,6 +38,7 @@ struct Definition {
     /// 1 if it calls no other function.
     depth: usize,
     needs: Needs,
+    program: OnceLock<Program>,
     plan: OnceLock<Arc<Plan>>,
     /// Shared by the plan and by the calls that go op by op.
     kernels: StatefulKernels,
@@ -117,12 +118,20 @@ impl Function {
     ///
     /// An op may write over an input that nobody else holds.
     pub fn call(&self, context: &Context, inputs: impl IntoIterator<Item = Tensor>) -> Result<Vec<Tensor>> {
+        self.call_with(None, context, inputs)
+    }
+
+    /// [`call`](Self::call), with a plan of its program that was made for this caller in place of its own.
+    pub(crate) fn call_with(
+        &self,
+        plan: Option<&Arc<Plan>>,
+        context: &Context,
+        inputs: impl IntoIterator<Item = Tensor>,
+    ) -> Result<Vec<Tensor>> {
         let inputs: smallvec::SmallVec<[Tensor; 4]> = inputs.into_iter().collect();
-        let specs = self.input_specs();
-        if inputs.len() != specs.len() || !specs.iter().zip(&inputs).all(|(spec, input)| accepts(spec, input)) {
-            self.check_inputs(inputs.iter().map(|input| (input.dtype(), input.dims().into())))?;
-        }
-        self.plan()?.run(context, inputs, None).map_err(|error| self.blame(error))
+        self.check_tensors(&inputs)?;
+        let plan = plan.or(self.0.plan.get()).map_or_else(|| self.make_plan(context), Ok)?;
+        plan.run(context, inputs, None).map_err(|error| self.blame(error))
     }
 
     /// Says whether any clone of it is left, and keeps none itself. No other function gets its address meanwhile.
@@ -131,14 +140,30 @@ impl Function {
         Arc::<Definition>::downgrade(&self.0)
     }
 
-    pub(crate) fn plan(&self) -> Result<&Arc<Plan>> {
-        if let Some(plan) = self.0.plan.get() {
-            return Ok(plan);
+    /// Its ops with their kernels, which are chosen the first time.
+    pub(crate) fn program(&self) -> Result<&Program> {
+        if let Some(program) = self.0.program.get() {
+            return Ok(program);
         }
         self.check_holds_no_device_value()?;
         let request = Request { feeds: self.inputs(), fetches: self.outputs(), targets: self.control_outputs() };
-        let plan = Plan::compile(&self.body().read(), &request, &self.0.kernels);
-        plan.map(|plan| self.0.plan.get_or_init(|| Arc::new(plan))).map_err(|error| self.blame(error))
+        let program = Program::lower(&self.body().read(), &request, &self.0.kernels);
+        program.map(|program| self.0.program.get_or_init(|| program)).map_err(|error| self.blame(error))
+    }
+
+    #[cold]
+    fn make_plan(&self, context: &Context) -> Result<&Arc<Plan>> {
+        let plan = Plan::rewritten(self.program()?, context, &Packs::default()).map_err(|error| self.blame(error))?;
+        Ok(self.0.plan.get_or_init(|| Arc::new(plan)))
+    }
+
+    #[inline]
+    pub(crate) fn check_tensors(&self, inputs: &[Tensor]) -> Result<()> {
+        let specs = self.input_specs();
+        if inputs.len() == specs.len() && specs.iter().zip(inputs).all(|(spec, input)| accepts(spec, input)) {
+            return Ok(());
+        }
+        self.check_inputs(inputs.iter().map(|input| (input.dtype(), input.dims().into())))
     }
 
     pub(crate) fn check_inputs(&self, inputs: impl ExactSizeIterator<Item = (DType, Shape)>) -> Result<()> {

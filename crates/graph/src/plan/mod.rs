@@ -1,9 +1,12 @@
 //! Plans: the part of a graph that one set of feeds and fetches needs, compiled into prepared ops.
 
-mod compile;
 mod kernels;
+mod layout;
+mod lower;
 mod parallel;
 mod profile;
+mod program;
+mod rewrite;
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -12,9 +15,13 @@ use std::time::{Duration, Instant};
 use opdock_host::{Cancellation, Code, Context, Error, Host, Outputs, PreparedOp, Result, Shape, Tensor, TensorSpec};
 use smallvec::SmallVec;
 
-pub(crate) use self::compile::Request;
 pub(crate) use self::kernels::StatefulKernels;
+pub(crate) use self::lower::Request;
 use self::profile::{Branches, Span};
+use self::program::Origin;
+pub(crate) use self::program::Program;
+use self::rewrite::Pack;
+pub(crate) use self::rewrite::{Packs, Snapshot};
 use crate::collective::Reduce;
 use crate::flow::Flow;
 use crate::graph::check_fit;
@@ -47,6 +54,8 @@ pub(crate) struct Plan {
     uses: Vec<u32>,
     /// `None` if no two steps can run at the same time.
     branches: Option<Branches>,
+    /// The packed weights among its constants, which other plans share for as long as it has them.
+    packs: Vec<Arc<Pack>>,
 }
 
 struct Step {
@@ -54,17 +63,23 @@ struct Step {
     operands: Range<usize>,
     /// The values that it gives.
     results: Range<usize>,
-    node: Node,
+    origin: Origin,
 }
 
+#[derive(Clone)]
 enum Action {
     Kernel(PreparedOp),
     /// A kernel with `mut` inputs, which it has to own however small they are.
     InPlace(PreparedOp),
     Call(Function),
-    Flow(Flow),
+    /// With plans that were made for the first of its functions, in place of their own.
+    Flow(Arc<(Flow, Vec<Arc<Plan>>)>),
     List(&'static ListOp),
-    Reduce(Box<(Reduce, Host)>),
+    /// Checks the inputs of an inlined call, and gives nothing.
+    CheckCall(Function),
+    Reduce(Arc<(Reduce, Host)>),
+    /// Gives a copy of each input.
+    Copy,
     /// Gives its inputs.
     Forward,
 }
@@ -125,7 +140,7 @@ impl Plan {
         };
         if let Some(times) = times {
             let time = |(step, span): (&Step, Span)| NodeTime {
-                node: step.node.clone(),
+                node: step.origin.node.clone(),
                 start: span.start,
                 duration: span.end - span.start,
             };
@@ -170,7 +185,7 @@ impl Plan {
         if (0..N).any(|index| matches!(operands[index], Operand::LastUse(_)) && inputs[index].len() > SMALL) {
             return Ok(false);
         }
-        let result = op.call_in(context, &inputs).and_then(Outputs::one).map_err(|error| step.node.blame(error))?;
+        let result = op.call_in(context, &inputs).and_then(Outputs::one).map_err(|error| step.origin.blame(error))?;
         for operand in operands {
             if let Operand::LastUse(value) = operand {
                 values[value as usize] = None;
@@ -237,7 +252,7 @@ impl Step {
             }
             _ => self.run_any(context, inputs.collect()).map(Results::Many),
         };
-        results.map_err(|error| self.node.blame(error))
+        results.map_err(|error| self.origin.blame(error))
     }
 
     #[inline(never)]
@@ -249,11 +264,17 @@ impl Step {
             }
             Action::Call(function) => function.call(context, inputs),
             Action::Flow(flow) => {
-                let call = |function: &Function, inputs| function.call(context, inputs);
-                flow.run(&self.node, context, inputs.into_vec(), |tensor| Ok(tensor), call)
+                let (flow, plans) = &**flow;
+                let call = |function: &Function, inputs| {
+                    let index = flow.functions.element_offset(function);
+                    function.call_with(index.and_then(|index| plans.get(index)), context, inputs)
+                };
+                flow.run(&self.origin.node, context, inputs.into_vec(), |tensor| Ok(tensor), call)
             }
-            Action::List(op) => op.run(&self.node, inputs),
+            Action::List(op) => op.run(&self.origin.node, inputs),
             Action::Reduce(reduce) => inputs.into_iter().map(|input| reduce.0.run(&reduce.1, context, input)).collect(),
+            Action::CheckCall(function) => function.check_tensors(&inputs).map(|()| Vec::new()),
+            Action::Copy => inputs.iter().map(|input| Tensor::copy_of(input)).collect(),
             Action::Forward => Ok(inputs.into_vec()),
         }
     }
