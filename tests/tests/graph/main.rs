@@ -8,6 +8,7 @@ mod functions;
 mod fuzz_cases;
 mod gradients;
 mod inputs;
+mod ran;
 mod rewriting;
 mod rule_cases;
 mod rules;
