@@ -72,16 +72,13 @@ def c_library_rows(setting: Setting) -> None:
 
 
 def run(setting: Setting) -> None:
-    # Only this suite pays for importing TensorFlow.
-    from transformer_block import freeze, transformer_block
-
     client, folder = tensorflow_client(setting)
     scratch = setting.scratch
 
-    def beside_tensorflow(work: str, graph: Path, x: Floats, is_inline: bool, target: float, nodes: int = 1) -> None:
+    def beside_tensorflow(work: str, graph: Path, x: Floats, nodes: int = 1) -> None:
         np.save(scratch / "x.npy", x)
         x.tofile(scratch / "x.raw")
-        (scratch / "config.pb").write_bytes(inline_config() if is_inline else b"")
+        (scratch / "config.pb").write_bytes(inline_config())
         ours = setting.ours("graph", graph, scratch / "x.npy", scratch / "y.npy", plugin="example_kernels")
 
         def peer() -> float:
@@ -91,18 +88,12 @@ def run(setting: Setting) -> None:
             np.testing.assert_allclose(np.load(scratch / "y.npy").ravel(), expected, rtol=0, atol=1e-4)
             return time / nodes
 
-        name = "TensorFlow, inline, no Grappler" if is_inline else "TensorFlow's defaults"
-        compare(work, lambda: ours() / nodes, name, peer, target, rounds=5)
+        compare(work, lambda: ours() / nodes, "TensorFlow, inline, no Grappler", peer, 0.15, rounds=5)
 
     heading("Graphs")
     scalar = np.array(1, np.float32)
-    beside_tensorflow("1,000 scalar `Affine` ops, per node", chain(scratch / "a.pb", 1000), scalar, True, 0.15, 1000)
-    beside_tensorflow("One `Affine` op", chain(scratch / "a.pb", 1), scalar, True, 0.15)
-    block = scratch / "block.pb"
-    block.write_bytes(freeze(transformer_block(384, 12), [None, None, 384]).SerializeToString())
-    for batch, tokens in [(8, 128), (1, 32)]:
-        x = np.random.default_rng(1).normal(size=(batch, tokens, 384)).astype(np.float32)
-        beside_tensorflow(f"A transformer block of width 384, {batch} x {tokens} tokens", block, x, False, 1.0)
+    beside_tensorflow("1,000 scalar `Affine` ops, per node", chain(scratch / "a.pb", 1000), scalar, 1000)
+    beside_tensorflow("One `Affine` op", chain(scratch / "a.pb", 1), scalar)
 
     cost = setting.compile("process_cost.c")
     command: list[Word] = [setting.dist / "bin/opdock", "--plugin", setting.plugin("example_kernels"), "graph", "run"]

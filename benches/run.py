@@ -22,6 +22,7 @@ import publish
 import python
 import pytorch
 import remote
+import saved_models
 from harness import Setting
 
 SUITES = {
@@ -32,6 +33,7 @@ SUITES = {
     "ops": kernels.standard_ops,
     "model": model.run,
     "graph": graph.run,
+    "saved-models": saved_models.run,
     "parallel": parallel.run,
     "c-library": c_library.run,
     "files": files.run,

@@ -1,6 +1,7 @@
-/* Runs a GraphDef from x to y through TF_SessionRun, writes y, and prints the nanoseconds per run:
- * tensorflow_session GRAPH CONFIG X Y DIM...
- * X and Y are files of bare floats. */
+/* Runs a model through TF_SessionRun, writes its result, and prints the nanoseconds per run:
+ * tensorflow_session [--once] MODEL CONFIG X Y DIM...
+ * MODEL is a GraphDef NAME.pb from x to y, or a folder that Keras has exported. X and Y are files of bare floats. With
+ * --once it ends after the first result. */
 #include <stdio.h>
 #include <string.h>
 
@@ -28,28 +29,39 @@ static TF_Tensor *run(TF_Session *session, TF_Output feed, TF_Tensor *x, TF_Outp
 }
 
 int main(int argc, char **argv) {
+  int is_once = argc > 1 && strcmp(argv[1], "--once") == 0;
+  argc -= is_once;
+  argv += is_once;
   int rank = argc - 5;
   if (rank < 0 || rank > MAX_RANK) return 2;
   status = TF_NewStatus();
   register_affine();
-  TF_Buffer def = read_file(argv[1]), config = read_file(argv[2]), elements = read_file(argv[3]);
+  TF_Buffer config = read_file(argv[2]), elements = read_file(argv[3]);
   TF_Graph *graph = TF_NewGraph();
-  TF_GraphImportGraphDef(graph, &def, TF_NewImportGraphDefOptions(), status);
-  check();
   TF_SessionOptions *options = TF_NewSessionOptions();
   TF_SetConfig(options, config.data, config.length, status);
   check();
-  TF_Session *session = TF_NewSession(graph, options, status);
+  const char *extension = strrchr(argv[1], '.'), *tag = "serve";
+  int is_frozen = extension && strcmp(extension, ".pb") == 0;
+  if (is_frozen) {
+    TF_Buffer def = read_file(argv[1]);
+    TF_GraphImportGraphDef(graph, &def, TF_NewImportGraphDefOptions(), status);
+    check();
+  }
+  TF_Session *session = is_frozen ? TF_NewSession(graph, options, status)
+                                  : TF_LoadSessionFromSavedModel(options, NULL, argv[1], &tag, 1, graph, NULL, status);
   check();
 
   int64_t dims[MAX_RANK];
   for (int axis = 0; axis < rank; axis++) dims[axis] = atoi(argv[5 + axis]);
   TF_Tensor *x = TF_AllocateTensor(TF_FLOAT, dims, rank, elements.length);
   memcpy(TF_TensorData(x), elements.data, elements.length);
-  TF_Output feed = {TF_GraphOperationByName(graph, "x"), 0}, fetch = {TF_GraphOperationByName(graph, "y"), 0};
+  TF_Output feed = {TF_GraphOperationByName(graph, is_frozen ? "x" : "serving_default_x"), 0};
+  TF_Output fetch = {TF_GraphOperationByName(graph, is_frozen ? "y" : "StatefulPartitionedCall_1"), 0};
   TF_Tensor *y = run(session, feed, x, fetch);
   FILE *result = fopen(argv[4], "wb");
   if (!result || fwrite(TF_TensorData(y), TF_TensorByteSize(y), 1, result) != 1 || fclose(result) != 0) abort();
+  if (is_once) return 0;
 
   static double times[MAX_BATCHES];
   size_t batches = 0;
