@@ -17,8 +17,9 @@ def test_a_file_that_cannot_be_renamed_onto_says_why_and_what_to_use(opdock, tmp
     (tmp_path / "folder").mkdir()
     for name, text in {"folder/file": "old", "elsewhere": "old", "source": "new"}.items():
         (tmp_path / name).write_text(text)
-    remedy = '"$0" fs cat source > folder/file'
-    script = f'{prepare} && ! "$0" fs cp source folder/file && cat folder/file && {remedy} && cat folder/file && ls -A folder'
+    show = "cat folder/file"
+    steps = [prepare, '! "$0" fs cp source folder/file', show, '"$0" fs cat source > folder/file', show, "ls -A folder"]
+    script = " && ".join(steps)
     result = opdock(under=[*namespace, "sh", "-c", script], cwd=tmp_path)
     (tmp_path / "folder").chmod(0o700)
     assert result.stdout == "oldnewfile\n"
