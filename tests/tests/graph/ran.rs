@@ -14,7 +14,9 @@ struct Recorder;
 
 impl Visit for Recorder {
     fn record_str(&mut self, field: &Field, value: &str) {
-        OPS.with_borrow_mut(|ops| ops.iter_mut().for_each(|ops| ops.extend((field.name() == "op").then(|| value.into()))));
+        OPS.with_borrow_mut(|ops| {
+            ops.iter_mut().for_each(|ops| ops.extend((field.name() == "op").then(|| value.into())))
+        });
     }
 
     fn record_debug(&mut self, _: &Field, _: &dyn Debug) {}

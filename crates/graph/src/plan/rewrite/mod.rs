@@ -79,7 +79,8 @@ impl Rewriter<'_> {
     fn bodies(&mut self, flow: &Flow, inputs: &[Source]) -> Vec<Arc<Plan>> {
         let is_loop = flow.kind == FlowKind::While;
         let arguments = inputs.iter().skip(usize::from(!is_loop)).enumerate();
-        let constant = |(at, input): (usize, &Source)| input.constant().filter(|_| !is_loop || flow.is_invariant(at)).cloned();
+        let constant =
+            |(at, input): (usize, &Source)| input.constant().filter(|_| !is_loop || flow.is_invariant(at)).cloned();
         let constants: Vec<_> = arguments.map(constant).collect();
         let plan = |function: &Function| {
             let program = function.program().ok().filter(|program| self.may_copy(program))?;

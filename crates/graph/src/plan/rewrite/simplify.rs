@@ -118,7 +118,8 @@ impl Simplifier<'_, '_> {
             return (results, self.join(instruction.waits, instruction.origin));
         }
         if let Action::Flow(flow) = &instruction.action {
-            instruction.action = Action::Flow(Arc::new((flow.0.clone(), self.rewriter.bodies(&flow.0, &instruction.inputs))));
+            instruction.action =
+                Action::Flow(Arc::new((flow.0.clone(), self.rewriter.bodies(&flow.0, &instruction.inputs))));
         }
         self.emit(instruction, shapes)
     }
