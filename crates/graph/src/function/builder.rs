@@ -7,7 +7,7 @@ use opdock_host::{Error, Result, TensorSpec};
 use opdock_plugin_api::ensure;
 
 use super::{Arguments, Definition, Function, MAX_DEPTH, Needs};
-use crate::graph::{Draft, Name, Operator, Store, check_name};
+use crate::graph::{Draft, Name, Operator, Store};
 use crate::plan::StatefulKernels;
 use crate::{Graph, Node, NodeId, Output, Value};
 
@@ -93,7 +93,9 @@ impl<'g> FunctionBuilder<'g> {
     }
 
     fn define(&self, source: &Store) -> Result<Definition> {
-        check_name(&self.name)?;
+        // TensorFlow puts Python's name for a function in its own, which may be `<lambda>` or in any script.
+        let is_unprintable = |letter: char| letter.is_whitespace() || letter.is_control();
+        ensure!(!self.name.is_empty() && !self.name.contains(is_unprintable), "a name is not empty, and has no spaces");
         let nodes = self.select(source)?;
         let callees = nodes.iter().flat_map(|node| node.functions().iter().map(move |callee| (callee.0.depth, node)));
         let deepest = callees.max_by_key(|callee| callee.0);

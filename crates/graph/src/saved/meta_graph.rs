@@ -3,16 +3,16 @@
 use std::collections::{BTreeSet, HashMap};
 
 use opdock_host::fs::{Files, FsPath, FsPathBuf, identify};
-use opdock_host::{DType, Error, Result, Tensor};
+use opdock_host::{Error, Result, Tensor};
 use opdock_plugin_api::ensure;
 
+use super::branches::constant;
 use super::folder::Folder;
 use super::outline::Outline;
 use super::{references, signature};
 use crate::ImportOptions;
 use crate::proto::{
-    self, AssetFileDef, AttrEntry, Bytes, CollectionDef, GraphDef, Message, MetaGraphDef, NodeDef, SignatureDef,
-    node_name,
+    self, AssetFileDef, Bytes, CollectionDef, GraphDef, Message, MetaGraphDef, NodeDef, SignatureDef, node_name,
 };
 
 /// The signature, and its output, that name the init op. TensorFlow's other internal signatures start alike.
@@ -132,8 +132,7 @@ impl MetaGraph {
         let is_inside = !file.split(['/', '\\']).any(|part| part == "..");
         ensure!(is_inside, "the asset '{}' lies outside the folder `assets`", file.escape_debug());
         let path = Tensor::from_strings(&[], [self.folder.file(&format!("assets/{file}")).as_bytes()])?;
-        let attr = vec![AttrEntry::new("dtype", &DType::STRING.into())?, AttrEntry::new("value", &path.into())?];
-        Ok(NodeDef { name: node.into(), op: "Const".into(), attr, ..NodeDef::default() })
+        constant(node, path)
     }
 
     /// The prefix of the checkpoint's files.

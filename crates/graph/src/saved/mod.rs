@@ -1,5 +1,6 @@
 //! TensorFlow's SavedModels: a graph, a checkpoint of its variables, the files that it reads, and the ways to call it.
 
+mod branches;
 mod folder;
 mod meta_graph;
 mod outline;
@@ -60,7 +61,8 @@ impl SavedModel {
         ensure!(graph.is_empty(), "a SavedModel needs an empty graph, but this one has {} nodes", graph.len());
         let functions = graph.library().names();
         let load = || {
-            let def = meta_graph.graph_def()?;
+            let mut def = meta_graph.graph_def()?;
+            branches::defer_missing_ops(&mut def, graph.host());
             let outline = Outline::new(&def);
             let signatures = import(graph, meta_graph, &outline)?;
             restore(&session, meta_graph, &outline, options)?;

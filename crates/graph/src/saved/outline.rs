@@ -1,6 +1,6 @@
 //! Which nodes and functions of a `GraphDef` need which, so that a part of it can be imported.
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use opdock_host::Host;
 
 use crate::exchange::is_importable;
@@ -44,22 +44,40 @@ impl<'d> Outline<'d> {
 
     /// These nodes or tensors, and all that they need.
     pub(super) fn reached_from(&self, names: &[String]) -> Part {
-        Part(spread(&self.needs, names.iter().filter_map(|name| self.nodes.get(node_name(name)).copied())))
+        let starts = names.iter().filter_map(|name| Some((*self.nodes.get(node_name(name))?, ())));
+        Part(spread(&self.needs, starts).iter().map(Option::is_some).collect())
     }
 
     /// All that needs no missing op.
     pub(super) fn runnable(&self, host: &Host) -> Part {
+        Part(self.missing_ops(host, |_| true).iter().map(Option::is_none).collect())
+    }
+
+    /// Each branch of a conditional that needs a missing op outside its own conditionals: its position in the library,
+    /// and the op.
+    pub(super) fn lacking_branches(&self, host: &Host) -> Vec<(usize, String)> {
+        let is_conditional = |node: &&NodeDef| ["If", "Case"].contains(&node.op.trim_start_matches("Stateless"));
+        let names = self.def.all_nodes().filter(is_conditional).flat_map(NodeDef::callees);
+        let branches: HashSet<_> = names.filter_map(|name| self.functions.get(name).copied()).collect();
+        if branches.is_empty() {
+            return Vec::new();
+        }
+        let missing = self.missing_ops(host, |vertex| !branches.contains(&vertex));
+        branches.iter().filter_map(|vertex| Some((vertex - self.def.node.len(), missing[*vertex]?.into()))).collect()
+    }
+
+    /// For each vertex, a missing op that it has, or that it needs through vertices for which `is_followed` holds.
+    fn missing_ops(&self, host: &Host, is_followed: impl Fn(usize) -> bool) -> Vec<Option<&'d str>> {
         let mut known = HashMap::default();
-        let mut is_missing = |node: &'d NodeDef| {
-            let is_known = || self.functions.contains_key(node.op.as_str()) || is_importable(host, &node.op);
-            !*known.entry(&node.op).or_insert_with(is_known)
+        let mut is_missing = |op: &&'d str| {
+            !*known.entry(*op).or_insert_with(|| self.functions.contains_key(op) || is_importable(host, op))
         };
         let mut users = vec![Vec::new(); self.needs.len()];
         for (vertex, needs) in self.needs.iter().enumerate() {
-            needs.iter().for_each(|needed| users[*needed].push(vertex));
+            needs.iter().filter(|needed| is_followed(**needed)).for_each(|needed| users[*needed].push(vertex));
         }
-        let lacking = bodies(self.def).enumerate().filter(|(_, body)| body.iter().any(&mut is_missing));
-        Part(spread(&users, lacking.map(|(vertex, _)| vertex)).into_iter().map(|is_blocked| !is_blocked).collect())
+        let own = bodies(self.def).map(|body| body.iter().map(|node| node.op.as_str()).find(&mut is_missing));
+        spread(&users, own.enumerate().filter_map(|(vertex, op)| Some((vertex, op?))))
     }
 
     pub(super) fn needed_by(&self, names: &[String]) -> GraphDef {
@@ -82,12 +100,13 @@ fn bodies(def: &GraphDef) -> impl Iterator<Item = &[NodeDef]> {
     def.node.iter().map(std::slice::from_ref).chain(def.library.function.iter().map(|function| &function.node_def[..]))
 }
 
-/// Marks the vertices that `starts` lead to.
-fn spread(edges: &[Vec<usize>], starts: impl Iterator<Item = usize>) -> Vec<bool> {
-    let (mut marks, mut pending) = (vec![false; edges.len()], Vec::from_iter(starts));
-    while let Some(vertex) = pending.pop() {
-        if !std::mem::replace(&mut marks[vertex], true) {
-            pending.extend(&edges[vertex]);
+/// Gives each vertex the mark of a start that leads to it.
+fn spread<M: Copy>(edges: &[Vec<usize>], starts: impl Iterator<Item = (usize, M)>) -> Vec<Option<M>> {
+    let (mut marks, mut pending) = (vec![None; edges.len()], Vec::from_iter(starts));
+    while let Some((vertex, mark)) = pending.pop() {
+        if marks[vertex].is_none() {
+            marks[vertex] = Some(mark);
+            pending.extend(edges[vertex].iter().map(|next| (*next, mark)));
         }
     }
     marks
