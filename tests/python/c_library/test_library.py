@@ -16,16 +16,16 @@ def output(*command, **options):
     return subprocess.run(command, check=True, capture_output=True, text=True, **options).stdout
 
 
-def test_every_function_is_exported_with_tensorflows_version_under_every_name(workshop):
+def test_every_function_is_exported_with_both_of_tensorflows_versions_under_every_name(workshop):
     names = ["libtensorflow.so", "libtensorflow.so.2", "libtensorflow_cc.so.2", "libtensorflow_framework.so.2"]
     (file,) = {(workshop.lib / name).resolve(strict=True) for name in names}
-    exported = set(output("nm", "-D", "--defined-only", "--just-symbols", file).split()) - {"tensorflow"}
-    declared = {f"{row[4] if len(row) > 4 else row[1]}@@tensorflow" for row in workshop.functions}
-    assert len(declared) == 560
+    exported = set(output("nm", "-D", "--defined-only", "--just-symbols", file).split()) - {"tensorflow", "VERS_1.0"}
+    symbols = [row[4] if len(row) > 4 else row[1] for row in workshop.functions]
+    declared = {symbol + version for symbol in symbols for version in ["@@tensorflow", "@VERS_1.0"]}
+    assert len(declared) == 2 * 609
     assert declared <= exported
-    assert all(re.match(r"TF_D?V?Log@|TFE_\w*DL|opdock_", symbol) for symbol in exported - declared), (
-        exported - declared
-    )
+    others = r"TF_D?V?Log@|TFE_\w*DL|opdock_|_Z\w*basic_string\w*@tensorflow"
+    assert [symbol for symbol in exported - declared if not re.match(others, symbol)] == []
 
 
 def test_a_program_linked_against_the_real_libraries_runs(workshop):
@@ -53,6 +53,8 @@ def test_every_real_function_is_called_by_some_test(workshop):
 def test_messages_follow_tensorflows_settings_and_a_missing_function_speaks_once(workshop, settings, expected):
     program = workshop.program("own/embedding.c", only_opdock=True)
     lines = program.on_opdock(env={"TF_CPP_MIN_LOG_LEVEL": "0"} | settings).stderr.splitlines()
+    if expected:
+        assert re.fullmatch(r"info: opdock: version [\d.]+ stands in for TensorFlow's C library", lines.pop(0))
     assert lines == ["error: opdock: TFE_MonitoringGetCellCounter0 is not implemented by opdock", *expected]
 
 

@@ -3,6 +3,7 @@
 mod generated;
 mod stubs;
 mod table;
+mod versions;
 
 use std::fs;
 use std::path::Path;
@@ -45,8 +46,6 @@ pub(crate) fn develop() -> Result<()> {
 pub(crate) fn lay_out(toolchain: &Toolchain, built: &Path, folder: &Path) -> Result<()> {
     let (table, work, lib) = (Table::read()?, built.join("tensorflow"), folder.join("lib"));
     fs::create_dir_all(&work)?;
-    let symbols: String = table.exports().map(|symbol| format!("    {symbol};\n")).collect();
-    fs::write(work.join("exports.map"), format!("tensorflow {{\n  global:\n{symbols}  local: *;\n}};\n"))?;
     fs::write(work.join("roots"), table.exports().map(|symbol| format!("-u{symbol}\n")).collect::<String>())?;
     fs::write(work.join("stubs.c"), stubs::generate(&table))?;
     fs::write(work.join("tensorflow.pc"), PKG_CONFIG)?;
@@ -56,8 +55,8 @@ pub(crate) fn lay_out(toolchain: &Toolchain, built: &Path, folder: &Path) -> Res
     // By this path the library finds itself under its other names, ahead of any TensorFlow in LD_LIBRARY_PATH.
     link.arg("-Wl,--disable-new-dtags,-rpath,$ORIGIN");
     link.args(built.ends_with("release").then_some("-Wl,--strip-debug"));
-    link.arg(format!("-Wl,--version-script={}", work.join("exports.map").display()));
     link.args(table.aliases().map(|function| format!("-Wl,--defsym={}={}", function.symbol, function.name)));
+    link.args(versions::prepare(&table, &work)?);
     link.arg(format!("@{}", work.join("roots").display()));
     link.arg(work.join("stubs.c")).arg(format!("{CRATE}/src/logging.c")).arg(built.join("libopdock_tensorflow_abi.a"));
     run(link.args(["-pthread", "-ldl", "-lm", "-o"]).arg(work.join("library.so")))?;
