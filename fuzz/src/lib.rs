@@ -4,8 +4,8 @@
 use std::sync::LazyLock;
 
 use opdock_graph::proto::GraphDef;
-use opdock_graph::{Graph, ImportOptions, RunOptions, Session};
-use opdock_host::{Cancellation, DType, Host, OpSchema, Result, Tensor, formats};
+use opdock_graph::{Graph, ImportOptions, MetaGraph, RunOptions, SavedModel, Session};
+use opdock_host::{Cancellation, Code, DType, Host, OpSchema, Result, Tensor, formats};
 
 static HOST: LazyLock<Host> = LazyLock::new(|| {
     let host = Host::builder().threads(2).build();
@@ -28,6 +28,53 @@ pub fn graph_def(bytes: &[u8]) -> Result<()> {
     cancellation.cancel();
     _ = Session::new(&graph).run_with(feeds, &[], &nodes, &RunOptions::new().cancellation(cancellation));
     Ok(())
+}
+
+/// Loads a `saved_model.pb`, up to the first kernel that would run.
+pub fn saved_model(bytes: &[u8]) -> Result<()> {
+    HOST.files().create_dirs("mem://model").unwrap();
+    HOST.files().write("mem://model/saved_model.pb", bytes).unwrap();
+    let meta_graph = MetaGraph::read(HOST.files(), "mem://model", None)?;
+    meta_graph.graph_def_for(meta_graph.signatures().map(|signature| signature.1))?;
+    let (graph, cancellation) = (Graph::new(&HOST), Cancellation::default());
+    cancellation.cancel();
+    let outcome =
+        SavedModel::load_into(Session::new(&graph), &meta_graph, &RunOptions::new().cancellation(cancellation));
+    assert!(outcome.is_ok() || graph.is_empty(), "a failure left nodes behind");
+    outcome.map(drop).or_else(|error| if error.code() == Code::CANCELLED { Ok(()) } else { Err(error) })
+}
+
+/// Restores the floats `a` and the strings `b`, whole and in part. The first two bytes give the length of the index, and
+/// the rest is the shard. Since a fuzzer gets no checksum right, the index is also tried as one block of a sound table.
+pub fn checkpoint(bytes: &[u8]) -> Result<()> {
+    let (length, rest) = bytes.split_first_chunk().unwrap_or((&[0; 2], &[]));
+    let (index, shard) = rest.split_at(rest.len().min(u16::from_le_bytes(*length).into()));
+    HOST.files().write("mem://fuzz.data-00000-of-00001", shard).unwrap();
+    let restore = |(name, dtype, slice): (&str, DType, &str)| {
+        let [prefix, name, slice] = ["mem://fuzz", name, slice].map(|text| Tensor::from_strings(&[1], [text]).unwrap());
+        let restored = HOST.call("RestoreV2", &[&prefix, &name, &slice], &[("dtypes", vec![dtype].into())])?;
+        assert!(restored[0].len() <= shard.len(), "a tensor is larger than its file");
+        Ok(())
+    };
+    let [as_it_is, as_a_block] = [index, &table_around(index)].map(|index| {
+        HOST.files().write("mem://fuzz.index", index).unwrap();
+        let (a, b) = (DType::F32, DType::STRING);
+        [("a", a, ""), ("a", a, "4 3 1,2:1,2"), ("b", b, ""), ("b", b, "3 1,2")].map(restore).into_iter().collect()
+    });
+    Result::or(as_it_is, as_a_block)
+}
+
+fn table_around(block: &[u8]) -> Vec<u8> {
+    let sealed = |block: &[u8]| {
+        let checked = [block, &[0]].concat();
+        let checksum = crc32c::crc32c(&checked).rotate_right(15).wrapping_add(0xa282_ead8);
+        [&checked[..], &checksum.to_le_bytes()].concat()
+    };
+    let varint = |number: usize| [number as u8 | 0x80, (number >> 7) as u8 | 0x80, (number >> 14) as u8];
+    let index = [&[0, 0, 4, 0][..], &varint(block.len()), &[0; 4]].concat();
+    let mut footer = [&[0, 0][..], &varint(block.len() + 5), &varint(index.len())].concat();
+    footer.resize(40, 0);
+    [sealed(block), sealed(&index), footer, 0xdb47_7524_8b80_fb57_u64.to_le_bytes().into()].concat()
 }
 
 /// Parses an op whose lines are `<input`, `>output`, `=value` or an attr. What was parsed has to print as itself.

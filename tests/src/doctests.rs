@@ -6,6 +6,10 @@ struct Embedding;
 #[doc = include_str!("../../docs/graphs.md")]
 struct Graphs;
 
+#[allow(rustdoc::invalid_codeblock_attributes, reason = "the blocks that are files have titles")]
+#[doc = include_str!("../../docs/saved-models.md")]
+struct SavedModels;
+
 #[cfg(target_os = "linux")]
 #[allow(rustdoc::invalid_codeblock_attributes, reason = "the blocks that are files have titles")]
 #[doc = include_str!("../../docs/isolation.md")]

@@ -81,7 +81,7 @@ SMALL: dict[str, Builder] = {
     "mlp_bn_dropout": lambda: chain(
         (8,), layers.Dense(16), layers.BatchNormalization(), layers.ReLU(), layers.Dropout(0.5), layers.Dense(3)),
     "mlp_activations": lambda: chain(
-        (8,), *(layers.Dense(8, name) for name in "elu selu softplus relu6 leaky_relu silu gelu tanh".split())),
+        (8,), *(layers.Dense(8, name) for name in ["elu", "selu", "softplus", "relu6", "leaky_relu", "silu", "gelu", "tanh"])),
     "cnn": lambda: chain(
         (16, 16, 3), layers.Conv2D(8, 3, activation="relu"), layers.MaxPooling2D(),
         layers.Conv2D(8, 3, padding="same", strides=2), layers.AveragePooling2D(2), layers.Flatten(), layers.Dense(3)),
@@ -196,9 +196,14 @@ def build(name: str) -> tuple[keras.Model, np.ndarray]:
     # Without the statistics of real activations, those of a deep model vanish and its output is the last bias.
     norms = [layer for layer in model.layers if isinstance(layer, layers.BatchNormalization)]
     if norms:
+        dropouts = {layer: layer.rate for layer in model.layers if isinstance(layer, layers.Dropout)}
+        for layer in dropouts:
+            layer.rate = 0.0
         for norm in norms:
             norm.momentum = 0.0
-        model(sample(model, 4 if name in FULL_SIZE else 8, rng), training=True)
+        model(sample(model, 4 if name in FULL_SIZE else 16, rng), training=True)
+        for layer, rate in dropouts.items():
+            layer.rate = rate
     return model, sample(model, 1 if name in FULL_SIZE else 2, rng)
 
 

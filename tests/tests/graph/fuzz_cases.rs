@@ -24,6 +24,16 @@ fn the_importer_survives_its_cases() {
 }
 
 #[test]
+fn the_loader_of_saved_models_survives_its_cases() {
+    replay("saved_model", targets::saved_model);
+}
+
+#[test]
+fn the_checkpoint_reader_survives_its_cases() {
+    replay("checkpoint", targets::checkpoint);
+}
+
+#[test]
 fn the_schema_parser_survives_its_cases() {
     replay("schema", targets::schema);
 }

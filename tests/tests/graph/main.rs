@@ -12,6 +12,7 @@ mod ran;
 mod rewriting;
 mod rule_cases;
 mod rules;
+mod saved_models;
 mod scheduling;
 mod sessions;
 mod tracing;
