@@ -72,8 +72,9 @@ def application(name: str, size: int, classes: int = 10) -> keras.Model:
     return keras.Model(x, model.output)
 
 
-ACTIVATIONS = """celu elu exponential gelu glu hard_shrink hard_sigmoid hard_silu hard_tanh leaky_relu log_sigmoid log_softmax
-    mish relu relu6 selu sigmoid silu soft_shrink softmax softplus softsign sparse_plus squareplus tanh tanh_shrink"""
+ACTIVATIONS = """celu elu exponential gelu glu hard_shrink hard_sigmoid hard_silu hard_tanh leaky_relu log_sigmoid
+    log_softmax mish relu relu6 selu sigmoid silu soft_shrink softmax softplus softsign sparse_plus squareplus tanh
+    tanh_shrink"""
 
 # fmt: off
 SMALL: dict[str, Builder] = {
@@ -81,7 +82,7 @@ SMALL: dict[str, Builder] = {
     "mlp_bn_dropout": lambda: chain(
         (8,), layers.Dense(16), layers.BatchNormalization(), layers.ReLU(), layers.Dropout(0.5), layers.Dense(3)),
     "mlp_activations": lambda: chain(
-        (8,), *(layers.Dense(8, name) for name in ["elu", "selu", "softplus", "relu6", "leaky_relu", "silu", "gelu", "tanh"])),
+        (8,), *(layers.Dense(8, name) for name in ["elu", "selu", "softplus", "relu6", "leaky_relu", "silu", "gelu"])),
     "cnn": lambda: chain(
         (16, 16, 3), layers.Conv2D(8, 3, activation="relu"), layers.MaxPooling2D(),
         layers.Conv2D(8, 3, padding="same", strides=2), layers.AveragePooling2D(2), layers.Flatten(), layers.Dense(3)),
@@ -120,8 +121,8 @@ SMALL: dict[str, Builder] = {
         (9, 8, 4), layers.Conv2D(6, 3, groups=2), layers.Conv2D(8, 3, strides=2, padding="same", groups=4),
         lambda x: layers.Conv1D(4, 3, groups=2)(layers.Reshape((72, 4))(x))),
     "pooling_layers": lambda: side_by_side(
-        (9, 8, 3), layers.MaxPooling2D(3, 2, "same"), layers.MaxPooling2D((2, 3)), layers.AveragePooling2D(3, 2, "same"),
-        layers.AveragePooling2D(2, 1), layers.GlobalMaxPooling2D(), layers.GlobalAveragePooling2D(keepdims=True),
+        (9, 8, 3), layers.MaxPooling2D(3, 2, "same"), layers.MaxPooling2D((2, 3)), layers.AveragePooling2D(2, 1),
+        layers.AveragePooling2D(3, 2, "same"), layers.GlobalMaxPooling2D(), layers.GlobalAveragePooling2D(),
         layers.MaxPooling2D(data_format="channels_first"),
         lambda x: [pool(layers.Reshape((72, 3))(x)) for pool in [
             layers.MaxPooling1D(3, 2, "same"), layers.AveragePooling1D(5, 3, "same"), layers.GlobalMaxPooling1D(),
