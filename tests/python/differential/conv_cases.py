@@ -48,6 +48,13 @@ def conv_2d(draw):
     return [draw.tensor(x, tame=True), finite(draw, weights)], convolution_window(draw)
 
 
+def wide_conv_2d(draw):
+    """The filters for which Winograd's method is used, once they are packed."""
+    groups, depth, outputs = draw.choice([(1, 32, 64), (1, 48, 128), (1, 144, 128), (2, 32, 64), (4, 32, 192)])
+    x = draw.tensor(images(draw, groups * depth), tame=True)
+    return [x, finite(draw, [3, 3, depth, outputs])], window(draw) | {"strides": [1] * 4, "dilations": [1] * 4}
+
+
 def depthwise(draw):
     depth = channels(draw)
     weights = [*taps(draw), depth + draw.mistake(), draw.choice([1, 1, 1, 2, 3])]
@@ -76,6 +83,8 @@ def max_pool(draw):
     if draw.chance(0.1):
         across = [1, 1, 1, draw.choice([2, 4])]
         attrs = {"ksize": across, "strides": across, "padding": draw.choice(["SAME", "VALID"])}
+        # Across channels, whether TensorFlow keeps a NaN depends on its place.
+        return [finite(draw, images(draw, 2 * channels(draw)))], attrs
     return [draw.tensor(images(draw, channels(draw)))], attrs
 
 

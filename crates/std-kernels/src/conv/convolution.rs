@@ -6,8 +6,8 @@ use opdock_plugin_api::{Dim, element_count};
 use super::window::{DATA_FORMAT, DILATIONS, EXPLICIT_PADDINGS, Format, Geometry, PADDING, STRIDES, Window, four};
 use super::{dense, depthwise, staging};
 use crate::declare::{FLOAT, cpu_for, one, op};
-use crate::math::Number;
-use crate::product::{Accumulator, Finish, Matrix, Right, Target, widened};
+use crate::math::{Number, converted};
+use crate::product::{Accumulator, Finish, Matrix, Right, Target};
 
 pub(super) const ATTRS: [&str; 7] = [
     "T: {half, bfloat16, float, double, int32}",
@@ -98,7 +98,8 @@ impl Convolution {
     ) -> Result<()> {
         let (geometry, outputs) = self.geometry(input.dims(), filter.dims())?;
         let depth = if self.is_depthwise { 1 } else { filter.dims()[2] };
-        let (input, values) = (staging::read::<T>(context, input, self.window.format)?, widened::<T>(context, filter)?);
+        let (input, values) =
+            (staging::read::<T>(context, input, self.window.format)?, converted::<T, T::Sum>(context, filter)?);
         let filter = Filter { values, depth, outputs };
         staging::write(context, output, geometry.output_dims(outputs), self.window.format, &|target| {
             filter.convolve(context, &geometry, input, Finish::default(), target)

@@ -75,10 +75,23 @@ impl<T: Element> Patches<'_, T> {
 fn copy_padded<T: Element>(line: &[T], start: isize, target: &mut [T]) {
     let rest = line.get(start.max(0) as usize..).unwrap_or_default();
     if let (0.., Some(source)) = (start, rest.get(..target.len())) {
-        return target.copy_from_slice(source);
+        return match source.len() {
+            4..8 => copy_ends::<T, 4>(source, target),
+            8..16 => copy_ends::<T, 8>(source, target),
+            16..32 => copy_ends::<T, 16>(source, target),
+            _ => target.copy_from_slice(source),
+        };
     }
     let before = start.min(0).unsigned_abs().min(target.len());
     let len = rest.len().min(target.len() - before);
     target.fill(T::default());
     target[before..][..len].copy_from_slice(&rest[..len]);
+}
+
+/// Copies from `N` to `2 * N` elements with no call. A first layer, with its three channels, has many such runs.
+#[inline(always)]
+fn copy_ends<T: Copy, const N: usize>(source: &[T], target: &mut [T]) {
+    let last = source.len() - N;
+    target[..N].copy_from_slice(&source[..N]);
+    target[last..][..N].copy_from_slice(&source[last..]);
 }

@@ -9,7 +9,7 @@ use opdock_plugin_api::kernel::Workers;
 use opdock_plugin_api::prelude::*;
 
 use super::window::Geometry;
-use crate::product::{Accumulator, Finish, Portable, Store, Target, Vector, widest};
+use crate::product::{Accumulator, CACHE_LINE, Finish, Portable, Store, Target, Vector, prefetch, widest};
 
 /// Fills a target that is not empty, from an input that is not. `filter` has `outputs` values for each tap.
 pub(super) fn convolve<'t, T: Accumulator>(
@@ -130,9 +130,18 @@ impl<T: Accumulator> Line<'_, T> {
             columns: columns.len(),
         };
         let (store, mut channel) = (Store { to: self.store.to.wrapping_add(first * channels), ..self.store }, 0);
+        // The processor does not foresee the jumps between taps. So if the input is too large for the cache, each tile asks
+        // for its share of the rows that the next line reads anew.
+        let (line, span) = (x.input * channels, P * x.stride.min(x.taps));
+        let new_rows = if size_of_val(self.input) > 256 << 10 { y.stride.min(y.taps) } else { 0 };
+        let ahead = taps.input.wrapping_add((rows.len().saturating_sub(1) * y.dilation + y.stride).wrapping_mul(line));
         // SAFETY: each tile lies within the channels.
         unsafe {
             while channel + N * V::LANES <= channels {
+                for row in 0..new_rows {
+                    let share = ahead.wrapping_sub(row * line).wrapping_add(channel * span).cast::<u8>();
+                    (0..span * N * size_of::<V>()).step_by(CACHE_LINE).for_each(|at| prefetch(share.wrapping_add(at)));
+                }
                 store.write(self.tile::<V, P, N>(&taps, channel), channel);
                 channel += N * V::LANES;
             }

@@ -10,6 +10,7 @@ mod pool;
 mod staging;
 mod transposed;
 mod window;
+mod winograd;
 
 use opdock_plugin_api::{Plugin, Result};
 

@@ -8,6 +8,7 @@ use super::convolution::{Convolution, Filter};
 use super::dense;
 use super::fusion::{ACTIVATION, Fusion, per_channel};
 use super::window::{DILATIONS, EXPLICIT_PADDINGS, Format, PADDING, STRIDES, Window, four};
+use super::winograd::{self, POINTS};
 use crate::declare::{cpu, known, one, op};
 use crate::product::{Left, Matrix, Packed, Product, Right, Stacking};
 
@@ -23,9 +24,10 @@ pub(super) fn register(plugin: &mut Plugin) -> Result<()> {
     register_product(plugin)
 }
 
-/// The form of a packed filter, which follows from its shape alone.
+/// The form of a packed filter, which follows from its shape, strides and dilations.
 #[derive(Clone, Copy)]
 struct Form {
+    method: Method,
     /// The taps times the input channels of a group.
     height: usize,
     /// The input channels of a group.
@@ -33,51 +35,79 @@ struct Form {
     outputs: usize,
 }
 
+#[derive(Clone, Copy)]
+enum Method {
+    /// The filter keeps its layout. It has one input channel, so only the input tells whether it is a depthwise one.
+    Plain,
+    Dense,
+    Winograd,
+}
+
 impl Form {
-    fn new(filter: &[usize], is_depthwise: bool) -> Result<Form> {
+    fn new(filter: &[usize], [strides, dilations]: [[usize; 2]; 2], is_depthwise: bool) -> Result<Form> {
         four("the filter", &filter.into())?;
         element_count(filter)?;
         let (depth, outputs) = if is_depthwise { (1, filter[2] * filter[3]) } else { (filter[2], filter[3]) };
-        Ok(Form { height: filter[0] * filter[1] * depth, depth, outputs })
-    }
-
-    /// Whether the filter keeps its layout. Only the input tells whether such a filter is a depthwise one.
-    fn is_plain(self) -> bool {
-        self.depth == 1
+        let method = match depth {
+            1 => Method::Plain,
+            _ if winograd::suits(filter, strides, dilations) => Method::Winograd,
+            _ => Method::Dense,
+        };
+        Ok(Form { method, height: filter[0] * filter[1] * depth, depth, outputs })
     }
 
     fn dims(self) -> [usize; 2] {
-        if self.is_plain() { [self.height, self.outputs] } else { Packed::<f32>::dims(self.height, self.outputs) }
+        match self.method {
+            Method::Plain => [self.height, self.outputs],
+            Method::Dense => Packed::<f32>::dims(self.height, self.outputs),
+            Method::Winograd => Packed::<f32>::dims(self.depth, POINTS * self.outputs),
+        }
     }
+
+    fn pack(self, context: Context, values: &[f32], scale: Option<&[f32]>, packed: Out) -> Result<()> {
+        let Form { method, height, depth, outputs } = self;
+        match (method, scale) {
+            (Method::Plain, None) => packed.copy_from(&self.dims(), values),
+            (Method::Plain, Some(scale)) => packed.write_rows(&self.dims(), outputs, |rows, packed| {
+                for row in rows {
+                    packed.extend(values[row * outputs..].iter().zip(scale).map(|(value, scale)| value * scale));
+                }
+                Ok(())
+            }),
+            (Method::Dense, _) => pack_matrix(context, Matrix::new(values, height, outputs), scale, packed),
+            (Method::Winograd, _) => {
+                let points = winograd::transform(context, &Filter { values, depth, outputs })?;
+                pack_matrix(context, points, scale.map(|scale| scale.repeat(POINTS)).as_deref(), packed)
+            }
+        }
+    }
+}
+
+/// The strides and the dilations.
+fn steps(attrs: Attrs) -> Result<[[usize; 2]; 2]> {
+    Ok([Format::ChannelsLast.spatial(attrs, "strides")?, Format::ChannelsLast.spatial(attrs, "dilations")?])
 }
 
 fn register_convolution(plugin: &mut Plugin, [pack, name, plain]: [&str; 3], is_depthwise: bool) -> Result<()> {
     let signature = format!("{pack}(filter: float, scale: optional float) -> packed: float");
     op(plugin, &signature, &[STRIDES, DILATIONS], &format!("Lays out a filter of {plain} {PACKING}")).shape(one(
         move |context| match context.input("filter")?.known_dims() {
-            Some(filter) => Ok(Shape::new(Form::new(&filter, is_depthwise)?.dims())),
+            Some(filter) => Ok(Shape::new(Form::new(&filter, steps(context.attrs())?, is_depthwise)?.dims())),
             None => Ok(Shape::unknown()),
         },
     ));
-    plugin.kernel(cpu(pack).compute(move |context: Context, filter: In, scale: Option<In>, packed: Out| {
-        let form = Form::new(filter.dims(), is_depthwise)?;
-        let scale = per_channel("scale", &scale, form.outputs)?;
-        match (form.is_plain(), scale) {
-            (false, _) => pack_matrix(context, Matrix::new(&filter, form.height, form.outputs), scale, packed),
-            (true, None) => packed.copy_from(&form.dims(), &filter),
-            (true, Some(scale)) => packed.write_rows(&form.dims(), form.outputs, |rows, packed| {
-                for row in rows {
-                    packed.extend(filter[row * form.outputs..].iter().zip(scale).map(|(value, scale)| value * scale));
-                }
-                Ok(())
-            }),
-        }
-    }))?;
+    plugin.kernel(cpu(pack).create(steps).compute(
+        move |steps: &[[usize; 2]; 2], context: Context, filter: In, scale: Option<In>, packed: Out| {
+            let form = Form::new(filter.dims(), *steps, is_depthwise)?;
+            form.pack(context, &filter, per_channel("scale", &scale, form.outputs)?, packed)
+        },
+    ))?;
 
     let of = move |attrs: Attrs| {
         let (filter, window): (Vec<usize>, _) =
             (attrs.get("filter_shape")?, Window::of_convolution(attrs, Format::ChannelsLast)?);
-        let (form, convolution) = (Form::new(&filter, is_depthwise)?, Convolution { window, is_depthwise });
+        let (form, convolution) =
+            (Form::new(&filter, steps(attrs)?, is_depthwise)?, Convolution { window, is_depthwise });
         Ok(PackedConvolution { convolution, filter, form, fusion: Fusion::new(attrs)? })
     };
     let attrs = ["filter_shape: list(int)", STRIDES, PADDING, EXPLICIT_PADDINGS, DILATIONS, ACTIVATION];
@@ -109,12 +139,21 @@ impl PackedConvolution {
         let (geometry, outputs) = self.convolution.geometry(input.dims(), &self.filter)?;
         let Form { height, depth, .. } = self.form;
         check_packed(&packed, &self.form.dims())?;
-        self.fusion.run(context, &geometry.output_dims(outputs), bias, addend, output, &|finish, target| {
-            if self.form.is_plain() {
-                return Filter { values: &packed, depth, outputs }.convolve(context, &geometry, &input, finish, target);
+        self.fusion.run(context, &geometry.output_dims(outputs), bias, addend, output, &|finish, target| match self
+            .form
+            .method
+        {
+            Method::Plain => {
+                Filter { values: &packed, depth, outputs }.convolve(context, &geometry, &input, finish, target)
             }
-            let filter = Right::Packed(Packed::new(&packed, height, outputs)?);
-            dense::convolve(context.workers(), &geometry, &input, filter, depth, finish, target)
+            Method::Dense => {
+                let filter = Right::Packed(Packed::new(&packed, height, outputs)?);
+                dense::convolve(context.workers(), &geometry, &input, filter, depth, finish, target)
+            }
+            Method::Winograd => {
+                let filter = Packed::new(&packed, depth, POINTS * outputs)?;
+                winograd::convolve(context, &geometry, &input, filter, depth, finish, target)
+            }
         })
     }
 }

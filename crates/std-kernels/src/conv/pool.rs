@@ -9,6 +9,8 @@ use crate::math::{Convert, Number};
 
 const SIZE: &str = "ksize: list(int) >= 4";
 const STRIDES: &str = "strides: list(int) >= 4";
+/// How many channels are folded side by side.
+const WIDE: usize = 16;
 
 struct Pool {
     window: Window,
@@ -27,14 +29,14 @@ pub(super) fn register(plugin: &mut Plugin) -> Result<()> {
         "data_format: {'NHWC', 'NCHW', 'NCHW_VECT_C'} = 'NHWC'",
     ];
     let of = |attrs: Attrs| Pool::new(attrs, &attrs.get::<Vec<i32>>("explicit_paddings")?);
-    let doc = "Gives the largest value in each window. A window of pixels passes over NaN and minus infinity, as TensorFlow's does.";
+    let doc = "Gives the largest value in each window. It passes over NaN, as TensorFlow does.";
     op(plugin, "MaxPool(input: T) -> output: T", &attrs, doc)
         .shape(one(move |context| of(context.attrs())?.shape(&context.input("input")?)));
     let types = dtypes!([f16, bf16, f32, f64, i8, i16, i32, i64, u8, u16]);
     plugin.kernel(cpu_for("MaxPool", types).create(of).compute(|pool: &Pool, x: AnyInput, y: AnyOutput| {
         by_type!(x.dtype(), T in [f16, bf16, f32, f64, i8, i16, i32, i64, u8, u16] => {
-            let (start, keeps_nan) = if pool.depth > 1 { (T::LOWEST, true) } else { (T::MIN, false) };
-            let larger = |best: T, value: T| if best.is_below(value) | (keeps_nan & Number::is_nan(value)) { value } else { best };
+            let start = if pool.depth > 1 { T::LOWEST } else { T::MIN };
+            let larger = |best: T, value: T| if best.is_below(value) { value } else { best };
             pool.run(&x, y.typed(), start, larger, |best, _| best)
         })
     }))?;
@@ -110,26 +112,29 @@ impl Pool {
         let dims = known(self.shape(&input.dims().into())?)?;
         let (geometry, input) = (self.geometry(input.dims())?, input.as_slice::<T>()?);
         let Geometry { y, x, channels, .. } = geometry;
+        if input.is_empty() {
+            // A window may lie wholly in explicit padding.
+            return output.fill(&dims, finish(start, 0)).map(drop);
+        }
         output.write_rows(&dims, x.output.saturating_mul(channels), |lines, output| {
-            let mut totals = vec![start; channels];
             simd::dispatch(
                 #[inline(always)]
                 || {
                     for (image, row) in lines.map(|line| (line / y.output, line % y.output)) {
                         for pixel in 0..x.output {
                             let (rows, columns) = (y.taps_inside(row), x.taps_inside(pixel));
-                            let count = rows.len() * columns.len();
-                            totals.fill(start);
-                            for tap in rows {
-                                let line = geometry.line(input, image, y.source(row, tap) as usize);
-                                for tap in columns.clone() {
-                                    let values = &line[x.source(pixel, tap) as usize * channels..][..channels];
-                                    for (total, value) in totals.iter_mut().zip(values) {
-                                        *total = fold(*total, *value);
-                                    }
-                                }
+                            let corner = (image * y.input + y.source(row, rows.start) as usize) * x.input
+                                + x.source(pixel, columns.start) as usize;
+                            let (size, strides) = ([rows.len(), columns.len()], [x.input * channels, channels]);
+                            let (window, finish) =
+                                (&input[corner * channels..], |total| finish(total, size[0] * size[1]));
+                            for channel in (0..channels / WIDE).map(|chunk| chunk * WIDE) {
+                                let totals = fold_window(&window[channel..], size, strides, [start; WIDE], &fold);
+                                output.extend_with(WIDE, |lane| finish(totals[lane]));
                             }
-                            output.extend(totals.iter().map(|total| finish(*total, count)));
+                            for channel in channels / WIDE * WIDE..channels {
+                                output.push(finish(fold_window(&window[channel..], size, strides, [start], &fold)[0]));
+                            }
                         }
                     }
                 },
@@ -137,4 +142,22 @@ impl Pool {
             Ok(())
         })
     }
+}
+
+/// Folds `N` neighbouring channels of the window at the start of `values`.
+#[inline(always)]
+fn fold_window<T: Copy, S: Copy, const N: usize>(
+    values: &[T],
+    [rows, columns]: [usize; 2],
+    [down, across]: [usize; 2],
+    mut totals: [S; N],
+    fold: &impl Fn(S, T) -> S,
+) -> [S; N] {
+    for row in 0..rows {
+        for column in 0..columns {
+            let values = &values[row * down + column * across..][..N];
+            totals = std::array::from_fn(|lane| fold(totals[lane], values[lane]));
+        }
+    }
+    totals
 }

@@ -4,12 +4,12 @@ use opdock_plugin_api::prelude::*;
 use opdock_plugin_api::{Layout, element_count};
 
 use super::window::Format;
-use crate::math::{Convert, Number};
-use crate::product::{Target, produce, widened};
+use crate::math::{Convert, Number, converted};
+use crate::product::{Target, produce};
 
 /// The elements of an image of rank 4.
 pub(super) fn read<'a, T: Number>(context: Context<'a>, image: &'a TensorView, format: Format) -> Result<&'a [T::Sum]> {
-    let values = widened::<T>(context, image)?;
+    let values = converted::<T, T::Sum>(context, image)?;
     let (Format::ChannelsFirst, &[batch, channels, height, width], false) = (format, image.dims(), values.is_empty())
     else {
         return Ok(values);

@@ -9,8 +9,8 @@ use super::staging;
 use super::window::{Format, Geometry, Window, four};
 use crate::declare::{cpu_for, known, one, op};
 use crate::index;
-use crate::math::Number;
-use crate::product::{Accumulator, Finish, Left, Matrix, Product, Right, Stacking, Target, widened};
+use crate::math::{Number, converted};
+use crate::product::{Accumulator, Finish, Left, Matrix, Product, Right, Stacking, Target};
 
 /// About how many shares exist at a time.
 const SHARES: usize = 1 << 19;
@@ -70,7 +70,7 @@ fn run<T: Number<Sum: Accumulator>>(
     output: Output<T>,
 ) -> Result<()> {
     let (depth, outputs) = (filter.dims()[2], filter.dims()[3]);
-    let (filter, gradient) = (widened::<T>(context, filter)?, staging::read::<T>(context, gradient, format)?);
+    let (filter, gradient) = (converted::<T, T::Sum>(context, filter)?, staging::read::<T>(context, gradient, format)?);
     staging::write(context, output, geometry.input_dims(), format, &|target| {
         let totals = target.into_totals();
         if !filter.is_empty() && !gradient.is_empty() {

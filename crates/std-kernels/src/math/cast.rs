@@ -45,7 +45,7 @@ conversions! {
 }
 
 /// The elements of a tensor of `T` as another type, with no copy if it is the same.
-pub(super) fn converted<'a, T: Convert, U: Convert>(context: Context<'a>, tensor: &'a TensorView) -> Result<&'a [U]> {
+pub(crate) fn converted<'a, T: Convert, U: Convert>(context: Context<'a>, tensor: &'a TensorView) -> Result<&'a [U]> {
     if T::DTYPE == U::DTYPE {
         return tensor.as_slice();
     }
@@ -60,7 +60,7 @@ pub(crate) fn as_floats<'a>(context: Context<'a>, tensor: &'a TensorView) -> Res
 
 /// Writes results that were computed in the type of sums.
 #[inline(never)]
-pub(super) fn narrowed<T: Number>(results: &[T::Sum], dims: &[usize], output: Output<T>) -> Result<()> {
+pub(crate) fn narrowed<T: Number>(results: &[T::Sum], dims: &[usize], output: Output<T>) -> Result<()> {
     output.write_rows(dims, 1, |part, output| {
         output.extend(results[part].iter().map(|result| result.convert()));
         Ok(())

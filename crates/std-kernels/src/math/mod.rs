@@ -20,7 +20,7 @@ mod unary;
 
 use opdock_plugin_api::{Plugin, Result};
 
-pub(crate) use self::cast::{Convert, as_floats};
+pub(crate) use self::cast::{Convert, as_floats, converted, narrowed};
 pub(crate) use self::number::Number;
 pub(crate) use self::unary::approximate_gelu;
 

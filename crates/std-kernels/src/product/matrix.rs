@@ -59,7 +59,7 @@ impl<'a, T: Element> Matrix<'a, T> {
         }
         if self.by_rows().is_some() {
             for (row, target) in target.chunks_exact_mut(stride).enumerate() {
-                copy(&self.values[row * self.row_stride..][..self.width], target);
+                target[..self.width].write_copy_of_slice(&self.values[row * self.row_stride..][..self.width]);
             }
             return;
         }
@@ -78,19 +78,5 @@ impl<'a, T: Element> Matrix<'a, T> {
                 target[index].write(*value);
             }
         }
-    }
-}
-
-/// Copies a row that is too short to repay a call of `memcpy`.
-#[inline(always)]
-fn copy<T: Copy>(source: &[T], target: &mut [MaybeUninit<T>]) {
-    let ((chunks, rest), target) = (source.as_chunks::<16>(), &mut target[..source.len()]);
-    let (targets, rest_target) = target.as_chunks_mut::<16>();
-    match (chunks, targets) {
-        ([chunk], [target]) => *target = chunk.map(MaybeUninit::new),
-        (chunks, targets) => _ = targets.as_flattened_mut().write_copy_of_slice(chunks.as_flattened()),
-    }
-    if !rest.is_empty() {
-        rest_target.write_copy_of_slice(rest);
     }
 }

@@ -23,10 +23,11 @@ use opdock_plugin_api::prelude::*;
 pub(crate) use self::matrix::Matrix;
 pub(crate) use self::packed::Packed;
 use self::part::Part;
-pub(crate) use self::target::{Finish, Target, produce, widened};
+pub(crate) use self::room::with_room;
+pub(crate) use self::target::{Finish, Target, produce};
 pub(crate) use self::tile::Store;
 use self::tile::{Kernels, ROWS};
-pub(crate) use self::vector::{Accumulator, Portable, Vector, widest};
+pub(crate) use self::vector::{Accumulator, CACHE_LINE, Portable, Vector, prefetch, widest};
 
 /// About how many multiplications it takes to repay the waking of a thread.
 const GRAIN: usize = 1 << 19;
@@ -91,6 +92,11 @@ impl<T: Accumulator> Product<'_, T> {
     /// Fills the target, which has the size of all the results, and returns it.
     pub(crate) fn run<'t>(&self, workers: Workers, target: Target<'t, T>) -> Result<&'t mut [T]> {
         self.run_with(Kernels::best(), Some(workers), target)
+    }
+
+    /// [`run`](Self::run) on this thread alone.
+    pub(crate) fn run_alone<'t>(&self, target: Target<'t, T>) -> Result<&'t mut [T]> {
+        self.run_with(Kernels::best(), None, target)
     }
 
     fn run_with<'t>(

@@ -14,11 +14,13 @@ use opdock_plugin_api::prelude::*;
 
 use super::Matrix;
 use super::tile::Kernels;
-use super::vector::Accumulator;
+use super::vector::{Accumulator, prefetch};
 use crate::math::Number;
 
 /// The most rows in a layer.
 const LAYER: usize = 384;
+/// How many rows are packed side by side.
+const BAND: usize = 8;
 
 /// The rows in each layer but the last, of a matrix with this many. They are about equal.
 pub(super) fn layer_height(height: usize) -> usize {
@@ -124,31 +126,59 @@ pub(super) fn pack_layer<'t, T: Number>(
 ) -> &'t mut [T] {
     let (height, width) = (matrix.height(), matrix.width());
     let target = &mut target[..height * width.next_multiple_of(kernels.lanes)];
-    // The source is read along its contiguous axis, a few runs at a time.
-    let band = if matrix.by_rows().is_some() { 8 } else { height };
+    let by_rows = matrix.by_rows().map_or(0, |_| width / kernels.panel * kernels.panel);
     simd::dispatch(
         #[inline(always)]
         || {
-            for row in (0..height).step_by(band) {
-                let rows = matrix.rows(row..height.min(row + band));
-                for first in (0..width).step_by(kernels.panel) {
-                    let columns = first..width.min(first + kernels.panel);
-                    let step = if columns.len() == kernels.panel {
-                        kernels.panel
-                    } else {
-                        columns.len().next_multiple_of(kernels.lanes)
-                    };
-                    let part = &mut target[first * height + row * step..][..rows.height() * step];
-                    rows.columns(columns.clone()).copy_to(part, step);
-                    let Some(scale) = scale.map(|scale| &scale[columns]) else { continue };
-                    // SAFETY: the copy has written all of the part.
-                    for row in unsafe { part.assume_init_mut() }.chunks_exact_mut(step) {
-                        row.iter_mut().zip(scale).for_each(|(value, scale)| *value = value.mul(*scale));
+            if let Some((values, stride)) = matrix.by_rows() {
+                // Whole panels are copied a few rows at a time, so that the source is read along those.
+                for band in (0..height).step_by(BAND).map(|first| first..height.min(first + BAND)) {
+                    for first in (0..by_rows).step_by(kernels.panel) {
+                        let part = &mut target[first * height + band.start * kernels.panel..];
+                        for (index, row) in band.clone().enumerate() {
+                            let source = &values[row * stride + first..];
+                            prefetch(source.as_ptr().wrapping_add(BAND * stride).cast());
+                            copy_scaled(
+                                &source[..kernels.panel],
+                                scale.map(|scale| &scale[first..]),
+                                &mut part[index * kernels.panel..],
+                            );
+                        }
                     }
+                }
+            }
+            for first in (by_rows..width).step_by(kernels.panel) {
+                let columns = first..width.min(first + kernels.panel);
+                let step = columns.len().next_multiple_of(kernels.lanes);
+                let panel = &mut target[first * height..][..height * step];
+                matrix.columns(columns.clone()).copy_to(panel, step);
+                let Some(scale) = scale.map(|scale| &scale[columns]) else { continue };
+                // SAFETY: the copy has written all of the panel.
+                for row in unsafe { panel.assume_init_mut() }.chunks_exact_mut(step) {
+                    row.iter_mut().zip(scale).for_each(|(value, scale)| *value = value.mul(*scale));
                 }
             }
         },
     );
-    // SAFETY: the parts of the panels make up the target.
+    // SAFETY: the panels make up the target.
     unsafe { target.assume_init_mut() }
+}
+
+/// Copies a row of a full panel to the start of `target`.
+#[inline(always)]
+fn copy_scaled<T: Number>(row: &[T], scale: Option<&[T]>, target: &mut [MaybeUninit<T>]) {
+    #[inline(always)]
+    fn copy<T: Number, const N: usize>(row: &[T], scale: Option<&[T]>, target: &mut [MaybeUninit<T>]) {
+        let (row, scale) = (&row[..N], scale.map(|scale| &scale[..N]));
+        let values: [T; N] = std::array::from_fn(|lane| scale.map_or(row[lane], |scale| row[lane].mul(scale[lane])));
+        target[..N].write_copy_of_slice(&values);
+    }
+    // Copies of a constant length need no call.
+    let whole = row.len() / 16 * 16;
+    for at in (0..whole).step_by(16) {
+        copy::<T, 16>(&row[at..], scale.map(|scale| &scale[at..]), &mut target[at..]);
+    }
+    for at in (whole..row.len()).step_by(2) {
+        copy::<T, 2>(&row[at..], scale.map(|scale| &scale[at..]), &mut target[at..]);
+    }
 }

@@ -13,8 +13,8 @@ use super::{Accumulator, Finish, Left, Matrix, Right};
 
 /// The most bytes of the right matrix in a block, which stays in the second-level cache while all rows pass.
 const BLOCK: usize = 96 << 10;
-/// With at most this many rows or columns, each element of the result is best computed by itself.
-const FEW: usize = 3;
+/// With at most this many rows or columns, and much more depth, each element of the result is best computed by itself.
+const FEW: usize = 8;
 /// How many rows of a large right matrix are read side by side, if it is not packed. The processor foresees that many.
 const STREAMS: usize = 8;
 
@@ -38,17 +38,17 @@ impl<T: Accumulator> Part<'_, T> {
         if let Left::Matrix(left) = self.left {
             assert_eq!(left.width(), depth, "the matrices do not fit");
         }
-        if let (Left::Matrix(left), Right::Matrix(right), true) = (self.left, self.right, height.min(width) <= FEW)
+        if let (Left::Matrix(left), Right::Matrix(right), true) =
+            (self.left, self.right, height.min(width) <= FEW.min(depth / 16))
             && let Some(rows) = left.rows(self.rows.clone()).by_rows()
             && let Some(columns) = right.transposed().by_rows()
-            && depth >= self.kernels.panel
         {
             // SAFETY: the caller vouches for the store.
             return unsafe { self.compute_by_dots(rows, columns) };
         }
 
         let in_place = match self.right {
-            Right::Matrix(right) if height <= ROWS => right.by_rows().is_some(),
+            Right::Matrix(right) if height <= 2 * ROWS => right.by_rows().is_some(),
             _ => false,
         };
         let is_streamed = in_place && width * size_of::<T>() > 512;
@@ -135,15 +135,7 @@ impl<T: Accumulator> Part<'_, T> {
             bounds: self.store.bounds.filter(|_| is_last),
             ..self.store
         };
-        // Weights that were packed beforehand come from memory. The next block arrives while this one is in use.
-        let (right, tiles) = (panels.values.as_ptr(), height.div_ceil(ROWS));
-        let ahead = match self.right {
-            Right::Packed(_) if tiles > 1 => {
-                let pace = (self.kernels.panel * size_of::<T>()).div_ceil(tiles.max(4));
-                (right.wrapping_add(count * panels.next).cast(), pace)
-            }
-            _ => (right.cast(), 0),
-        };
+        let (right, ahead) = (panels.values.as_ptr(), self.ahead(left, panels, depth, &store));
         let Panels { step, next, skip, width, .. } = *panels;
         let block =
             Block { left: left.0.as_ptr(), left_stride: left.1, depth, right, step, next, panels: count, store, ahead };
@@ -159,6 +151,27 @@ impl<T: Accumulator> Part<'_, T> {
                 None => {}
             }
         }
+    }
+
+    /// What to ask the cache for during a block, and how many bytes at each step: whichever operand comes from memory.
+    fn ahead(&self, left: (&[T], usize), panels: &Panels<T>, depth: usize, store: &Store<T>) -> (*const u8, usize) {
+        let (size, panel, tiles) = (size_of::<T>(), self.kernels.panel, self.rows.len().div_ceil(ROWS));
+        let (right, count) = (panels.values.as_ptr(), panels.width.div_ceil(panel));
+        // With a small right matrix it is the wider of the other two, a couple of tiles from here. Else it is the next block.
+        let is_small = self.right.height() * self.right.width() * size <= BLOCK && tiles > 8;
+        let (start, pace) = match self.right {
+            _ if is_small && panels.width == store.row_stride && depth < panels.width => {
+                (store.to.cast_const().wrapping_add(2 * ROWS * panels.width), (ROWS * panel * size).div_ceil(depth))
+            }
+            _ if is_small && left.1 == depth => {
+                (left.0.as_ptr().wrapping_add(2 * ROWS * depth), (ROWS * size).div_ceil(count))
+            }
+            Right::Packed(_) if tiles > 1 => {
+                (right.wrapping_add(count * panels.next), (panel * size).div_ceil(tiles.max(4)))
+            }
+            _ => (right, 0),
+        };
+        (start.cast(), pace)
     }
 
     /// Takes the left matrix's rows and the right one's columns, each with the distance between them.

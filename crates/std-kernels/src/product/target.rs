@@ -10,7 +10,7 @@ use opdock_plugin_api::element_count;
 use opdock_plugin_api::prelude::*;
 
 use super::tile::Store;
-use crate::math::{Convert, Number};
+use crate::math::{Number, narrowed};
 
 /// Memory for a result, whose parts several threads may write.
 pub(crate) struct Target<'a, T> {
@@ -89,16 +89,6 @@ impl<T: Number> Finish<'_, T> {
     }
 }
 
-/// The elements of a tensor, in the type in which their products are summed.
-pub(crate) fn widened<'a, T: Number>(context: Context<'a>, tensor: &'a TensorView) -> Result<&'a [T::Sum]> {
-    if T::DTYPE == T::Sum::DTYPE {
-        return tensor.as_slice();
-    }
-    let wide = context.scratch::<T::Sum>(tensor.len())?;
-    wide.iter_mut().zip(tensor.as_slice::<T>()?).for_each(|(wide, value)| *wide = value.convert());
-    Ok(wide)
-}
-
 /// Has `compute` make sums, and gives them as the output, rounded once.
 pub(crate) fn produce<T: Number>(
     context: Context,
@@ -114,9 +104,5 @@ pub(crate) fn produce<T: Number>(
         });
         return written.map(drop);
     }
-    let sums = &*compute(Target::over(context.scratch(element_count(dims)?)?))?;
-    output.write_rows(dims, 1, |part, output| {
-        output.extend(sums[part].iter().map(|sum| sum.convert()));
-        Ok(())
-    })
+    narrowed(compute(Target::over(context.scratch(element_count(dims)?)?))?, dims, output)
 }

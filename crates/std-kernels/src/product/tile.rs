@@ -8,14 +8,13 @@ use std::ptr;
 
 use opdock_plugin_api::prelude::*;
 
-use super::vector::{Accumulator, Vector, prefetch, widest};
+use super::vector::{Accumulator, CACHE_LINE, Vector, prefetch, widest};
 use crate::math::Number;
 
 /// The most rows in a tile.
 pub(super) const ROWS: usize = 6;
 /// The most columns in a panel, on any processor.
 const MOST_COLUMNS: usize = 64;
-const CACHE_LINE: usize = 64;
 
 /// The loops for one kind of vector.
 #[derive(Clone, Copy)]

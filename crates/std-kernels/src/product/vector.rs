@@ -25,6 +25,7 @@ pub(crate) trait Vector: Copy {
     unsafe fn load(from: *const Self::Element) -> Self;
     unsafe fn store(self, to: *mut Self::Element);
     unsafe fn add(self, other: Self) -> Self;
+    unsafe fn sub(self, other: Self) -> Self;
     /// `self + a * b`.
     unsafe fn add_product(self, a: Self, b: Self) -> Self;
     /// A NaN stays.
@@ -81,7 +82,7 @@ accumulators! {
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 macro_rules! registers {
     ($($features:literal $register:ty: [$element:ty; $lanes:literal], $panel:literal,
-        $splat:ident, $load:ident, $store:ident, $add:ident, $add_product:expr, $max:ident, $min:ident;)*) => {$(
+        $splat:ident, $load:ident, $store:ident, $add:ident, $sub:ident, $add_product:expr, $max:ident, $min:ident;)*) => {$(
         // The contract of each method is that of its instruction.
         #[allow(unsafe_op_in_unsafe_fn)]
         impl Vector for $register {
@@ -115,6 +116,11 @@ macro_rules! registers {
             }
 
             #[inline(always)]
+            unsafe fn sub(self, other: Self) -> Self {
+                $sub(self, other)
+            }
+
+            #[inline(always)]
             unsafe fn add_product(self, a: Self, b: Self) -> Self {
                 // Arm's instruction takes the sum first, and Intel's last.
                 if cfg!(target_arch = "aarch64") { $add_product(self, a, b) } else { $add_product(a, b, self) }
@@ -132,19 +138,25 @@ macro_rules! registers {
 #[cfg(target_arch = "x86_64")]
 registers! {
     "avx2,fma" __m256: [f32; 8], 2,
-        _mm256_set1_ps, _mm256_loadu_ps, _mm256_storeu_ps, _mm256_add_ps, _mm256_fmadd_ps, _mm256_max_ps, _mm256_min_ps;
+        _mm256_set1_ps, _mm256_loadu_ps, _mm256_storeu_ps, _mm256_add_ps, _mm256_sub_ps,
+        _mm256_fmadd_ps, _mm256_max_ps, _mm256_min_ps;
     "avx2,fma" __m256d: [f64; 4], 2,
-        _mm256_set1_pd, _mm256_loadu_pd, _mm256_storeu_pd, _mm256_add_pd, _mm256_fmadd_pd, _mm256_max_pd, _mm256_min_pd;
+        _mm256_set1_pd, _mm256_loadu_pd, _mm256_storeu_pd, _mm256_add_pd, _mm256_sub_pd,
+        _mm256_fmadd_pd, _mm256_max_pd, _mm256_min_pd;
     "avx512f" __m512: [f32; 16], 4,
-        _mm512_set1_ps, _mm512_loadu_ps, _mm512_storeu_ps, _mm512_add_ps, _mm512_fmadd_ps, _mm512_max_ps, _mm512_min_ps;
+        _mm512_set1_ps, _mm512_loadu_ps, _mm512_storeu_ps, _mm512_add_ps, _mm512_sub_ps,
+        _mm512_fmadd_ps, _mm512_max_ps, _mm512_min_ps;
     "avx512f" __m512d: [f64; 8], 4,
-        _mm512_set1_pd, _mm512_loadu_pd, _mm512_storeu_pd, _mm512_add_pd, _mm512_fmadd_pd, _mm512_max_pd, _mm512_min_pd;
+        _mm512_set1_pd, _mm512_loadu_pd, _mm512_storeu_pd, _mm512_add_pd, _mm512_sub_pd,
+        _mm512_fmadd_pd, _mm512_max_pd, _mm512_min_pd;
 }
 
 #[cfg(target_arch = "aarch64")]
 registers! {
-    "neon" float32x4_t: [f32; 4], 4, vdupq_n_f32, vld1q_f32, vst1q_f32, vaddq_f32, vfmaq_f32, vmaxq_f32, vminq_f32;
-    "neon" float64x2_t: [f64; 2], 4, vdupq_n_f64, vld1q_f64, vst1q_f64, vaddq_f64, vfmaq_f64, vmaxq_f64, vminq_f64;
+    "neon" float32x4_t: [f32; 4], 4, vdupq_n_f32, vld1q_f32, vst1q_f32, vaddq_f32, vsubq_f32,
+        vfmaq_f32, vmaxq_f32, vminq_f32;
+    "neon" float64x2_t: [f64; 2], 4, vdupq_n_f64, vld1q_f64, vst1q_f64, vaddq_f64, vsubq_f64,
+        vfmaq_f64, vmaxq_f64, vminq_f64;
 }
 
 /// Plain arithmetic, which any processor has.
@@ -184,6 +196,11 @@ impl<T: Number, const LANES: usize, const PANEL: usize> Vector for Portable<T, L
     }
 
     #[inline(always)]
+    unsafe fn sub(self, other: Self) -> Self {
+        Portable(std::array::from_fn(|lane| self.0[lane].sub(other.0[lane])))
+    }
+
+    #[inline(always)]
     unsafe fn add_product(self, a: Self, b: Self) -> Self {
         Portable(std::array::from_fn(|lane| self.0[lane].add(a.0[lane].mul(b.0[lane]))))
     }
@@ -197,6 +214,8 @@ impl<T: Number, const LANES: usize, const PANEL: usize> Vector for Portable<T, L
         }))
     }
 }
+
+pub(crate) const CACHE_LINE: usize = 64;
 
 /// Asks for a line of memory in the second-level cache. The address need not be valid.
 #[inline(always)]
