@@ -28,6 +28,7 @@ mod index;
 mod lookup;
 mod math;
 mod product;
+mod signal;
 mod text;
 mod variables;
 
@@ -59,6 +60,7 @@ fn register_with(plugin: &mut Plugin, weights: Weights) -> Result<()> {
     files::register(plugin)?;
     image::register(plugin)?;
     math::register(plugin)?;
+    signal::register(plugin)?;
     text::register(plugin)?;
     variables::register(plugin)
 }

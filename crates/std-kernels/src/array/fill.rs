@@ -71,7 +71,7 @@ fn tiled(input: &Shape, multiples: &TensorView) -> Result<(Vec<usize>, Shape)> {
     Ok((counts, shape))
 }
 
-fn check_broadcast(input: &Shape, target: &Shape) -> Result<()> {
+pub(super) fn check_broadcast(input: &Shape, target: &Shape) -> Result<()> {
     let fits = input.broadcast(target).and_then(|joint| joint.merge(target)).is_ok();
     ensure!(fits, "the shape {input} does not broadcast to {target}");
     Ok(())

@@ -1,4 +1,4 @@
-//! Ops that make masks, apply them, or find what is set in them.
+//! Ops that make masks and diagonals, apply them, or find what is set in them.
 
 use opdock_plugin_api::element_count;
 use opdock_plugin_api::prelude::*;
@@ -20,6 +20,20 @@ pub(super) fn register(plugin: &mut Plugin) -> Result<()> {
     let doc = "Keeps as many diagonals below and above the main one of each matrix, or all for a negative number.";
     op(plugin, signature, &[ANY, "Tindex: {int32, int64} = DT_INT64"], doc).shape(Shape::like("input"));
     plugin.kernel(cpu_for("MatrixBandPart", dtypes!(plain)).compute(band_part))?;
+
+    let signature =
+        "MatrixDiagV3(diagonal: T, k: int32, num_rows: int32, num_cols: int32, padding_value: T) -> output: T";
+    let attrs = [ANY, "align: {'LEFT_RIGHT', 'RIGHT_LEFT', 'LEFT_LEFT', 'RIGHT_RIGHT'} = 'RIGHT_LEFT'"];
+    let doc = "Makes matrices with each row of diagonal k places above the main diagonal. A size of -1 is found from the rest.";
+    op(plugin, signature, &attrs, doc).shape(one(|context| {
+        match (context.input("diagonal")?.known_dims(), ["k", "num_rows", "num_cols"].map(|name| context.value(name))) {
+            (Some(dims), [Some(k), Some(rows), Some(columns)]) => {
+                Ok(Shape::new(around_diagonal(&dims, [k, rows, columns])?.1))
+            }
+            _ => Ok(Shape::unknown()),
+        }
+    }));
+    plugin.kernel(cpu_for("MatrixDiagV3", dtypes!(plain)).compute(matrix_diag))?;
 
     let doc = "Gives the coordinates of the elements that are not zero, one in each row.";
     op(plugin, "Where(input: T) -> index: int64", &["T: {numbertype, bool} = DT_BOOL"], doc)
@@ -86,6 +100,57 @@ fn band_part(input: AnyInput, lower: AnyInput, upper: AnyInput, band: AnyOutput)
             emit(Run::zeros(first));
             emit(Run::contiguous(0, row * width + first, end - first));
             emit(Run::zeros(width - end));
+        }
+    })
+}
+
+/// The row and the column at which the diagonal starts, and the dims of the matrices.
+fn around_diagonal(dims: &[usize], [k, rows, columns]: [&TensorView; 3]) -> Result<([usize; 2], Vec<usize>)> {
+    let Some((len, batch)) = dims.split_last() else {
+        return Err(Error::invalid_argument("diagonal must have at least one dimension"));
+    };
+    let offset = match index::ints(k)?[..] {
+        [offset] => offset,
+        [low, high] if low == high => low,
+        [low, high] if low < high => return Err(Error::unimplemented("k must name one diagonal, and not a band")),
+        ref other => return Err(Error::invalid_argument(format!("k must name a diagonal, but it is {other:?}"))),
+    };
+    let corner = [-offset, offset].map(|start| start.max(0) as usize);
+    let (least, given) =
+        (corner.map(|start| start + len), [index::scalar("num_rows", rows)?, index::scalar("num_cols", columns)?]);
+    let size = [0, 1].map(|axis| match given[axis] {
+        -1 if given == [-1; 2] => least[0].max(least[1]),
+        -1 => least[axis],
+        size => size.max(0) as usize,
+    });
+    let fits = size[0] >= least[0] && size[1] >= least[1] && (size[0] == least[0] || size[1] == least[1]);
+    ensure!(
+        fits && given.iter().all(|size| *size >= -1),
+        "diagonal {offset} of a matrix of the shape {given:?} does not have {len} elements"
+    );
+    Ok((corner, [batch, &size].concat()))
+}
+
+fn matrix_diag(
+    diagonal: AnyInput,
+    k: AnyInput,
+    rows: AnyInput,
+    columns: AnyInput,
+    padding: AnyInput,
+    output: AnyOutput,
+) -> Result<()> {
+    index::check_scalar("padding_value", &padding)?;
+    let ([top, left], dims) = around_diagonal(diagonal.dims(), [&k, &rows, &columns])?;
+    let (height, width, len) = (dims[dims.len() - 2], dims[dims.len() - 1], diagonal.dims()[dims.len() - 2]);
+    copy_runs(&[&padding, &diagonal], &dims, width, output, &|rows, emit| {
+        for row in rows {
+            let Some(step) = (row % height).checked_sub(top).filter(|step| *step < len) else {
+                emit(Run::repeated(0, width));
+                continue;
+            };
+            emit(Run::repeated(0, left + step));
+            emit(Run::contiguous(1, row / height * len + step, 1));
+            emit(Run::repeated(0, width - left - step - 1));
         }
     })
 }

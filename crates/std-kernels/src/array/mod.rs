@@ -10,6 +10,7 @@ mod gather;
 mod join;
 mod mask;
 mod pad;
+mod ragged;
 mod reshape;
 mod reverse;
 mod runs;
@@ -22,6 +23,7 @@ mod transpose;
 use opdock_plugin_api::{Plugin, Result};
 
 pub(crate) use self::gather::gather;
+pub(crate) use self::ragged::Partition;
 pub(crate) use self::runs::{Run, copy_rows, copy_runs};
 
 pub(crate) fn register(plugin: &mut Plugin) -> Result<()> {
@@ -32,6 +34,7 @@ pub(crate) fn register(plugin: &mut Plugin) -> Result<()> {
     join::register(plugin)?;
     mask::register(plugin)?;
     pad::register(plugin)?;
+    ragged::register(plugin)?;
     reshape::register(plugin)?;
     reverse::register(plugin)?;
     slice::register(plugin)?;

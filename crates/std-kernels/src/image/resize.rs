@@ -101,7 +101,7 @@ fn nearest(grid: Grid, _: Context, images: &TensorView, dims: &[usize], output: 
 /// The two pixels around a position along one axis, and the weight of the second.
 #[derive(Clone, Copy)]
 pub(super) struct Between {
-    pixels: [usize; 2],
+    pub(super) pixels: [usize; 2],
     weight: f32,
 }
 

@@ -2,6 +2,7 @@
 
 mod activation;
 mod binary;
+mod bincount;
 mod cast;
 mod compare;
 mod einsum;
@@ -21,12 +22,13 @@ mod unary;
 use opdock_plugin_api::{Plugin, Result};
 
 pub(crate) use self::cast::{Convert, as_floats, converted, narrowed};
-pub(crate) use self::number::Number;
+pub(crate) use self::number::{Number, Ranked};
 pub(crate) use self::unary::approximate_gelu;
 
 pub(crate) fn register(plugin: &mut Plugin) -> Result<()> {
     activation::register(plugin)?;
     binary::register(plugin)?;
+    bincount::register(plugin)?;
     cast::register(plugin)?;
     compare::register(plugin)?;
     einsum::register(plugin)?;

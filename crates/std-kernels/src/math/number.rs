@@ -149,7 +149,7 @@ pub(super) fn add_compensated<T: Number>(totals: &mut [T::Sum], errors: &mut [T:
 
 /// Floats as integers that have the same order. The compiler vectorises a search for the largest integer, but not for the
 /// largest float.
-pub(super) trait Ranked: Copy {
+pub(crate) trait Ranked: Copy {
     type Rank: Ord + Copy;
     const LOWEST_RANK: Self::Rank;
 

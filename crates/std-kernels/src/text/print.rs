@@ -45,10 +45,10 @@ impl Template {
 fn string_format(template: &Template, inputs: Vec<AnyInput>, output: AnyOutput) -> Result<()> {
     let mut text = template.pieces[0].as_bytes().to_vec();
     for (input, piece) in inputs.iter().zip(&template.pieces[1..]) {
-        match input.strings() {
-            Ok(mut strings) if input.rank() == 0 => text.extend(strings.next().unwrap_or_default()),
-            _ if input.is_empty() => text.extend(b"[]"),
-            _ => nest(&mut text, input.dims(), 0, 0, template.shown, &*elements(input)?),
+        if input.is_empty() {
+            text.extend(b"[]");
+        } else {
+            nest(&mut text, input.dims(), 0, 0, template.shown, &*elements(input)?);
         }
         text.extend(piece.as_bytes());
     }
