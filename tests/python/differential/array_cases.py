@@ -199,5 +199,5 @@ CASES = {
     "InvertPermutation": invert_permutation,
     "Fill": fill,
     "BroadcastTo": broadcast_to,
-    "BroadcastGradientArgs": broadcast_gradient_args,
+    **dict.fromkeys(["BroadcastArgs", "BroadcastGradientArgs"], broadcast_gradient_args),
 }

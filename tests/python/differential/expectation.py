@@ -5,6 +5,7 @@ import numpy as np
 
 from .driver import FLOATS, INTEGERS, NAMES, Case, Failure, is_float
 from .math_cases import CASES as ARITHMETIC
+from .math_cases import TRIGONOMETRY
 from .oracle import kernel_types, tensorflow
 
 
@@ -22,6 +23,15 @@ def of_magnitudes(count):
         return (count + np.sqrt(terms)) * total
 
     return bound
+
+
+def einsum_bound(case, exact):
+    total = tensorflow(case.map(lambda x: np.asarray(abs(x))))[0]
+    return (2 + np.sqrt(max(x.size for x in case.inputs))) * total
+
+
+def product_bound(case, exact):
+    return (2 + np.sqrt(case.inputs[0].size)) * abs(exact)
 
 
 def softmax_bound(case, exact):
@@ -48,9 +58,15 @@ def gelu_bound(case, exact):
 # The ops whose float results are not correctly rounded, and how far each may be from a float64 computation, in units
 # of float32's epsilon (float64's for doubles). All others have to give TensorFlow's bits.
 ERROR_BOUNDS = {
-    **dict.fromkeys(["Rsqrt", "Pow"], ulps(2)),
+    **dict.fromkeys(["Rsqrt", "Reciprocal", "Inv", "Pow"], ulps(2)),
     **dict.fromkeys(["Exp", "Log", "Log1p", "Tanh", "Sigmoid", "Erf"], ulps(4)),
-    "Erfc": ulps(8),
+    **dict.fromkeys(["Erfc", "Softplus"], ulps(8)),
+    # TensorFlow subtracts 1 from the exponential, so `test_accuracy.py` has the bound near 0.
+    **dict.fromkeys(["Elu", "Selu"], lambda case, exact: 2 + 8 * abs(exact)),
+    **dict.fromkeys([*TRIGONOMETRY, "Expm1", "Softsign", "Atan2", "Xlogy", "Xlog1py"], ulps(4)),
+    "Lgamma": lambda case, exact: 16 * (1 + abs(exact)),
+    "Prod": product_bound,
+    "Einsum": einsum_bound,
     **dict.fromkeys(["AddN", "Sum", "Mean", "UnsortedSegmentSum", "MatMul", "BatchMatMulV2"], of_magnitudes(2)),
     "Softmax": softmax_bound,
     "LogSoftmax": lambda case, exact: (8 + np.sqrt(exact.shape[-1]) / 4) * (1 + abs(exact)),
@@ -60,7 +76,13 @@ ERROR_BOUNDS = {
 
 # TensorFlow's choice between 0.0 and -0.0 in these depends on an element's place in a vector.
 EITHER_ZERO = {"Maximum", "Minimum", "Max", "Relu", "AddN", "Sum", "Mean", "UnsortedSegmentSum", "MatMul"}
-EITHER_ZERO |= {"BatchMatMulV2", "LogSoftmax", "LayerNorm"}
+EITHER_ZERO |= {"BatchMatMulV2", "LogSoftmax", "LayerNorm", "Min", "Relu6", "ClipByValue", "Einsum", "Cumsum"}
+EITHER_ZERO |= {"Elu", "Selu", "Xdivy", "Xlogy", "Xlog1py"}
+EITHER_ZERO |= {"TensorScatterMin", "TensorScatterMax", "UnsortedSegmentMin", "UnsortedSegmentMax"}
+
+# The ops that are compared with TensorFlow in their own type, to so many epsilons of their largest number.
+MIXING = {"ResizeBicubic": 8, "CropAndResize": 2, "NonMaxSuppressionV5": 16, "Angle": 2, "ComplexAbs": 2}
+MIXING |= dict.fromkeys(["FFT", "IFFT", "RFFT", "IRFFT"], 64)
 
 # For the integer types that TensorFlow has no kernel for.
 NUMPY = {
@@ -70,6 +92,7 @@ NUMPY = {
     "Square": np.square,
     "Relu": lambda x: np.maximum(x, 0),
     "Pow": np.power,
+    "ClipByValue": np.clip,
     "Maximum": np.maximum,
     "Minimum": np.minimum,
 }
@@ -87,7 +110,7 @@ def saturating_cast(case):
 
 def more_integer_types(case):
     """We take more integer types. Wrapped arithmetic in int64 has the same low bits; NumPy does the rest."""
-    dtype = case.inputs[0].dtype if case.op in ARITHMETIC else None
+    dtype = case.inputs[0].dtype if case.op in ARITHMETIC and case.op != "Range" else None
     if NAMES.get(dtype) not in INTEGERS or NAMES[dtype] in kernel_types(case.op, "T"):
         return None
     if case.op in NUMPY:
@@ -95,6 +118,32 @@ def more_integer_types(case):
         return outcome if isinstance(outcome, Failure) else [np.asarray(NUMPY[case.op](*case.args))]
     outcome = tensorflow(case.map(lambda x: x.astype(np.int64) if x.dtype == dtype else x))
     return outcome if isinstance(outcome, Failure) else [outcome[0].astype(dtype)]
+
+
+def more_moved_types(case):
+    """We move elements of more types. TensorFlow moves their positions instead, of which the first stands for zero."""
+    dtype = case.inputs[0].dtype if case.op in ["Snapshot", "SpaceToBatchND", "BatchToSpaceND", "Tile"] else None
+    # Its Tile is registered for uint16, and then refuses it.
+    if dtype is None or NAMES[dtype] in kernel_types(case.op, "T") - {"uint16"}:
+        return None
+    x = case.args[0]
+    outcome = tensorflow(Case(case.op, [np.arange(1, x.size + 1).reshape(x.shape), *case.args[1:]], case.attrs))
+    elements = np.concatenate([np.array([b"" if dtype.kind == "O" else 0], dtype), x.ravel()])
+    return outcome if isinstance(outcome, Failure) else [np.asarray(elements[outcome[0]], dtype)]
+
+
+def division_by_zero(case):
+    """TruncateMod refuses it with the code of the other divisions, where TensorFlow reports an internal error."""
+    if case.op == "TruncateMod" and not is_float(case.args[0].dtype):
+        return tensorflow(Case("Mod", case.args))
+    return None
+
+
+def where_of_halves(case):
+    """TensorFlow's Where is registered for half, and then refuses it."""
+    if case.op == "Where" and case.args[0].dtype == np.float16:
+        return tensorflow(case.map(lambda x: x.astype(np.float32)))
+    return None
 
 
 def truncating_cast(case):
@@ -106,19 +155,21 @@ def truncating_cast(case):
 
 
 def arg_max_of_the_lowest(case):
-    """ArgMax finds -inf and the lowest finite float too, where TensorFlow gives 0. It gets their ranks instead."""
-    if case.op == "ArgMax" and is_float(case.args[0].dtype):
+    """ArgMax finds -inf and the lowest finite float too, and ArgMin the highest, where TensorFlow gives 0. It gets
+    their ranks instead."""
+    if case.op in ["ArgMax", "ArgMin"] and is_float(case.args[0].dtype):
         x = case.args[0].astype(np.float64)
-        if (x <= float(ml_dtypes.finfo(case.args[0].dtype).min)).any():
+        if (abs(x) >= float(ml_dtypes.finfo(case.args[0].dtype).max)).any():
             ranks = np.where(np.isnan(x), np.nan, np.unique(x, return_inverse=True)[1].reshape(x.shape))
-            return tensorflow(Case("ArgMax", [ranks, case.args[1]], case.attrs))
+            return tensorflow(Case(case.op, [ranks, case.args[1]], case.attrs))
     return None
 
 
 # Where we differ from TensorFlow on purpose. Each gives the outcome of the cases that it covers, and None for others.
 # Beside these: subnormal numbers are not flushed to zero (see `without_subnormals`), and `test_schemas.py` lists the
 # differences in declarations.
-DIFFERENCES = [saturating_cast, truncating_cast, arg_max_of_the_lowest, more_integer_types]
+DIFFERENCES = [saturating_cast, truncating_cast, arg_max_of_the_lowest, division_by_zero]
+DIFFERENCES += [more_integer_types, more_moved_types, where_of_halves]
 
 
 def without_subnormals(x):
@@ -133,7 +184,7 @@ def expect(case):
     for difference in DIFFERENCES:
         if (outcome := difference(case)) is not None:
             return outcome, 0
-    dtype = case.inputs[-1 if case.op == "SelectV2" else 0].dtype if case.op in ARITHMETIC else None
+    dtype = case.inputs[-1 if "Select" in case.op else 0].dtype if case.op in ARITHMETIC else None
     if NAMES.get(dtype) not in FLOATS:
         return tensorflow(case), 0
     accumulator = np.float64 if dtype == np.float64 else np.float32
@@ -164,7 +215,12 @@ def check(case, ours):
     for got, wanted in zip(ours, theirs, strict=True):
         dtype = case.inputs[0].dtype if case.op in ERROR_BOUNDS else wanted.dtype
         assert (got.dtype, got.shape) == (dtype, wanted.shape), f"got {got!r}, not {wanted!r}"
-        right = agree(case.op, got, wanted, slack) if is_float(dtype) else np.asarray(got == wanted)
+        if dtype.kind == "c":
+            got, wanted = (np.stack([z.real, z.imag]) for z in (got, wanted))
+        if case.op in MIXING and is_float(got.dtype):
+            sizes = [abs(x.astype(np.float64)).max(initial=0) for x in [wanted, *case.inputs[: "Resize" in case.op]]]
+            slack = MIXING[case.op] * float(np.finfo(got.dtype).eps) * max(sizes)
+        right = agree(case.op, got, wanted, slack) if is_float(got.dtype) else np.asarray(got == wanted)
         assert right.all(), f"got {got[~right]}, not {wanted[~right]}, at {np.argwhere(~right)[:3].tolist()}"
 
 
@@ -176,5 +232,7 @@ def agree(op, got, wanted, slack):
         flushed = (wanted == 0) & (abs(got.astype(np.float64)) <= np.finfo(np.result_type(got, np.float32)).tiny)
         got = np.where(flushed, np.copysign(np.zeros_like(got), got), got)
     low, high = (np.asarray(wanted + side * slack).astype(got.dtype) for side in (-1, 1))
-    same_sign = (np.signbit(got) == np.signbit(wanted)) | (got != 0) | (wanted != 0) | (op in EITHER_ZERO)
+    same_sign = (
+        (np.signbit(got) == np.signbit(wanted)) | (got != 0) | (wanted != 0) | (op in EITHER_ZERO or op in MIXING)
+    )
     return np.where(np.isnan(wanted), np.isnan(got), (low <= got) & (got <= high) & same_sign)

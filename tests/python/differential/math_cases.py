@@ -3,6 +3,8 @@
 import numpy as np
 
 from .array_cases import one_input
+from .driver import is_float
+from .einsum_cases import einsum
 
 UNARY = [
     "Neg",
@@ -20,13 +22,19 @@ UNARY = [
     "Erfc",
     "Relu",
 ]
+TRIGONOMETRY = ["Sin", "Cos", "Tan", "Asin", "Acos", "Atan", "Sinh", "Cosh", "Asinh", "Acosh", "Atanh"]
+UNARY += [*TRIGONOMETRY, "Expm1", "Lgamma", "Reciprocal", "Inv", "Floor", "Ceil", "Rint", "Round", "Invert"]
+UNARY += ["Relu6", "Elu", "Selu", "Softplus", "Softsign", "IsNan", "IsInf", "IsFinite", "LogicalNot"]
 BINARY = ["Add", "AddV2", "Sub", "Mul", "RealDiv", "Maximum", "Minimum", "SquaredDifference", "Less", "Greater"]
+BINARY += ["LessEqual", "GreaterEqual", "LogicalAnd", "LogicalOr", "DivNoNan", "MulNoNan", "Xdivy", "Xlogy", "Xlog1py"]
+BINARY += ["Atan2", "BitwiseAnd", "BitwiseOr", "BitwiseXor", "LeftShift", "RightShift"]
+DIVISIONS = ["Div", "TruncateDiv", "FloorDiv", "Mod", "TruncateMod", "FloorMod"]
 
 
-def binary(draw):
+def binary(draw, tame=False):
     dims = draw.shape(most=5)
     shapes = [dims if draw.large else draw.broadcastable(dims), draw.broadcastable(dims)]
-    return [draw.tensor(shape) for shape in draw.sample(shapes, 2)], {}
+    return [draw.tensor(shape, tame=tame) for shape in draw.sample(shapes, 2)], {}
 
 
 def equal(draw):
@@ -38,6 +46,59 @@ def power(draw):
     if draw.dtype.kind == "i" and draw.chance(0.8):
         exponent = np.asarray(exponent & draw.choice([7, 127, np.iinfo(draw.dtype).max]))
     return [base, exponent], {}
+
+
+def divide(draw):
+    # TensorFlow would flush a subnormal quotient before it rounds that.
+    (x, y), _ = binary(draw, tame=True)
+    return [x, y if is_float(y.dtype) or draw.mistake() else np.where(y == 0, np.ones_like(y), y)], {}
+
+
+def clip(draw):
+    dims = draw.shape()
+    bounds = [draw.tensor(dims if draw.chance() else [] if not draw.mistake() else [2, 11]) for _ in range(2)]
+    # With a NaN for a bound, or crossed bounds, TensorFlow's result depends on which of them are scalars.
+    low, high = (np.where(bound == bound, bound, np.zeros_like(bound)) for bound in bounds)
+    zero = np.zeros([], draw.dtype)
+    return [draw.tensor(dims), np.asarray(np.minimum(low, zero)), np.asarray(np.maximum(high, zero))], {}
+
+
+def number_range(draw):
+    start, delta = draw.randint(-20, 20), draw.choice([1, 1, 2, 7, -1, -3]) * (not draw.mistake())
+    steps = 70_000 if draw.large and draw.dtype.itemsize > 2 else draw.randint(-draw.mistake(), 30)
+    limit = start + steps * delta + draw.choice([0, np.sign(delta)])
+    unit = draw.choice([1, 0.1, 0.25]) if is_float(draw.dtype) else 1
+    return [np.array(number * unit).astype(draw.dtype) for number in (start, limit, delta)], {}
+
+
+def near_one(draw, dims):
+    """Factors whose product stays in range in any order."""
+    x = draw.tensor(dims, tame=True)
+    return np.asarray(np.sign(x) * (1 + np.tanh(x) / max(x.size, 2) ** 0.5), x.dtype) if is_float(x.dtype) else x
+
+
+def product_over_axes(draw):
+    (x, axes), attrs = reduction(draw)
+    return [near_one(draw, x.shape), axes], attrs
+
+
+def scan(draw):
+    dims = draw.shape(least=1)
+    return [near_one(draw, dims), draw.indices(draw.axis(len(dims)))], {
+        "exclusive": draw.chance(),
+        "reverse": draw.chance(),
+    }
+
+
+def truth_over_axes(draw):
+    (x, axes), attrs = reduction(draw)
+    return [np.asarray((draw.numpy.random(x.shape) < 2 / max(x.size, 4) ** 0.5) ^ draw.chance()), axes], attrs
+
+
+def old_select(draw):
+    dims = draw.shape()
+    condition = draw.tensor(draw.spoiled(draw.choice([dims, dims, dims[:1], []])), bool)
+    return [condition, draw.tensor(dims), draw.tensor(draw.spoiled(dims))], {}
 
 
 def add_n(draw):
@@ -70,6 +131,10 @@ def arg_max(draw):
     dims = draw.shape()
     output_type = np.dtype(draw.choice([np.int64, np.int32, np.int16, np.uint16][: 2 if draw.large else 4]))
     return [draw.tensor(dims), draw.indices(draw.axis(len(dims)))], {"output_type": output_type}
+
+
+def arg_min(draw):
+    return arg_max(draw)[0], {"output_type": draw.index_type()}
 
 
 def segment_sum(draw):
@@ -126,9 +191,19 @@ def gelu(draw):
 CASES = {
     **dict.fromkeys(UNARY, one_input),
     **dict.fromkeys(BINARY, binary),
-    **dict.fromkeys(["Sum", "Mean", "Max"], reduction),
+    **dict.fromkeys(["Sum", "Mean", "Min", "Max"], reduction),
+    **dict.fromkeys(["All", "Any"], truth_over_axes),
+    **dict.fromkeys(DIVISIONS, divide),
+    **dict.fromkeys(["Cumsum", "Cumprod"], scan),
     **dict.fromkeys(["Softmax", "LogSoftmax"], softmax),
-    "Equal": equal,
+    **dict.fromkeys(["Equal", "NotEqual"], equal),
+    "LeakyRelu": lambda draw: (one_input(draw)[0], draw.choice([{}, {"alpha": 0.5}, {"alpha": -3.0}])),
+    "ClipByValue": clip,
+    "Range": number_range,
+    "Prod": product_over_axes,
+    "Select": old_select,
+    "ArgMin": arg_min,
+    "Einsum": einsum,
     "Pow": power,
     "AddN": add_n,
     "BiasAdd": bias_add,

@@ -9,7 +9,7 @@ from .draw import Draw
 from .driver import DTYPES, FLOATS, Case
 from .expectation import check, without_subnormals
 
-FUNCTIONS = ["Rsqrt", "Exp", "Log", "Log1p", "Tanh", "Sigmoid", "Erf", "Erfc", "Gelu"]
+FUNCTIONS = ["Rsqrt", "Exp", "Log", "Log1p", "Tanh", "Sigmoid", "Erf", "Erfc", "Gelu", "Elu", "Selu", "Softplus"]
 
 
 @pytest.mark.parametrize("threads", [1, 2])
@@ -62,6 +62,12 @@ def test_a_function_keeps_its_error_bound_over_all_floats(driver, op, name):
             x = np.concatenate([any_bits, *(random.uniform(-end, end, 100_000).astype(dtype) for end in (2, 12, 110))])
         case = Case(op, [without_subnormals(x)])
         check(case, driver.run(case))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_elu_is_accurate_near_zero(driver, dtype):
+    x = -np.logspace(-30, 2, 10_000).astype(dtype)
+    np.testing.assert_allclose(driver.run(Case("Elu", [x]))[0], np.expm1(x.astype(float)), rtol=4 * np.finfo(dtype).eps)
 
 
 @pytest.mark.parametrize("name", FLOATS)

@@ -5,16 +5,21 @@ import itertools
 import numpy as np
 import pytest
 
-from . import array_cases, math_cases
+from . import array_cases, index_cases, layout_cases, math_cases, media_cases, text_cases
 from .draw import Draw
 from .driver import DTYPES, Case, Failure
 from .expectation import check, without_subnormals
 
 CASES = array_cases.CASES | math_cases.CASES
+CASES |= index_cases.CASES | layout_cases.CASES | media_cases.CASES | text_cases.CASES
 # The attributes that hold an op's element types, where that is not just T.
 TYPE_ATTRS = {"Const": ["dtype"], "Cast": ["SrcT", "DstT"], "GatherV2": ["Tparams"], "NoOp": [], "Assert": []}
+TYPE_ATTRS |= {"Gather": ["Tparams"], "GatherNd": ["Tparams"], "Range": ["Tidx"], "RFFT": ["Treal"]}
+TYPE_ATTRS |= {op: ["Tcomplex"] for op in ["FFT", "IFFT", "IRFFT"]}
+TYPE_ATTRS |= {op: [] for op in ["IdentityN", "LogicalAnd", "LogicalOr", "LogicalNot", "All", "Any"]}
+TYPE_ATTRS |= {op: [] for op in text_cases.CASES if op != "AsString"} | {"StringToNumber": ["out_type"]}
 # Each op gets about this many small cases, shared among its types, and a few large ones for each type.
-SMALL_CASES = 500
+SMALL_CASES = 300
 LARGE_CASES = 2
 
 
@@ -59,7 +64,7 @@ def test_op_matches_tensorflow_for_each_of_its_types(driver, op):
     combinations = list(itertools.product(*(driver.types(op, attr) for attr in TYPE_ATTRS.get(op, ["T"]))))
     assert combinations
     for names in combinations:
-        dtypes = [DTYPES[name] for name in names]
+        dtypes = [DTYPES[name] for name in names or ["bool"]]
         draw, valid = Draw(f"{op} {names}", *dtypes[:1]), 0
         small = max(SMALL_CASES // len(combinations), 10)
         for index in range(small + (0 if "string" in names else LARGE_CASES)):

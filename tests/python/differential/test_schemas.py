@@ -9,12 +9,13 @@ from .oracle import COMPOSITIONS, kernel_types, op_def, type_name
 from .test_ops import CASES, TYPE_ATTRS
 from .test_state import FILE_OPS, VARIABLE_OPS
 
-SHARED_OPS = [op for op in [*CASES, *VARIABLE_OPS, *FILE_OPS] if op not in COMPOSITIONS]
+SHARED_OPS = [op for op in [*CASES, *VARIABLE_OPS, *FILE_OPS, "PrintV2"] if op not in COMPOSITIONS]
 # Files change, so we never fold or merge a read.
 STATEFUL_ONLY_HERE = {"ReadFile", "MatchingFiles"}
-# These share their input's buffer or never read it, so they take strings too. Only these and the ops that move data
-# take complex numbers.
+# These share their input's buffer or never read it, so they take every type.
 ANY_TYPE = ["Identity", "StopGradient", "Shape", "Size", "Rank", "Reshape", "ExpandDims", "Squeeze"]
+DATA_DEPENDENT = {"BroadcastGradientArgs", "MatchingFiles", "Where", "Unique", "StringSplitV2", "RaggedTensorToTensor"}
+DATA_DEPENDENT |= {f"NonMaxSuppressionV{version}" for version in (3, 4, 5)}
 
 
 def spec(arg):
@@ -48,12 +49,13 @@ def test_schema_is_tensorflows(driver, op):
     attrs = {name: (attr["kind"], attr["default"]) for name, attr in ours["attrs"].items()}
     assert attrs == {attr.name: (attr.type, default(attr)) for attr in theirs.attr}
     assert ours["is_stateful"] == (theirs.is_stateful or op in STATEFUL_ONLY_HERE)
-    assert ours["has_data_dependent_shape"] == (op in ["BroadcastGradientArgs", "MatchingFiles"])
+    assert ours["has_data_dependent_shape"] == (op in DATA_DEPENDENT)
 
 
 @pytest.mark.parametrize("op", [op for op in CASES | IMAGE_OPS if op not in COMPOSITIONS and TYPE_ATTRS.get(op, True)])
 def test_op_takes_each_real_type_that_tensorflow_takes(driver, op):
     wanted = {"bool", *INTEGERS, *FLOATS, *(["string", "complex64", "complex128"] if op in ANY_TYPE else [])}
+    wanted -= {"half"} if op.startswith("NonMaxSuppression") else set()
     for attr in TYPE_ATTRS.get(op, ["T"]):
         assert kernel_types(op, attr) & wanted <= set(driver.types(op, attr))
 

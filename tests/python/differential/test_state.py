@@ -9,7 +9,8 @@ from .expectation import without_subnormals
 from .oracle import kernel_types, tensorflow
 
 UPDATES = ["AssignAddVariableOp", "AssignSubVariableOp"]
-VARIABLE_OPS = ["VarHandleOp", "ReadVariableOp", "AssignVariableOp", *UPDATES, "DestroyResourceOp"]
+QUERIES = ["ResourceGather", "VariableShape", "VarIsInitializedOp", "DisableCopyOnRead"]
+VARIABLE_OPS = ["VarHandleOp", "ReadVariableOp", "AssignVariableOp", *UPDATES, "DestroyResourceOp", *QUERIES]
 FILE_OPS = ["ReadFile", "WriteFile", "MatchingFiles"]
 
 
@@ -31,6 +32,12 @@ def variable_step(draw, ops, dims):
             [],
             {"dtype": np.dtype(np.complex64 if draw.dtype.kind != "c" else bool) if draw.mistake() else draw.dtype},
         )
+    if op == "ResourceGather":
+        batch = draw.randint(0, max(len(dims) - 1, 0))
+        indices = draw.indices_below([*dims, 1][batch], [*dims[:batch], 2]).clip(0, 0 if batch else None)
+        return op, [indices], {"dtype": draw.dtype, "batch_dims": batch if 0 not in dims else 0}
+    if op in QUERIES:
+        return op, [], {}
     if op == "DestroyResourceOp":
         return op, [], {"ignore_lookup_error": draw.chance()}
     value = without_subnormals(draw.tensor(draw.spoiled(dims), tame=True))
@@ -44,7 +51,7 @@ def test_variables_follow_tensorflows_through_random_steps(driver, name):
     updates = [op for op in UPDATES if name in driver.types(op, "dtype")]
     assert updates == UPDATES or draw.dtype.kind in "bcO"
     assert all(name in kernel_types(op, "dtype") for op in updates)
-    ops = ["DestroyResourceOp", *["AssignVariableOp", "ReadVariableOp", "ReadVariableOp", *updates] * 2]
+    ops = ["DestroyResourceOp", *QUERIES, *["AssignVariableOp", "ReadVariableOp", "ReadVariableOp", *updates] * 2]
     for sequence in range(8):
         draw.large = sequence == 0 and name != "string"
         dims, history = draw.shape(), []
@@ -58,6 +65,16 @@ def test_variables_follow_tensorflows_through_random_steps(driver, name):
             history.append((which, op, [value.shape for value in values], attrs))
             ours, theirs = (Case(op, [handle, *values], attrs) for handle in handles[which])
             assert_same(driver.run(ours, donate=draw.chance()), tensorflow(theirs), history)
+
+
+def test_printing_appends_to_a_file_as_tensorflow_does(driver, tmp_path):
+    for name, run in [("ours", driver.run), ("theirs", tensorflow)]:
+        stream = {"output_stream": f"file://{tmp_path / name}"}
+        assert run(Case("PrintV2", [strings("é".encode())], stream)) == []
+        assert run(Case("PrintV2", [strings(b"%s")], stream | {"end": "; "})) == []
+        assert run(Case("PrintV2", [strings([b"a", b"b"])], stream)) == Failure("INVALID_ARGUMENT")
+        assert run(Case("PrintV2", [strings(b"a")], {"output_stream": "nowhere"})) == Failure("INVALID_ARGUMENT")
+    assert (tmp_path / "ours").read_text() == (tmp_path / "theirs").read_text() == "é\n%s; "
 
 
 def strings(value):

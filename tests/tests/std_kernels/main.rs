@@ -1,15 +1,40 @@
 //! The standard kernels' use of memory, threads and files, and their answers to extreme inputs. Their values are
 //! compared with TensorFlow's in `python/differential`.
 
+mod calls;
+
 use std::sync::mpsc;
 use std::time::Duration;
 
 use opdock_host::{AttrValue, Code, DType, Host, Outputs, Result, Tensor, TensorSpec};
 use opdock_tests::{assert_fails, example_sqlar, load, opdock, rust_plugin, succeed};
 
-const UNARY: [&str; 15] = [
-    "Neg", "Abs", "Sign", "Square", "Sqrt", "Rsqrt", "Exp", "Log", "Log1p", "Tanh", "Sigmoid", "Erf", "Erfc", "Relu",
+use crate::calls::calls_on;
+
+const UNARY: [&str; 23] = [
+    "Neg",
+    "Abs",
+    "Sign",
+    "Square",
+    "Sqrt",
+    "Rsqrt",
+    "Exp",
+    "Log",
+    "Log1p",
+    "Tanh",
+    "Sigmoid",
+    "Erf",
+    "Erfc",
+    "Relu",
     "Gelu",
+    "Relu6",
+    "LeakyRelu",
+    "Elu",
+    "Selu",
+    "Softplus",
+    "Softsign",
+    "Floor",
+    "Sin",
 ];
 const BINARY: [&str; 9] = ["Add", "AddV2", "Sub", "Mul", "RealDiv", "Maximum", "Minimum", "Pow", "SquaredDifference"];
 const HUGE: usize = 1 << 50;
@@ -86,54 +111,6 @@ fn assert_each_ends_with(calls: Vec<Call>, allowed: [&[Code]; 2]) {
         let codes = receiver.recv_timeout(Duration::from_secs(30)).unwrap_or_else(|_| panic!("{call:?} does not end"));
         assert!(allowed[0].contains(&codes[0]) && allowed[1].contains(&codes[1]), "{codes:?} from {call:?}");
     }
-}
-
-/// Valid calls on a matrix of these dims, of every op that reads one. All integers in them are `int64`.
-fn calls_on(rows: usize, columns: usize) -> Vec<Call> {
-    let (x, dims) = (|| floats(&[rows, columns]), || ints(&[rows as i64, columns as i64]));
-    let whole = || [ints(&[0, 0]), dims(), ints(&[1, 1])];
-    let mut calls = vec![
-        call("Reshape", [x(), dims()]),
-        call("ExpandDims", [x(), int(1)]),
-        call("Squeeze", [floats(&[rows, 1, columns])]).with("squeeze_dims", [1]),
-        call("Transpose", [x(), ints(&[1, 0])]),
-        call("Unpack", [floats(&[rows, 2, columns])]).with("num", 2).with("axis", 1),
-        call("Pad", [x(), ints(&[0, (columns == 0).into(), 0, (rows == 0).into()]).reshape(&[2, 2]).unwrap()]),
-        call("Slice", [x(), ints(&[0, 0]), dims()]),
-        call("Slice", [floats(&[rows, 2, columns]), ints(&[0, 1, 0]), ints(&[-1, 1, -1])]),
-        call("GatherV2", [floats(&[rows, 2, columns]), ints(&[1, 0]), int(1)]).with("batch_dims", 0),
-        call("Fill", [dims(), floats(&[])]),
-        call("BroadcastTo", [floats(&[1]), dims()]),
-        call("BroadcastGradientArgs", [dims(), ints(&[1, 1])]),
-        call("InvertPermutation", [ints(&[1, 0])]),
-        call("Cast", [x()]).with("DstT", DType::F16),
-        call("Shape", [x()]).with("out_type", DType::I64),
-        call("Assert", [Tensor::scalar(true), x()]).with("summarize", 3),
-        call("SelectV2", [Tensor::scalar(true), x(), floats(&[1, 1])]),
-        call("BiasAdd", [floats(&[rows, columns, 2]), floats(&[2])]),
-        call("BiasAdd", [floats(&[rows, 2, columns]), floats(&[2])]).with("data_format", "NCHW"),
-        call("LayerNorm", [floats(&[rows, columns, 2]), floats(&[2]), floats(&[2])]),
-        call("ArgMax", [floats(&[rows, 2, columns]), int(1)]),
-        call("UnsortedSegmentSum", [floats(&[2, rows, columns]), ints(&[1, 0]), int(2)]),
-        call("MatMul", [x(), floats(&[columns, rows.min(columns)])]),
-        call("BatchMatMulV2", [floats(&[rows, columns, 2]), floats(&[2, 2])]),
-    ];
-    for axis in [0, 1] {
-        calls.extend([call("ConcatV2", [x(), x(), int(axis)]), call("Pack", [x(), x()]).with("axis", axis)]);
-    }
-    let masks = ["begin_mask", "end_mask", "ellipsis_mask", "new_axis_mask", "shrink_axis_mask"];
-    let unmasked = |call| masks.into_iter().fold(call, |call: Call, mask| call.with(mask, 0));
-    calls.push(unmasked(call("StridedSlice", [&[x()][..], &whole()].concat())));
-    calls.push(unmasked(call("StridedSliceGrad", [&[dims()][..], &whole(), &[x()]].concat())));
-    let reversed = [floats(&[2, rows, columns]), ints(&[1, -1]), ints(&[2, 0]), ints(&[1, -2])];
-    calls.push(call("StridedSlice", reversed).with("shrink_axis_mask", 1).with("end_mask", 2));
-    for op in ["Sum", "Mean", "Max"] {
-        calls.extend([call(op, [floats(&[rows, 2, columns]), int(1)]), call(op, [x(), ints(&[0, 1])])]);
-    }
-    calls.extend(UNARY.iter().chain(&["Softmax", "LogSoftmax", "ZerosLike", "OnesLike"]).map(|op| call(op, [x()])));
-    calls.extend(BINARY.iter().chain(&["Equal", "Less", "Greater"]).map(|op| call(op, [x(), floats(&[1, 1])])));
-    calls.push(call("AddN", [x(), x(), x()]));
-    calls
 }
 
 #[test]
@@ -232,6 +209,12 @@ fn an_output_too_large_to_allocate_is_resource_exhausted() {
             call("StridedSliceGrad", [ints(&[n, n]), ints(&[0, 0]), ints(&[1, 1]), ints(&[1, 1]), floats(&[1, 1])]),
             call("UnsortedSegmentSum", [floats(&[0, side]), ints(&[]), int(n)]),
             call("Sum", [floats(&[0, HUGE]), int(0)]),
+            call("Tile", [floats(&[1, 1]), ints(&[n, n])]),
+            call("Tile", [text("a").reshape(&[1, 1]).unwrap(), ints(&[n, n])]),
+            call("Range", [int(0), int(HUGE as i64), int(1)]),
+            call("ScatterNd", [ints(&[0, 0]), floats(&[]), ints(&[n, n])]),
+            call("ResizeBilinear", [floats(&[1, 1, 1, 1]), Tensor::from_slice(&[2], &[1 << 30, 1 << 28]).unwrap()]),
+            call("Einsum", [floats(&[side, 0]), floats(&[0, side])]).with("equation", "ab,bc->ac"),
         ];
         for dtype in [DType::F32, DType::F16, DType::I32] {
             let factors = || [[side, 0], [0, side]].map(|dims| Tensor::zeros(dtype, &dims).unwrap());
