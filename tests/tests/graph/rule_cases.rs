@@ -37,8 +37,10 @@ pub fn all() -> Vec<Case> {
         cases.push(Case { op, inputs: inputs.to_vec(), attrs: attrs.to_vec() });
     };
     arithmetic(&mut case);
+    functions(&mut case);
     reductions(&mut case);
     moves(&mut case);
+    rearrangements(&mut case);
     gathers(&mut case);
     cases
 }
@@ -75,8 +77,36 @@ fn arithmetic(case: Add) {
     case("LayerNorm", &[floats(&[3]), floats(&[3]), floats(&[3])], &[("epsilon", 1.into())]);
 }
 
+fn functions(case: Add) {
+    let vector = |values: &[f64]| Tensor::from_slice(&[values.len()], values).unwrap();
+    let everywhere = "Snapshot Floor Ceil Rint Round Reciprocal Inv Expm1 Sin Cos Atan Sinh Cosh Asinh Relu6 LeakyRelu Elu \
+                      Selu Softplus Softsign";
+    for op in everywhere.split(' ') {
+        case(op, &[vector(&[-2.25, -0.75, 0.375, 1.25, 6.25][..if op.contains("Relu") { 5 } else { 4 }])], &[]);
+    }
+    for op in ["Tan", "Asin", "Acos", "Atanh"] {
+        case(op, &[vector(&[-0.75, 0.125, 0.5])], &[]);
+    }
+    case("Acosh", &[vector(&[1.5, 3.0])], &[]);
+    case("LeakyRelu", &[floats(&[4])], &[("alpha", 1.5.into())]);
+    case("CheckNumerics", &[floats(&[2])], &[("message", "why".into())]);
+    case("EnsureShape", &[floats(&[2])], &[("shape", opdock_host::Shape::new([None]).into())]);
+    case("IdentityN", &[floats(&[2]), floats(&[])], &[]);
+    for op in ["Div", "DivNoNan", "FloorDiv", "TruncateDiv", "FloorMod", "Mod", "TruncateMod", "Atan2"] {
+        case(op, &[vector(&[-2.5, 1.75]).reshape(&[2, 1]).unwrap(), vector(&[0.75, -1.0, 2.0])], &[]);
+    }
+    case("Select", &[Tensor::from_slice(&[2], &[true, false]).unwrap(), floats(&[2, 3]), floats(&[2, 3])], &[]);
+    for (exclusive, reverse) in [(false, false), (true, false), (true, true)] {
+        case(
+            "Cumsum",
+            &[floats(&[2, 3]), Tensor::scalar(-1)],
+            &[("exclusive", exclusive.into()), ("reverse", reverse.into())],
+        );
+    }
+}
+
 fn reductions(case: Add) {
-    for op in ["Sum", "Mean", "Max"] {
+    for op in ["Sum", "Mean", "Max", "Min"] {
         case(op, &[floats(&[2, 3]), Tensor::scalar(0_i64)], &[]);
         case(op, &[floats(&[2, 3, 2]), list(&[-1, 0])], &[]);
         case(op, &[floats(&[2, 3]), list(&[1])], &[("keep_dims", true.into())]);
@@ -105,7 +135,31 @@ fn moves(case: Add) {
     case("StridedSliceGrad", &[list(&[2, 4]), begin, end, strides, floats(&[1, 2])], &masks);
 }
 
+fn rearrangements(case: Add) {
+    case("PadV2", &[floats(&[2, 2]), ints(&[2, 2], &[1, 0, 2, 1]), floats(&[])], &[]);
+    case("Split", &[Tensor::scalar(-1), floats(&[2, 4])], &[("num_split", 2.into())]);
+    case("Split", &[Tensor::scalar(0), floats(&[2])], &[("num_split", 1.into())]);
+    case("SplitV", &[floats(&[4, 2]), list(&[1, -1]), Tensor::scalar(0)], &[("num_split", 2.into())]);
+    case("Tile", &[floats(&[2, 3]), list(&[3, 2])], &[]);
+    case("Tile", &[floats(&[]), list(&[])], &[]);
+    case("ReverseV2", &[floats(&[2, 3]), list(&[-1])], &[]);
+    case("ReverseSequence", &[floats(&[3, 2]), list(&[2, 3])], &[("seq_dim", 0.into()), ("batch_dim", 1.into())]);
+    case("Roll", &[floats(&[2, 3]), list(&[2]), list(&[1])], &[]);
+    case("MatrixBandPart", &[floats(&[3, 3]), Tensor::scalar(1), Tensor::scalar(0)], &[]);
+    case("SpaceToBatchND", &[floats(&[1, 3, 2]), list(&[2]), ints(&[1, 2], &[1, 0])], &[]);
+    case("BatchToSpaceND", &[floats(&[2, 2, 2]), list(&[2]), ints(&[1, 2], &[0, 1])], &[]);
+    case("SpaceToDepth", &[floats(&[1, 2, 4, 1])], &[("block_size", 2.into())]);
+    case("DepthToSpace", &[floats(&[1, 1, 2, 4])], &[("block_size", 2.into())]);
+}
+
 fn gathers(case: Add) {
+    let (rows, ignore) = (|| ints(&[3, 1], &[2, 0, 2]), [("bad_indices_policy", "IGNORE".into())]);
+    case("GatherNd", &[floats(&[3, 2]), rows()], &[]);
+    case("GatherNd", &[floats(&[2, 2]), rows()], &ignore);
+    case("ScatterNd", &[rows(), floats(&[3, 2]), list(&[3, 2])], &[]);
+    for op in ["TensorScatterAdd", "TensorScatterSub"] {
+        case(op, &[floats(&[3, 2]), rows(), floats(&[3, 2])], &[]);
+    }
     case("GatherV2", &[floats(&[3, 2]), ints(&[2, 2], &[2, 0, 2, 2]), Tensor::scalar(0)], &[]);
     case("GatherV2", &[floats(&[2, 3, 2]), Tensor::scalar(1_i16), Tensor::scalar(-2)], &[]);
     let picks = ints(&[2, 3], &[1, 1, 0, 0, 1, 0]);

@@ -93,7 +93,7 @@ fn assert_close(eager: &Eager, case: &Case, actual: &[Tensor], expected: &[Tenso
 }
 
 #[test]
-fn every_standard_op_has_a_checked_rule_or_lets_no_gradient_through() {
+fn every_rule_is_checked_and_the_manual_lists_the_ops_without_one() {
     let may_be_float = |schema: &OpSchema, args: &[ArgSchema]| {
         args.iter().any(|arg| match &arg.dtype {
             ArgType::Attr(attr) | ArgType::ListAttr(attr) => {
@@ -104,9 +104,17 @@ fn every_standard_op_has_a_checked_rule_or_lets_no_gradient_through() {
         })
     };
     let (library, mut differentiable) = (Library::new(&host()), BTreeSet::new());
+    let section =
+        include_str!("../../../docs/standard-ops.md").split("\n## ").find(|text| text.starts_with("Gradients"));
+    let listed: Vec<_> = section.unwrap().split(|letter: char| !letter.is_alphanumeric()).collect();
     for op in library.host().ops() {
-        assert!(library.knows_gradient(&op.name).unwrap(), "{} has no rule, and is not marked", op.name);
-        if op.gradient != Gradient::NotDifferentiable && may_be_float(&op, &op.inputs) && may_be_float(&op, &op.outputs)
+        let has_rule = library.knows_gradient(&op.name).unwrap();
+        // A name that starts with `_` belongs to a plan, which is never differentiated.
+        assert!(op.name.starts_with('_') || has_rule != listed.contains(&&*op.name), "{}: {has_rule}", op.name);
+        if has_rule
+            && op.gradient != Gradient::NotDifferentiable
+            && may_be_float(&op, &op.inputs)
+            && may_be_float(&op, &op.outputs)
         {
             differentiable.insert(op.name.clone());
         }

@@ -1,6 +1,6 @@
 //! Functions made by tracing.
 
-use opdock_graph::{Context, Eager, Graph, Session, Tracer, Value, Variable, trace};
+use opdock_graph::{Context, Eager, Graph, Session, Tape, Tracer, Value, Variable, trace};
 use opdock_host::{Code, DType, Shape, TensorSpec};
 use opdock_tests::assert_fails;
 
@@ -86,4 +86,15 @@ fn a_failed_trace_names_its_cause_and_adds_nothing() {
     };
     fails(&uses_outer, Code::INVALID_ARGUMENT, "passed as an argument");
     assert_fails(trace(&eager, "Neg", &[], |_, _| Ok(Vec::new())), Code::INVALID_ARGUMENT, &["the name of an op"]);
+}
+
+#[test]
+fn a_function_takes_the_place_of_a_newer_standard_op_but_never_inside_a_gradient() {
+    let (eager, x) = (Eager::new(&host()), vector(&[3.0]));
+    trace(&eager, "Sin", &[x.spec().unwrap()], |cx, args| cx.execute("Neg", &[&args[0]], &[])).unwrap();
+    assert_eq!(eager.op("Sin", &[&x], &[]).unwrap().tensor(), vector(&[-3.0]).tensor());
+    let tape = Tape::new(&eager);
+    tape.watch(&x);
+    let y = tape.op("Cos", &[&x], &[]).unwrap();
+    assert_fails(tape.gradient(&[&y], &[&x]), Code::INVALID_ARGUMENT, &["op Sin", "rename the function"]);
 }

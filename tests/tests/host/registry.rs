@@ -82,6 +82,26 @@ fn a_loaded_op_shadows_a_built_in_one_and_its_kernels_in_either_order() {
 }
 
 #[test]
+fn a_linked_op_shadows_a_standard_one_and_its_kernels_in_either_order() {
+    let own = |plugin: &mut Plugin| {
+        plugin.op("Softplus").input("x: float").output("y: float");
+        plugin.kernel(
+            KernelBuilder::new("Softplus", Device::CPU).compute(|x: Input<f32>, y: Output<f32>| y.map(x, |_| 7.0)),
+        )
+    };
+    let mut plugins = [("own", own as fn(&mut Plugin) -> Result<()>), ("opdock_std", opdock_std_kernels::register)];
+    for _ in 0..2 {
+        let host = Host::new();
+        for (name, register) in plugins {
+            host.link(name, register).unwrap();
+        }
+        assert_eq!(host.call("Softplus", &[&Tensor::scalar(0.0_f32)], &[]).unwrap()[0], Tensor::scalar(7.0_f32));
+        assert_fails(host.link("rival", own), Code::ALREADY_EXISTS, &["op 'Softplus'", "'own'"]);
+        plugins.reverse();
+    }
+}
+
+#[test]
 fn a_constraint_on_an_attr_that_the_op_lacks_fails_the_load() {
     let host = Host::new();
     built_in_affine(&host);

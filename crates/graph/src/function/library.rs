@@ -167,10 +167,22 @@ impl Library {
     }
 }
 
+/// The standard ops whose names no function may have. Any other gives way, so that a new one breaks no program.
+const RESERVED: &str = "Abs Add AddN AddV2 ArgMax Assert AssignAddVariableOp AssignSubVariableOp AssignVariableOp \
+    BatchMatMulV2 BiasAdd BroadcastGradientArgs BroadcastTo Cast ConcatV2 Const DestroyResourceOp Equal Erf Erfc Exp \
+    ExpandDims Fill GatherV2 Gelu Greater Identity InvertPermutation LayerNorm Less Log Log1p LogSoftmax MatMul \
+    MatchingFiles Max Maximum Mean Minimum Mul Neg NoOp OnesLike Pack Pad Pow Rank ReadFile ReadVariableOp RealDiv Relu \
+    Reshape Rsqrt SelectV2 Shape Sigmoid Sign Size Slice Softmax Sqrt Square SquaredDifference Squeeze StopGradient \
+    StridedSlice StridedSliceGrad Sub Sum Tanh Transpose Unpack UnsortedSegmentSum VarHandleOp WriteFile ZerosLike";
+
+fn gives_way(host: &Host, op: &str) -> bool {
+    host.op(op).is_ok_and(|schema| schema.plugin == "opdock_std") && !RESERVED.split(' ').any(|name| name == op)
+}
+
 impl Contents {
     fn add(&mut self, host: &Host, name: &str, entry: Entry) -> Result<()> {
         let Some(known) = self.functions.get_mut(name) else {
-            ensure!(!is_op(host, name), "function '{name}' has the name of an op");
+            ensure!(!is_op(host, name) || gives_way(host, name), "function '{name}' has the name of an op");
             self.functions.insert(name.into(), entry);
             return Ok(());
         };

@@ -109,25 +109,13 @@ impl<'a> Term<'a> {
         self.site.op("ConcatV2", &[self, other, self.site.int(0)], &[])
     }
 
-    /// The product of some of a tensor's sizes. No standard op multiplies a vector out, but `Size` does a shape.
+    /// The product of a vector's elements.
     pub(super) fn product(self) -> Term<'a> {
-        self.with("Fill", self.site.term(Ok(Tensor::scalar(false).into()))).size()
+        self.with("Prod", self.site.int(0))
     }
 
-    /// The numbers from 0 up to this scalar. No standard op counts, so they are put together from their digits in base
-    /// 256, of which each place takes only those that it needs.
+    /// The numbers from 0 up to this scalar.
     pub(super) fn range(self) -> Term<'a> {
-        self.then(|count| {
-            let site = self.site;
-            if let Some(count) = count.known() {
-                return Ok(site.ints(0..count.scalar()?));
-            }
-            let numbers = (0..5).fold(site.ints([0]), |lower, place| {
-                let digits = site.ints((0..256).map(|digit| digit << (8 * place)));
-                let needed = digits.with("Less", self).index().with("Sum", site.int(0));
-                (digits.part(site.int(0), needed).with("ExpandDims", site.int(1)) + lower).flat()
-            });
-            Ok(numbers.part(site.int(0), self))
-        })
+        self.site.op("Range", &[self.site.int(0), self, self.site.int(1)], &[])
     }
 }

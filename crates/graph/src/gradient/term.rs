@@ -5,6 +5,7 @@ use std::cell::RefCell;
 use std::ops::{Add, Div, Mul, Neg, Sub};
 
 use opdock_host::{AttrValue, DType, Error, Result, Tensor, bf16, f16};
+use opdock_plugin_api::ensure;
 
 use super::{Backward, is_differentiable};
 use crate::Value;
@@ -65,6 +66,8 @@ impl<'a> Site<'a> {
     /// Arithmetic on known sizes and indices is done at once. So a rule is written for shapes that are not known until
     /// it runs, and still leaves only constants in a graph whose shapes are.
     pub(super) fn run(&self, op: &str, inputs: &[Term], attrs: Attrs) -> Result<Vec<Value>> {
+        let is_taken = self.step.context.library().contains(op);
+        ensure!(!is_taken, "its rule needs the op {op}, whose name a function has taken; rename the function");
         let inputs = inputs.iter().map(|input| input.value()).collect::<Result<Vec<_>>>()?;
         let indices = inputs
             .iter()

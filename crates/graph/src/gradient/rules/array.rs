@@ -28,9 +28,30 @@ pub(super) fn pack<'a>(s: &'a Site<'a>) -> Terms<'a> {
     Ok(s.run("Unpack", &[s.dy()], &attrs)?.into_iter().map(|slice| Some(s.term(Ok(slice)))).collect())
 }
 
+fn output_gradients<'a>(s: &'a Site<'a>) -> Vec<Term<'a>> {
+    (0..s.step.outputs.len()).map(|index| s.term(s.step.output_gradient(index))).collect()
+}
+
+pub(super) fn identities<'a>(s: &'a Site<'a>) -> Terms<'a> {
+    let gradient = |(index, wanted): (usize, &bool)| wanted.then(|| s.term(s.step.output_gradient(index)));
+    Ok(s.step.wanted.iter().enumerate().map(gradient).collect())
+}
+
 pub(super) fn unpack<'a>(s: &'a Site<'a>) -> Term<'a> {
-    let slices: Vec<_> = (0..s.step.outputs.len()).map(|index| s.term(s.step.output_gradient(index))).collect();
-    s.op("Pack", &slices, &s.attrs(&["axis"]))
+    s.op("Pack", &output_gradients(s), &s.attrs(&["axis"]))
+}
+
+pub(super) fn split<'a>(s: &'a Site<'a>, axis: Term<'a>) -> Term<'a> {
+    match &output_gradients(s)[..] {
+        [whole] => *whole,
+        parts => s.op("ConcatV2", &[parts, &[axis.fixed()]].concat(), &[]),
+    }
+}
+
+/// Gives each axis of `dy` one before it that counts the copies, and sums over those.
+pub(super) fn tile<'a>(s: &'a Site<'a>) -> Term<'a> {
+    let sizes = s.op("Pack", &[s.x(1).fixed(), s.x(0).shape()], &[("axis", 1.into())]).flat();
+    s.dy().reshape(sizes).with("Sum", s.x(0).rank().range() * 2.0)
 }
 
 pub(super) fn slice<'a>(s: &'a Site<'a>) -> Term<'a> {
@@ -42,6 +63,11 @@ pub(super) fn slice<'a>(s: &'a Site<'a>) -> Term<'a> {
 pub(super) fn pad<'a>(s: &'a Site<'a>) -> Term<'a> {
     let before = s.op("Unpack", &[s.x(1).fixed()], &[("num", 2.into()), ("axis", 1.into())]);
     s.op("Slice", &[s.dy(), before, s.x(0).shape()], &[])
+}
+
+pub(super) fn pad_constant<'a>(s: &'a Site<'a>) -> Term<'a> {
+    let border = s.op("PadV2", &[s.x(0).apply("ZerosLike"), s.x(1), s.dy().number(1.0)], &[]);
+    s.dy().only_where(border.is_positive()).sum_to(s.x(2))
 }
 
 pub(super) fn strided_slice<'a>(s: &'a Site<'a>) -> Term<'a> {

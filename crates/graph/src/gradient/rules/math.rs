@@ -22,6 +22,33 @@ pub(super) fn gelu<'a>(s: &'a Site<'a>) -> Term<'a> {
     dy * 0.5 * (scaled.apply("Erfc") - scaled * FRAC_2_SQRT_PI * bell(scaled))
 }
 
+pub(super) fn leaky_relu<'a>(s: &'a Site<'a>) -> Term<'a> {
+    let alpha = if let Some(AttrValue::Float(alpha)) = s.step.attr("alpha") { *alpha } else { 0.0 };
+    s.x(0).is_positive().select(s.dy(), s.dy() * f64::from(alpha as f32))
+}
+
+/// `Elu` and `Selu`, whose factors are their values at minus infinity and at 1.
+pub(super) fn elu<'a>(s: &'a Site<'a>) -> Term<'a> {
+    let [lowest, slope] = [f64::NEG_INFINITY, 1.0].map(|x| s.x(0).number(x).apply(s.step.op));
+    s.dy() * s.x(0).is_negative().select(s.y() - lowest, slope)
+}
+
+/// `quotient` is the division that leaves this remainder.
+pub(super) fn remainder<'a>(s: &'a Site<'a>, quotient: &str) -> Terms<'a> {
+    wanted(s, &[&|| s.dy().sum_to(s.x(0)), &|| -(s.dy() * s.x(0).with(quotient, s.x(1))).sum_to(s.x(1))])
+}
+
+pub(super) fn atan2<'a>(s: &'a Site<'a>) -> Terms<'a> {
+    let (y, x) = (s.x(0).wide(), s.x(1).wide());
+    let scaled = s.dy().wide() / (x * x + y * y);
+    wanted(s, &[&|| (scaled * x).sum_to(s.x(0)), &|| -(scaled * y).sum_to(s.x(1))])
+}
+
+pub(super) fn cumsum<'a>(s: &'a Site<'a>) -> Term<'a> {
+    let attrs = [("exclusive", s.has("exclusive", true).into()), ("reverse", s.has("reverse", false).into())];
+    s.op("Cumsum", &[s.dy(), s.x(1)], &attrs)
+}
+
 /// `Maximum` and `Minimum`. A tie goes to the first input, as in TensorFlow.
 pub(super) fn extreme<'a>(s: &'a Site<'a>, loses: &str) -> Terms<'a> {
     let second = s.x(0).with(loses, s.x(1));
@@ -85,11 +112,11 @@ pub(super) fn mean<'a>(s: &'a Site<'a>) -> Term<'a> {
     spread(s, (dy / (count(s.x(0)).cast_like(dy) / count(s.y()).cast_like(dy))).cast_like(s.y()))
 }
 
-/// Equal elements share the gradient, as in TensorFlow.
+/// `Max` and `Min`. Equal elements share the gradient, as in TensorFlow.
 pub(super) fn max<'a>(s: &'a Site<'a>) -> Term<'a> {
     let dy = with_reduced_axes(s, s.dy()).wide();
-    let is_largest = s.x(0).with("Equal", with_reduced_axes(s, s.y())).cast_like(dy);
-    is_largest * (dy / is_largest.reduce("Sum", s.x(1)))
+    let is_extreme = s.x(0).with("Equal", with_reduced_axes(s, s.y())).cast_like(dy);
+    is_extreme * (dy / is_extreme.reduce("Sum", s.x(1)))
 }
 
 pub(super) fn layer_norm<'a>(s: &'a Site<'a>) -> Terms<'a> {
