@@ -14,7 +14,7 @@ const STATUS_PREFIX: &str = "Server returned non-2xx status code: ";
 
 const BAD_CREDENTIALS: &str = "the credentials were refused";
 const NO_BUCKET: &str = "the bucket does not exist";
-const WRONG_REGION: &str = "the bucket is in another region; set the option 'region'";
+const WRONG_REGION: &str = "the bucket is in a region that the server does not name; set the option 'region'";
 
 /// The providers' names for errors that say more than their status does.
 const NAMED: &[(&str, Code, &str)] = &[
@@ -37,6 +37,9 @@ pub(crate) fn of_store(error: object_store::Error) -> Error {
         return Error::invalid_argument(format!("the bucket has a key that no path can express: {source}"));
     }
     for cause in causes(&error) {
+        if let Some(error) = cause.downcast_ref::<Error>() {
+            return error.clone();
+        }
         if let Some(error) = cause.downcast_ref() {
             return of_transport(error);
         }
@@ -44,9 +47,6 @@ pub(crate) fn of_store(error: object_store::Error) -> Error {
         let status = text.strip_prefix(STATUS_PREFIX).and_then(|rest| rest.get(..3)?.parse().ok());
         if let Some(status) = status {
             return of_answer(status, &text);
-        }
-        if text.starts_with("Server returned error response") {
-            return of_answer(StatusCode::INTERNAL_SERVER_ERROR, &text);
         }
         if text.starts_with("Received redirect without LOCATION") {
             return Error::invalid_argument(WRONG_REGION);
@@ -57,6 +57,9 @@ pub(crate) fn of_store(error: object_store::Error) -> Error {
 }
 
 pub(crate) fn of_transport(error: &HttpError) -> Error {
+    if let Some(own) = causes(error).find_map(|cause| cause.downcast_ref::<Error>()) {
+        return own.clone();
+    }
     let code = match error.kind() {
         HttpErrorKind::Timeout => Code::DEADLINE_EXCEEDED,
         HttpErrorKind::Connect | HttpErrorKind::Request | HttpErrorKind::Interrupted => Code::UNAVAILABLE,
@@ -65,8 +68,13 @@ pub(crate) fn of_transport(error: &HttpError) -> Error {
     Error::new(code, causes(error).last().map(ToString::to_string).unwrap_or_default())
 }
 
+/// The text of the first element of this name. In XML no text, and so no key, has a `<` of its own.
+pub(crate) fn element<'a>(document: &'a str, name: &str) -> Option<&'a str> {
+    Some(document.split_once(&format!("<{name}>"))?.1.split_once('<')?.0)
+}
+
 pub(crate) fn of_answer(status: StatusCode, body: &str) -> Error {
-    let name = body.split_once("<Code>").and_then(|(_, rest)| rest.split_once("</Code>")).map(|(name, _)| name);
+    let name = element(body, "Code");
     let name = name.filter(|name| name.len() <= 64 && name.bytes().all(|byte| byte.is_ascii_alphanumeric()));
     let (code, cause) = match (NAMED.iter().find(|row| Some(row.0) == name), status.as_u16()) {
         (Some(row), _) => (row.1, row.2),
@@ -84,6 +92,20 @@ pub(crate) fn of_answer(status: StatusCode, body: &str) -> Error {
     };
     let name = name.or(status.canonical_reason()).map(|name| format!(" {name}")).unwrap_or_default();
     Error::new(code, format!("{cause} (HTTP {}{name})", status.as_u16()))
+}
+
+/// For a service that gives credentials, whose 404 says nothing of the object.
+pub(crate) fn of_token_service(status: StatusCode, body: &str) -> Error {
+    let error = of_answer(status, body);
+    match error.code() {
+        Code::UNAVAILABLE | Code::DEADLINE_EXCEEDED => error,
+        _ => Error::new(Code::UNAUTHENTICATED, error.message()),
+    }
+}
+
+/// Whether [`of_answer`] has made this error of one that the provider names so.
+pub(crate) fn is_named(error: &Error, name: &str) -> bool {
+    error.message().strip_suffix(')').and_then(|message| message.rsplit(' ').next()) == Some(name)
 }
 
 pub(crate) fn changed() -> Error {
@@ -106,6 +128,6 @@ pub(crate) fn root_cause(error: &(dyn StdError + 'static)) -> String {
     words.map(|word| if word.contains("://") { "<URL>" } else { word }).collect::<Vec<_>>().join(" ")
 }
 
-fn causes<'a>(error: &'a (dyn StdError + 'static)) -> impl Iterator<Item = &'a (dyn StdError + 'static)> {
+pub(crate) fn causes<'a>(error: &'a (dyn StdError + 'static)) -> impl Iterator<Item = &'a (dyn StdError + 'static)> {
     std::iter::successors(Some(error), |error| (*error).source())
 }

@@ -3,8 +3,10 @@
 #![warn(unreachable_pub)]
 #![forbid(unsafe_code)]
 
+mod client;
 mod failure;
 mod late_failure;
+mod metadata_service;
 mod patience;
 mod read_ahead;
 mod runtime;

@@ -2,6 +2,7 @@
 //!
 //! reqwest's own read time-out keeps running while a request's body is sent, so it would end a slow, healthy upload.
 
+use std::cell::Cell;
 use std::error::Error as StdError;
 use std::io;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -9,53 +10,31 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::{StreamExt, TryStreamExt, stream};
-use http::header::{AUTHORIZATION, CONTENT_LENGTH};
+use http::header::{ACCEPT_ENCODING, AUTHORIZATION, CONTENT_LENGTH};
 use http::{HeaderName, HeaderValue, Method};
 use http_body::Frame;
 use http_body_util::{BodyExt, StreamBody};
 use object_store::client::{HttpClient, HttpConnector, HttpError, HttpErrorKind, HttpService};
 use object_store::client::{HttpRequest, HttpRequestBody, HttpResponse, HttpResponseBody};
 use object_store::{ClientConfigKey, ClientOptions};
-use opdock_plugin_api::{Error, Result};
-use reqwest::redirect;
 use tokio::time::{Instant, timeout, timeout_at};
 
 use crate::failure::root_cause;
-use crate::late_failure::{Expected, is_copy};
+use crate::late_failure::{Expected, is_completion, is_copy};
+use crate::metadata_service::{self, MetadataService};
 
 /// A request's body is handed over in pieces of this size, each of which counts as progress.
 const PIECE: usize = 64 << 10;
-/// A server may be silent for this many time-outs while it copies an object.
-const COPY_ALLOWANCE: u32 = 15;
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+/// A server may be silent for this many time-outs while it copies an object, or joins its parts.
+const LONG_ALLOWANCE: u32 = 15;
 
 tokio::task_local! {
     /// Within its scope, the request that completes an upload in parts has this header. object_store has no public way
     /// to give it a condition, and S3 needs no signature on one.
     pub(crate) static CONDITION: (HeaderName, HeaderValue);
-}
 
-/// A pool of connections, with the system's root certificates and the proxy that the environment names.
-pub(crate) fn new_client() -> Result<reqwest::Client> {
-    // This fails only if another scheme has done it already.
-    #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds in a fraction of aws-lc's time")]
-    rustls::crypto::ring::default_provider().install_default().ok();
-    let builder = || {
-        let redirects = redirect::Policy::custom(|attempt| {
-            if attempt.url().scheme() != "https" && attempt.previous().iter().any(|url| url.scheme() == "https") {
-                attempt.error("the server redirects from https to http")
-            } else {
-                redirect::Policy::default().redirect(attempt)
-            }
-        });
-        let agent = concat!("opdock/", env!("CARGO_PKG_VERSION"));
-        // A `Referer` would tell the next server of a signed query.
-        let builder = reqwest::Client::builder().user_agent(agent).referer(false).redirect(redirects);
-        builder.connect_timeout(CONNECT_TIMEOUT).http1_only()
-    };
-    // A system without root certificates can still speak plain HTTP.
-    let client = builder().build().or_else(|_| builder().tls_certs_only([]).build());
-    client.map_err(|error| Error::internal(format!("cannot make an HTTP client: {}", root_cause(&error))))
+    /// Set within its scope when a request fails in such a way that the server may have carried it out.
+    pub(crate) static IN_DOUBT: Cell<bool>;
 }
 
 #[derive(Clone, Debug)]
@@ -63,20 +42,54 @@ pub(crate) struct Transport {
     pub(crate) client: reqwest::Client,
     timeout: Duration,
     allows_http: bool,
+    accepts_stored_gzip: bool,
+    metadata_service: Arc<MetadataService>,
+    /// Where credentials have been looked for if the metadata service is asked.
+    places: &'static str,
 }
 
 impl Transport {
     pub(crate) fn new(client: reqwest::Client, timeout: Duration) -> Transport {
-        Transport { client, timeout, allows_http: true }
+        let (metadata_service, places) = (Arc::default(), "the options");
+        Transport { client, timeout, allows_http: true, accepts_stored_gzip: false, metadata_service, places }
+    }
+
+    pub(crate) fn having_looked_in(self, places: &'static str) -> Transport {
+        Transport { places, ..self }
+    }
+
+    /// Google would decompress an object that is stored with gzip, and give neither a length, an ETag nor a range.
+    pub(crate) fn accepting_stored_gzip(self) -> Transport {
+        Transport { accepts_stored_gzip: true, ..self }
+    }
+
+    pub(crate) fn with_options(&self, options: &ClientOptions) -> Transport {
+        let allows_http = options.get_config_value(&ClientConfigKey::AllowHttp).is_some_and(|value| value == "true");
+        Transport { allows_http, ..self.clone() }
     }
 
     /// Sends a request once.
     pub(crate) async fn send(&self, request: reqwest::Request) -> Result<HttpResponse, HttpError> {
-        self.exchange(request, &Progress::now()).await
+        self.exchange(request, &Progress::now(), self.timeout).await
     }
 
-    async fn exchange(&self, request: reqwest::Request, progress: &Progress) -> Result<HttpResponse, HttpError> {
-        let limit = if is_copy(request.headers()) { self.timeout * COPY_ALLOWANCE } else { self.timeout };
+    /// Sends a request with a small body once.
+    pub(crate) async fn send_whole(&self, request: http::Request<Bytes>) -> Result<HttpResponse, HttpError> {
+        self.send(request.try_into().map_err(classify)?).await
+    }
+
+    pub(crate) async fn ask_metadata_service(&self, request: http::Request<Bytes>) -> Result<HttpResponse, HttpError> {
+        self.metadata_service.send(request, self.timeout).await
+    }
+
+    async fn exchange(
+        &self,
+        mut request: reqwest::Request,
+        progress: &Progress,
+        limit: Duration,
+    ) -> Result<HttpResponse, HttpError> {
+        // Without this header, a server is free to choose any encoding.
+        request.headers_mut().entry(ACCEPT_ENCODING).or_insert(HeaderValue::from_static("identity"));
         let mut pending = std::pin::pin!(self.client.execute(request));
         let response = loop {
             match timeout_at(progress.last() + limit, &mut pending).await {
@@ -94,23 +107,9 @@ impl Transport {
         };
         Ok(http::Response::from(response).map(watch))
     }
-}
 
-impl HttpConnector for Transport {
-    fn connect(&self, options: &ClientOptions) -> object_store::Result<HttpClient> {
-        let allows_http = options.get_config_value(&ClientConfigKey::AllowHttp).is_some_and(|value| value == "true");
-        Ok(HttpClient::new(Transport { allows_http, ..self.clone() }))
-    }
-}
-
-#[async_trait::async_trait]
-impl HttpService for Transport {
-    async fn call(&self, mut request: HttpRequest) -> Result<HttpResponse, HttpError> {
-        if !self.allows_http && request.uri().scheme_str() != Some("https") {
-            return Err(HttpError::new_boxed(HttpErrorKind::Unknown, "plain HTTP is not allowed here".into()));
-        }
-        if request.method() == Method::POST
-            && request.uri().query().is_some_and(|query| query.contains("uploadId="))
+    fn amend(&self, request: &mut HttpRequest) {
+        if is_completion(request)
             && let Ok((name, value)) = CONDITION.try_with(Clone::clone)
         {
             request.headers_mut().insert(name, value);
@@ -122,16 +121,48 @@ impl HttpService for Transport {
         if let length @ 1.. = request.body().content_length() {
             request.headers_mut().insert(CONTENT_LENGTH, length.into());
         }
-        let deletes = request.method() == Method::DELETE || request.uri().query() == Some("delete");
+        // A listing has a query, and would come compressed.
+        if self.accepts_stored_gzip && request.method().is_safe() && request.uri().query().is_none() {
+            request.headers_mut().insert(ACCEPT_ENCODING, HeaderValue::from_static("gzip"));
+        }
+    }
+}
+
+impl HttpConnector for Transport {
+    fn connect(&self, options: &ClientOptions) -> object_store::Result<HttpClient> {
+        Ok(HttpClient::new(self.with_options(options)))
+    }
+}
+
+#[async_trait::async_trait]
+impl HttpService for Transport {
+    async fn call(&self, mut request: HttpRequest) -> Result<HttpResponse, HttpError> {
+        if !self.allows_http && request.uri().scheme_str() != Some("https") {
+            return Err(HttpError::new_boxed(HttpErrorKind::Unknown, "plain HTTP is not allowed here".into()));
+        }
+        if metadata_service::is_asked(&request) {
+            return self.metadata_service.ask_for_token(request, self.timeout, self.places).await;
+        }
+        self.amend(&mut request);
+        // Deleting twice does no harm, and who watches `IN_DOUBT` copes with a write that is made twice.
+        let can_repeat = request.method() == Method::DELETE
+            || request.uri().query() == Some("delete")
+            || IN_DOUBT.try_with(|_| ()).is_ok();
+        let allowance = if is_copy(&request) || is_completion(&request) { LONG_ALLOWANCE } else { 1 };
         let (progress, expected) = (Progress::now(), Expected::of(&request));
         let request = request.map(|body| progress.track(body)).try_into().map_err(classify)?;
-        let outcome = match (self.exchange(request, &progress).await, expected) {
-            (Ok(response), Some(expected)) => expected.check(response).await,
-            (outcome, _) => outcome,
+        let outcome = match self.exchange(request, &progress, self.timeout * allowance).await {
+            Ok(response) => expected.check(response).await,
+            failure => failure,
         };
+        let is_in_doubt = match &outcome {
+            Ok(response) => matches!(response.status().as_u16(), 500 | 502 | 504),
+            Err(error) => matches!(error.kind(), HttpErrorKind::Interrupted | HttpErrorKind::Timeout),
+        };
+        IN_DOUBT.try_with(|doubt| doubt.set(doubt.get() || is_in_doubt)).ok();
         outcome.map_err(|error| match error.kind() {
-            // Deleting twice does no harm, but object_store tries it again only if it was never sent.
-            HttpErrorKind::Interrupted if deletes => HttpError::new(HttpErrorKind::Request, error),
+            // object_store tries such a request again only if it was never sent.
+            HttpErrorKind::Interrupted if can_repeat => HttpError::new(HttpErrorKind::Request, error),
             _ => error,
         })
     }
@@ -166,7 +197,7 @@ impl Progress {
     }
 }
 
-fn silence(limit: Duration) -> HttpError {
+pub(crate) fn silence(limit: Duration) -> HttpError {
     let message = format!("the server was silent for {}", humantime::format_duration(limit));
     HttpError::new_boxed(HttpErrorKind::Timeout, message.into())
 }

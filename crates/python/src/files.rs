@@ -5,9 +5,9 @@
 use std::num::NonZero;
 use std::path::PathBuf;
 use std::sync::{Mutex, PoisonError};
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
-use opdock_host::fs::{self, FileKind, FsPath, FsPathBuf, Metadata, WriteMode, WriteOptions};
+use opdock_host::fs::{self, Entry, FileKind, FsPath, FsPathBuf, Metadata, WriteMode, WriteOptions};
 use opdock_host::{Error, Host, Result};
 use opdock_plugin_api::boundary::array;
 use pyo3::buffer::PyBuffer;
@@ -36,6 +36,13 @@ fn describe(metadata: Metadata) -> Description {
         Err(before) => -before.duration().as_secs_f64(),
     };
     (kind, metadata.size, metadata.modified.map(seconds))
+}
+
+/// A name, what `stat` says of it, its version and its media type.
+type Listed<'py> = (Bound<'py, PyString>, Description, Option<String>, Option<String>);
+
+fn listed(py: Python, entry: Entry) -> PyResult<Listed> {
+    Ok((decode(py, entry.name.as_bytes())?, describe(entry.metadata), entry.version, entry.content_type))
 }
 
 #[pyclass(frozen, module = "opdock._native")]
@@ -97,18 +104,22 @@ impl Files {
         self.at(uri, |files, uri| files.stat(uri)).map(describe)
     }
 
+    fn describe<'py>(&self, uri: &Bound<'py, PyAny>) -> PyResult<Listed<'py>> {
+        listed(uri.py(), self.at(uri, |files, uri| files.describe(uri))?)
+    }
+
+    fn sign(&self, uri: &Bound<PyAny>, seconds: u64) -> PyResult<String> {
+        self.at(uri, |files, uri| files.sign(uri, Duration::from_secs(seconds)))
+    }
+
     /// What is in a directory, or anywhere below it, by paths relative to it.
-    fn list<'py>(
-        &self,
-        uri: &Bound<'py, PyAny>,
-        recursive: bool,
-    ) -> PyResult<Vec<(Bound<'py, PyString>, Description)>> {
+    fn list<'py>(&self, uri: &Bound<'py, PyAny>, recursive: bool) -> PyResult<Vec<Listed<'py>>> {
         let path = FsPathBuf::from(string_bytes(uri)?.as_bytes());
         let entries: Vec<_> = match recursive {
             true => self.bulk.interruptible(uri.py(), &[&path], || self.files.walk(&path)?.collect()),
             false => self.at(uri, |files, uri| files.list(uri)?.collect()),
         }?;
-        entries.iter().map(|entry| Ok((decode(uri.py(), entry.name.as_bytes())?, describe(entry.metadata)))).collect()
+        entries.into_iter().map(|entry| listed(uri.py(), entry)).collect()
     }
 
     fn create_dir(&self, uri: &Bound<PyAny>) -> PyResult<()> {

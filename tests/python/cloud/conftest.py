@@ -1,11 +1,13 @@
 """The command line with the cloud plugin, and the servers that it talks to."""
 
+import http.client
 import itertools
 import os
 import socket
+import ssl
 import subprocess
 import threading
-from contextlib import suppress
+from contextlib import closing, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
@@ -18,6 +20,22 @@ BUCKET_NUMBERS = itertools.count()
 def isolation():
     if not is_isolated():
         pytest.exit("these tests run only through tests/python/cloud/sandbox.py", returncode=1)
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path_factory, monkeypatch, serve):
+    """An empty home folder. Until a test says otherwise, every service is a server that has nothing."""
+    folder, nothing = tmp_path_factory.mktemp("home"), serve(lambda request: request.answer(404))
+    monkeypatch.setenv("HOME", str(folder))
+    for name in ["AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE"]:
+        monkeypatch.delenv(name)
+    for name in ["STS", "SSO", "SSO_OIDC"]:
+        monkeypatch.setenv(f"AWS_ENDPOINT_URL_{name}", nothing)
+    for name in ["AWS_EC2_METADATA_SERVICE_ENDPOINT", "AZURE_MSI_ENDPOINT"]:
+        monkeypatch.setenv(name, nothing)
+    for name in ["GCE_METADATA_HOST", "GCE_METADATA_IP"]:
+        monkeypatch.setenv(name, nothing.removeprefix("http://"))
+    return folder
 
 
 class Client:
@@ -57,7 +75,7 @@ class Client:
 
 
 @pytest.fixture
-def fs(dist):
+def fs(dist, home):
     return Client(dist)
 
 
@@ -109,6 +127,21 @@ class Handler(BaseHTTPRequestHandler):
         self.end_headers()
         self.wfile.write(body)
 
+    def read(self):
+        return self.rfile.read(int(self.headers.get("Content-Length", 0)))
+
+    def ask(self, server):
+        """Passes the request on to MinIO as it is, and gives the status, the body and the headers of the answer."""
+        with closing(http.client.HTTPConnection(server.address)) as connection:
+            connection.request(self.command, self.path, self.read(), dict(self.headers))
+            answer = connection.getresponse()
+            return answer.status, answer.read(), {name.replace("-", "_"): text for name, text in answer.getheaders()}
+
+    def forward(self, server):
+        status, body, headers = self.ask(server)
+        self.answer(status, body, **headers | {"Transfer_Encoding": None})
+        return body
+
     def do_GET(self):
         with suppress(ConnectionError):
             self.server.respond(self)
@@ -117,6 +150,24 @@ class Handler(BaseHTTPRequestHandler):
 
     def log_message(self, *_):
         pass
+
+
+@pytest.fixture
+def certify(tmp_path):
+    """Makes a self-signed certificate, and gives a server's TLS context and the certificate's file."""
+    numbers = itertools.count()
+
+    def make(*extensions, name="IP:127.0.0.1"):
+        key, certificate = (tmp_path / f"{next(numbers)}.pem" for _ in range(2))
+        command = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test"
+        flags = [flag for extension in [f"subjectAltName={name}", *extensions] for flag in ["-addext", extension]]
+        flags += ["-keyout", key, "-out", certificate]
+        subprocess.run([*command.split(), *flags], check=True, capture_output=True)
+        tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        tls.load_cert_chain(certificate, key)
+        return tls, str(certificate)
+
+    return make
 
 
 @pytest.fixture

@@ -60,9 +60,9 @@ class Minio:
         self.process.kill()
         self.process.wait()
 
-    def client(self, **config: Any) -> Any:
+    def client(self, region: str = "us-east-1", **config: Any) -> Any:
         credentials = {"aws_access_key_id": KEY_ID, "aws_secret_access_key": SECRET}
-        return boto3.client("s3", "us-east-1", endpoint_url=self.endpoint, **credentials, **config)
+        return boto3.client("s3", region, endpoint_url=self.endpoint, **credentials, **config)
 
 
 def main() -> None:

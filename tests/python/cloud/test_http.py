@@ -1,10 +1,9 @@
 """http:// and https:// on servers that do more, and less, of what HTTP allows."""
 
+import gzip
 import json
 import random
 import re
-import ssl
-import subprocess
 import time
 
 import pytest
@@ -13,13 +12,13 @@ from botocore.config import Config
 CONTENT = random.Random(0).randbytes(10 * 2**20 + 1)
 
 
-def ranged(request, content=CONTENT, at_most=2**40, tag='"1"', total=None):
+def ranged(request, content=CONTENT, at_most=2**40, tag='"1"', total=None, **headers):
     if "Range" not in request.headers:
-        return request.answer(200, content, ETag=tag)
+        return request.answer(200, content, ETag=tag, **headers)
     first, last = map(int, re.findall(r"\d+", request.headers["Range"]))
     part = content[first : min(last + 1, first + at_most)]
     extent = f"bytes {first}-{first + len(part) - 1}/{total or len(content)}"
-    request.answer(206 if part else 416, part, ETag=tag, Content_Range=extent)
+    request.answer(206 if part else 416, part, ETag=tag, Content_Range=extent, **headers)
 
 
 SERVERS = {
@@ -91,13 +90,9 @@ def test_a_presigned_url_can_be_read(fs, bucket):
     assert fs("cat", signer.generate_presigned_url("get_object", {"Bucket": bucket.name, "Key": "a b"})) == CONTENT
 
 
-def test_https_trusts_the_systems_certificates_and_no_others(fs, serve, tmp_path):
-    command = "openssl req -x509 -newkey rsa:2048 -nodes -keyout key -out certificate -subj /CN=test"
-    extensions = "-addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE"
-    subprocess.run(f"{command} {extensions}".split(), cwd=tmp_path, check=True, capture_output=True)
-    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    tls.load_cert_chain(tmp_path / "certificate", tmp_path / "key")
-    url, trust = serve(ranged, tls), {"SSL_CERT_FILE": str(tmp_path / "certificate")}
+def test_https_trusts_the_systems_certificates_and_no_others(fs, serve, certify):
+    tls, certificate = certify("basicConstraints=CA:FALSE")
+    url, trust = serve(ranged, tls), {"SSL_CERT_FILE": certificate}
     assert fs("cat", url, env=trust) == CONTENT
     assert "certificate" in fs.fails("FAILED_PRECONDITION", "cat", url)
     downgrade = serve(lambda request: request.answer(302, Location=serve(ranged)), tls)
@@ -109,3 +104,36 @@ def test_a_query_is_neither_a_pattern_nor_part_of_a_copys_name(fs, serve, tmp_pa
     assert fs.lines("glob", url) == [url]
     fs("cp", url, tmp_path)
     assert [path.name for path in tmp_path.iterdir()] == ["f.txt"]
+
+
+TEXT = b"a,b\n" * 100_000
+
+
+@pytest.mark.parametrize("listens", [True, False], ids=["unless asked not to", "always"])
+def test_a_server_that_compresses_gives_the_files_own_bytes(fs, serve, listens):
+    def respond(request):
+        if listens and request.headers["Accept-Encoding"] == "identity":
+            return ranged(request, TEXT)
+        ranged(request, gzip.compress(TEXT, mtime=0), Content_Encoding="gzip")
+
+    url = f"{serve(respond)}/t.csv"
+    assert fs("cat", url) == TEXT
+    assert fs("cat", "--offset=399996", url) == b"a,b\n"
+    assert json.loads(fs("stat", "--json", url))["size"] == (len(TEXT) if listens else None)
+
+
+@pytest.mark.parametrize(("name", "headers"), [("t.tar.gz", {}), ("t.csv", {"X_Amz_Request_Id": "1"})])
+def test_a_file_that_is_stored_compressed_stays_so(fs, serve, name, headers):
+    stored = gzip.compress(TEXT)
+    url = serve(lambda request: ranged(request, stored, Content_Encoding="gzip", **headers))
+    assert fs("cat", f"{url}/{name}") == stored
+
+
+def test_an_encoding_that_cannot_be_undone_is_an_error(fs, serve):
+    url = serve(lambda request: request.answer(200, b"?", Content_Encoding="br"))
+    assert "'br'" in fs.fails("FAILED_PRECONDITION", "cat", url)
+    fs.fails(
+        "DATA_LOSS",
+        "cat",
+        serve(lambda request: request.answer(200, gzip.compress(TEXT)[:-9], Content_Encoding="gzip")),
+    )

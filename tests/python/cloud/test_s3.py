@@ -79,6 +79,13 @@ def test_a_directory_is_not_stored_and_a_bucket_is_not_emptied(fs, bucket):
     assert bucket.names() == ["file"]
 
 
+def test_nothing_is_appended_to_a_directory_or_below_a_file(fs, bucket):
+    bucket["d/file"] = b""
+    for key in ["d", "d/", "d/file/below"]:
+        fs.fails("FAILED_PRECONDITION", "put", "--append", f"{bucket.uri}/{key}", input=b"x")
+    assert bucket.names() == ["d/file"]
+
+
 @pytest.mark.parametrize(("size", "parts"), [(0, ""), (8 * MIB, ""), (16 * MIB, "2"), (70 * MIB + 1, "9")])
 def test_a_large_object_goes_in_parts_and_a_small_one_whole(fs, bucket, size, parts):
     content = random.Random(size).randbytes(size)

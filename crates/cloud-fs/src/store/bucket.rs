@@ -8,10 +8,12 @@ use futures_util::future::join;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use object_store::list::{PaginatedListOptions, PaginatedListResult};
 use object_store::path::Path;
+use object_store::signer::Signer;
 use object_store::{GetOptions, ObjectMeta, ObjectStoreExt};
 use opdock_plugin_api::{Code, Error, Result};
 
 use super::location::Location;
+use super::parts::Parts;
 use super::provider::{Abilities, Store};
 use crate::failure;
 use crate::patience::Patience;
@@ -23,6 +25,8 @@ pub(super) const CONCURRENCY: usize = 64;
 #[derive(Clone)]
 pub(super) struct Bucket {
     pub(super) store: Arc<dyn Store>,
+    pub(super) signer: Option<Arc<dyn Signer>>,
+    pub(super) parts: Parts,
     pub(super) abilities: Abilities,
     pub(super) patience: Patience,
     pub(super) spawner: Spawner,

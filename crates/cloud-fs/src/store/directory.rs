@@ -11,11 +11,13 @@ use opdock_plugin_api::{Error, Result};
 
 use super::bucket::{Bucket, CONCURRENCY, prefix_of};
 
-pub(super) fn metadata(object: &ObjectMeta) -> Metadata {
+pub(super) fn entry(name: &str, object: &ObjectMeta) -> Entry {
     // Listings have fractions of a second and HEAD has none, yet the two have to agree.
     let seconds = u64::try_from(object.last_modified.timestamp()).ok();
     let modified = seconds.map(|seconds| std::time::UNIX_EPOCH + std::time::Duration::from_secs(seconds));
-    Metadata::file(object.size).modified_at(modified)
+    // Azure's listings leave out the quotes that its other answers have.
+    let quote = |tag: &str| if tag.starts_with("0x") { format!("\"{tag}\"") } else { tag.into() };
+    Entry::new(name, Metadata::file(object.size).modified_at(modified)).with_version(object.e_tag.as_deref().map(quote))
 }
 
 /// Part of what is directly in a directory.
@@ -36,16 +38,16 @@ impl Page {
         }
         let ListResult { common_prefixes, objects, .. } = page.result;
         let (markers, files): (Vec<_>, _) = objects.into_iter().partition(|object| object.location == *directory);
-        let files = files.into_iter().map(|object| (metadata(&object), object.e_tag, object.location));
-        let to_entry = |(metadata, tag, key): (Metadata, Option<String>, Path)| {
+        let files = files.into_iter().map(|object| (object.location.clone(), Some(object)));
+        let to_entry = |(key, object): (Path, Option<ObjectMeta>)| {
             let name = key.as_ref().strip_prefix(&prefix).filter(|name| !name.is_empty());
             let unusable =
                 || Error::invalid_argument("the bucket has a key that no path can express: it starts with '/'");
-            let entry =
-                Entry::new(name.ok_or_else(unusable)?, metadata).with_version(tag.filter(|tag| !tag.is_empty()));
+            let name = name.ok_or_else(unusable)?;
+            let entry = object.map_or_else(|| Entry::new(name, Metadata::directory()), |object| entry(name, &object));
             Ok((key, entry))
         };
-        let directories = common_prefixes.into_iter().map(|key| (Metadata::directory(), None, key));
+        let directories = common_prefixes.into_iter().map(|key| (key, None));
         let entries = files.chain(directories).map(to_entry).collect::<Result<_>>()?;
         Ok(Page { entries, has_marker: !markers.is_empty(), next: page.page_token })
     }

@@ -1,40 +1,51 @@
 //! An object store as a filesystem. A path is `BUCKET/KEY`, and a directory exists while a key lies below it.
 
+mod azure;
 mod bucket;
 mod directory;
+mod extender;
+mod google;
 mod location;
+mod parts;
 mod provider;
 mod reader;
+mod s3;
 mod settings;
 mod target;
 mod writer;
 
 use std::collections::HashMap;
 use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
 
-use object_store::ObjectStoreExt;
+use object_store::{Attribute, GetOptions, GetResult, ObjectStoreExt};
 use opdock_plugin_api::fs::{
-    Capabilities, Filesystem, FsPath, Listing, Metadata, Options, ReadableFile, WritableFile, WriteMode, WriteOptions,
+    Capabilities, Entry, Filesystem, FsPath, Listing, Metadata, Options, ReadableFile, WritableFile, WriteMode,
+    WriteOptions,
 };
 use opdock_plugin_api::{Error, LogLevel, Result, Services, ensure};
 
+pub(crate) use self::azure::Azure;
 use self::bucket::{Bucket, CONCURRENCY, Found, not_found};
+pub(crate) use self::google::Google;
 use self::location::Location;
-pub(crate) use self::provider::{Azure, Google, Provider, S3};
+use self::provider::Connection;
+pub(crate) use self::provider::Provider;
+pub(crate) use self::s3::S3;
 use self::settings::Settings;
 use self::writer::{Writer, name_is_taken};
 use crate::read_ahead::SMALLEST_BLOCK;
 use crate::runtime::Threads;
-use crate::transport;
 
 /// S3 copies no more than this in one request.
 const LARGEST_COPY: u64 = 5_000_000_000;
+/// The limit of all three services.
+const LONGEST_SIGNATURE: Duration = Duration::from_secs(7 * 24 * 3600);
 
 pub(crate) struct ObjectStorage<P: Provider> {
     settings: Settings<P>,
     /// Kept, because each holds the credentials that it has fetched.
     buckets: Mutex<HashMap<String, Bucket>>,
-    client: reqwest::Client,
     services: Services,
     threads: Threads,
 }
@@ -46,7 +57,6 @@ impl<P: Provider> ObjectStorage<P> {
         Ok(ObjectStorage {
             settings: Settings::new(variables, options.iter())?,
             buckets: Mutex::default(),
-            client: transport::new_client()?,
             services,
             threads: Threads::start()?,
         })
@@ -59,8 +69,9 @@ impl<P: Provider> ObjectStorage<P> {
         if let Some(bucket) = buckets.get(location.bucket) {
             return Ok((bucket.clone(), location));
         }
-        let (store, patience) = self.settings.open(location.bucket, &self.client)?;
-        let bucket = Bucket { store, patience, abilities: P::ABILITIES, spawner: self.threads.spawner.clone() };
+        let (Connection { store, signer, parts }, patience) = self.settings.open(location.bucket)?;
+        let bucket =
+            Bucket { store, signer, parts, patience, abilities: P::ABILITIES, spawner: self.threads.spawner.clone() };
         buckets.insert(location.bucket.into(), bucket.clone());
         Ok((bucket, location))
     }
@@ -89,12 +100,7 @@ impl<P: Provider> Filesystem for ObjectStorage<P> {
     }
 
     fn stat(&self, path: &FsPath) -> Result<Metadata> {
-        let (bucket, location) = self.locate(path)?;
-        match bucket.find(&location)? {
-            Found::Object(object) => Ok(directory::metadata(&object)),
-            Found::Directory => Ok(Metadata::directory()),
-            Found::Nothing => Err(not_found()),
-        }
+        Ok(self.describe(path)?.metadata)
     }
 
     fn list(&self, path: &FsPath) -> Result<Listing> {
@@ -127,7 +133,8 @@ impl<P: Provider> Filesystem for ObjectStorage<P> {
     }
 
     fn open_writer_with(&self, path: &FsPath, options: &WriteOptions) -> Result<Box<dyn WritableFile>> {
-        let (bucket, location) = self.locate(path)?;
+        let (mut bucket, location) = self.locate(path)?;
+        bucket.parts = bucket.parts.for_size(options.size.unwrap_or(0));
         let mode = target::admit(&bucket, &location, options)?;
         Ok(Box::new(Writer::new(bucket, location.key, mode, self.services.clone())))
     }
@@ -195,5 +202,37 @@ impl<P: Provider> Filesystem for ObjectStorage<P> {
             }
             Found::Object(_) => bucket.delete(vec![location.key]),
         }
+    }
+
+    fn describe(&self, path: &FsPath) -> Result<Entry> {
+        let (bucket, location) = self.locate(path)?;
+        let found = match location.names_directory {
+            true => bucket.find(&location)?,
+            false => match bucket.run(bucket.store.get_opts(&location.key, GetOptions::new().with_head(true))) {
+                Ok(GetResult { meta, attributes, .. }) => {
+                    let content_type = attributes.get(&Attribute::ContentType).map(|value| value.to_string());
+                    return Ok(directory::entry("", &meta).with_content_type(content_type));
+                }
+                Err(error) => bucket.explain(&location, error)?,
+            },
+        };
+        match found {
+            Found::Object(object) => Ok(directory::entry("", &object)),
+            Found::Directory => Ok(Entry::new("", Metadata::directory())),
+            Found::Nothing => Err(not_found()),
+        }
+    }
+
+    fn sign(&self, path: &FsPath, lifetime: Duration) -> Result<String> {
+        let (bucket, location) = self.locate(path)?;
+        ensure!(!location.names_directory, "it is the name of a directory");
+        ensure!(lifetime.as_secs() > 0 && lifetime <= LONGEST_SIGNATURE, "a signature lasts from a second to 7 days");
+        let signer = bucket.signer.as_ref().ok_or_else(|| Error::failed_precondition("'skip_signature' is set"))?;
+        Ok(bucket.run(signer.signed_url(http::Method::GET, &location.key, lifetime))?.into())
+    }
+
+    fn open_extender(&self, path: &FsPath, version: &str) -> Result<Box<dyn WritableFile>> {
+        let (bucket, location) = self.locate(path)?;
+        Ok(Box::new(extender::open(&bucket, &location, version, self.services.clone())?))
     }
 }

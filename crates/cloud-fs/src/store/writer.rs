@@ -1,32 +1,30 @@
 //! Writing an object: a small one in one request, a large one in parts that are sent while the next is filled.
 
+use std::cell::Cell;
 use std::collections::VecDeque;
 use std::mem;
 
-use http::HeaderValue;
+use bytes::Bytes;
 use http::header::{IF_MATCH, IF_NONE_MATCH};
+use http::{HeaderMap, HeaderValue};
 use object_store::multipart::PartId;
 use object_store::path::Path;
-use object_store::{MultipartId, ObjectStoreExt, PutMode, UpdateVersion};
+use object_store::{Attributes, MultipartId, ObjectStoreExt, PutMode, PutOptions, UpdateVersion};
 use opdock_plugin_api::fs::WritableFile;
 use opdock_plugin_api::{Code, Error, LogLevel, Result, Services};
 use tokio::time::timeout;
 
 use super::bucket::Bucket;
+use super::parts::MAX_PARTS;
+use super::s3::PART_SOURCE;
 use crate::failure;
 use crate::runtime::Task;
-use crate::transport::CONDITION;
+use crate::transport::{CONDITION, IN_DOUBT};
 
-const MAX_PARTS: usize = 10_000;
 /// How many bytes are on their way at once, unless a single part is larger.
 const IN_FLIGHT: usize = 48 << 20;
 /// The most that is held for one request, where only such a request can be made on the condition that its name is free.
 const LARGEST_WHOLE: usize = 256 << 20;
-
-/// The total is not known in advance, so parts start small and double with each thousand.
-fn part_size(index: usize) -> usize {
-    (8_usize << 20).saturating_mul(1 << (index / 1000))
-}
 
 pub(super) fn name_is_taken() -> Error {
     Error::already_exists("the name is taken")
@@ -40,6 +38,7 @@ pub(super) struct Writer {
     bucket: Bucket,
     key: Path,
     mode: PutMode,
+    attributes: Attributes,
     buffer: Vec<u8>,
     /// The upload in parts, from its start until it has been completed.
     upload: Option<MultipartId>,
@@ -50,7 +49,27 @@ pub(super) struct Writer {
 
 impl Writer {
     pub(super) fn new(bucket: Bucket, key: Path, mode: PutMode, services: Services) -> Writer {
-        Writer { bucket, key, mode, buffer: vec![], upload: None, sending: [].into(), sent: vec![], services }
+        let attributes = Attributes::new();
+        Writer {
+            bucket,
+            key,
+            mode,
+            attributes,
+            buffer: vec![],
+            upload: None,
+            sending: [].into(),
+            sent: vec![],
+            services,
+        }
+    }
+
+    pub(super) fn with_attributes(mut self, attributes: Attributes) -> Writer {
+        self.attributes = attributes;
+        self
+    }
+
+    fn part_size(&self) -> usize {
+        self.bucket.parts.size(self.parts())
     }
 
     fn parts(&self) -> usize {
@@ -61,28 +80,42 @@ impl Writer {
         self.mode != PutMode::Create || self.bucket.abilities.completes_conditionally
     }
 
-    fn send_part(&mut self) -> Result<()> {
+    fn start_upload(&self) -> Result<MultipartId> {
+        let Writer { bucket: Bucket { store, .. }, key, attributes, .. } = self;
+        self.bucket.run(async {
+            match store.create_multipart_opts(key, attributes.clone().into()).await {
+                // Azure takes them only with the last request, to which object_store gives none.
+                Err(object_store::Error::NotSupported { .. }) => store.create_multipart(key).await,
+                started => started,
+            }
+        })
+    }
+
+    /// Sends the buffer as the next part. If `source` has headers, the buffer is empty, and they say what fills it.
+    pub(super) fn start_part(&mut self, source: HeaderMap) -> Result<()> {
         let index = self.parts();
         if !self.can_send_parts() {
             let limit = LARGEST_WHOLE >> 20;
             return Err(Error::resource_exhausted(format!("the mode 'create new' takes at most {limit} MiB here")));
         }
         if index == MAX_PARTS {
-            return Err(Error::resource_exhausted(format!("an object has at most {MAX_PARTS} parts")));
+            return Err(Error::resource_exhausted(format!(
+                "an object has at most {MAX_PARTS} parts; set a larger 'part_size'"
+            )));
         }
         let upload = match &self.upload {
             Some(upload) => upload.clone(),
-            None => self.upload.insert(self.bucket.run(self.bucket.store.create_multipart(&self.key))?).clone(),
+            None => self.upload.insert(self.start_upload()?).clone(),
         };
-        self.wait_until((IN_FLIGHT / part_size(index)).saturating_sub(1))?;
+        self.wait_until((IN_FLIGHT / self.part_size()).saturating_sub(1))?;
         let (store, key, part) = (self.bucket.store.clone(), self.key.clone(), mem::take(&mut self.buffer));
         let send = async move { store.put_part(&key, &upload, index, part.into()).await.map_err(failure::of_store) };
-        self.sending.push_back(self.bucket.spawner.spawn(send));
+        self.sending.push_back(self.bucket.spawner.spawn(PART_SOURCE.scope(source, send)));
         Ok(())
     }
 
     /// Waits until at most so many parts are on their way.
-    fn wait_until(&mut self, at_most: usize) -> Result<()> {
+    pub(super) fn wait_until(&mut self, at_most: usize) -> Result<()> {
         while self.sending.len() > at_most
             && let Some(part) = self.sending.pop_front()
         {
@@ -92,12 +125,10 @@ impl Writer {
     }
 
     fn commit(&mut self) -> Result<()> {
-        let is_in_parts = self.upload.is_some();
-        if is_in_parts {
-            // A full buffer is sent only once more bytes come, so this last part is never empty.
-            self.send_part()?;
-            self.wait_until(0)?;
+        if self.upload.is_some() && !self.buffer.is_empty() {
+            self.start_part(HeaderMap::new())?;
         }
+        self.wait_until(0)?;
         // Not every server heeds a condition, and only S3 takes one with parts.
         if let PutMode::Update(expected) = &self.mode
             && self.bucket.run(self.bucket.store.head(&self.key))?.e_tag != expected.e_tag
@@ -105,9 +136,11 @@ impl Writer {
             return Err(has_changed());
         }
         let Some(upload) = self.upload.clone() else {
-            let put =
-                self.bucket.store.put_opts(&self.key, mem::take(&mut self.buffer).into(), self.mode.clone().into());
-            return self.bucket.run(put).map(drop);
+            let contents = Bytes::from(mem::take(&mut self.buffer));
+            let options =
+                PutOptions { mode: self.mode.clone(), attributes: self.attributes.clone(), ..Default::default() };
+            return self
+                .publish(self.bucket.store.put_opts(&self.key, contents.clone().into(), options), Some(&contents));
         };
         let condition = match &self.mode {
             PutMode::Create => Some((IF_NONE_MATCH, HeaderValue::from_static("*"))),
@@ -120,22 +153,48 @@ impl Writer {
         };
         let complete = self.bucket.store.complete_multipart(&self.key, &upload, mem::take(&mut self.sent));
         match condition {
-            Some(condition) => self.bucket.run(CONDITION.scope(condition, complete)),
-            None => self.bucket.run(complete),
+            Some(condition) => self.publish(CONDITION.scope(condition, complete), None),
+            None => self.publish(complete, None),
         }?;
         self.upload = None;
         Ok(())
+    }
+
+    /// Makes the last request. If an answer is lost, the conflict of the next try may be with this very write, and a
+    /// caller that took it for another writer's would append its bytes twice.
+    fn publish<T>(
+        &self,
+        request: impl Future<Output = object_store::Result<T>>,
+        contents: Option<&Bytes>,
+    ) -> Result<()> {
+        let watched = async { (request.await.map_err(failure::of_store), IN_DOUBT.with(Cell::get)) };
+        match self.bucket.spawner.run(IN_DOUBT.scope(Cell::new(false), watched)) {
+            (Err(error), true) if error.code() == Code::ABORTED => match (&self.mode, contents) {
+                (PutMode::Update(_), Some(contents)) => self.starts_with(contents)?.then_some(()).ok_or(error),
+                _ => Err(Error::new(Code::UNAVAILABLE, "the server's answer was lost, and it may have been written")),
+            },
+            (outcome, _) => outcome.map(drop),
+        }
+    }
+
+    /// Whether the object has these contents, and perhaps more that another writer has appended since.
+    fn starts_with(&self, contents: &Bytes) -> Result<bool> {
+        let stored = match contents.len() as u64 {
+            0 => return Ok(self.bucket.run(self.bucket.store.head(&self.key))?.size == 0),
+            length => self.bucket.run(self.bucket.store.get_range(&self.key, 0..length))?,
+        };
+        Ok(stored == contents)
     }
 }
 
 impl WritableFile for Writer {
     fn append(&mut self, mut bytes: &[u8]) -> Result<()> {
         while !bytes.is_empty() {
-            let size = if self.can_send_parts() { part_size(self.parts()) } else { LARGEST_WHOLE };
+            let size = if self.can_send_parts() { self.part_size() } else { LARGEST_WHOLE };
             let room = size - self.buffer.len();
             if room == 0 {
-                self.send_part()?;
-                let next = part_size(self.parts());
+                self.start_part(HeaderMap::new())?;
+                let next = self.part_size();
                 let no_memory = |_| Error::resource_exhausted(format!("there is no memory for a part of {next} bytes"));
                 self.buffer.try_reserve_exact(next).map_err(no_memory)?;
             }
@@ -148,7 +207,7 @@ impl WritableFile for Writer {
 
     fn close(mut self: Box<Self>) -> Result<()> {
         self.commit().map_err(|error| match (&self.mode, error.code()) {
-            _ if error.message().contains("NoSuchUpload") => error,
+            _ if failure::is_named(&error, "NoSuchUpload") => error,
             (PutMode::Create, Code::ABORTED) => name_is_taken(),
             (PutMode::Update(_), Code::ABORTED | Code::NOT_FOUND) => has_changed(),
             _ => error,
@@ -173,17 +232,5 @@ impl Drop for Writer {
         };
         let message = format!("the parts of the unfinished upload of '{}' stay on the server: {cause}", self.key);
         self.services.log(LogLevel::WARNING, &message);
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_parts_that_s3_allows_hold_five_tebibytes() {
-        let sizes = || (0..MAX_PARTS).map(|index| part_size(index) as u64);
-        assert!(sizes().sum::<u64>() >= 5 << 40);
-        assert!(sizes().all(|size| (5 << 20..=5 << 30).contains(&size)));
     }
 }

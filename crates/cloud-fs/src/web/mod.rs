@@ -1,22 +1,28 @@
 //! `http://` and `https://`: any URL as a read-only file.
 
+mod encoding;
 mod resource;
 mod spool;
 
 use std::sync::Arc;
 
+use http::header::CONTENT_TYPE;
 use opdock_plugin_api::fs::{
     Capabilities, Entry, Filesystem, FsPath, Listing, Metadata, Options, ReadableFile, Versioned,
 };
 use opdock_plugin_api::{Code, Error, Result};
 use reqwest::Url;
 
-use self::resource::{Resource, Version};
+use self::resource::Resource;
 use self::spool::Spool;
+use crate::client::{self, Trust};
 use crate::patience::Patience;
 use crate::read_ahead::RangeReader;
 use crate::runtime::Threads;
-use crate::transport::{self, Transport};
+use crate::transport::Transport;
+
+/// How many requests at once one server is given.
+const CONCURRENCY: u32 = 16;
 
 pub(crate) struct Web {
     scheme: &'static str,
@@ -30,7 +36,7 @@ impl Web {
         options.expect_only(&Patience::OPTIONS)?;
         let mut patience = Patience::default();
         options.iter().try_for_each(|(name, value)| patience.set(name, value).map(drop))?;
-        let transport = Transport::new(transport::new_client()?, patience.timeout);
+        let transport = Transport::new(client::new_client(&Trust::System)?, patience.timeout);
         Ok(Web { scheme, transport, patience, threads: Threads::start()? })
     }
 
@@ -47,7 +53,19 @@ impl Filesystem for Web {
     }
 
     fn stat(&self, path: &FsPath) -> Result<Metadata> {
-        Ok(Version::of(&self.threads.spawner.run(self.resource(path)?.probe())?).metadata())
+        Ok(self.describe(path)?.metadata)
+    }
+
+    fn describe(&self, path: &FsPath) -> Result<Entry> {
+        let resource = self.resource(path)?;
+        let response = self.threads.spawner.run(resource.probe())?;
+        let version = resource.version(&response)?;
+        let content_type = resource::header(&response, CONTENT_TYPE).map(String::from);
+        Ok(Entry::new("", version.metadata()).with_version(version.tag()).with_content_type(content_type))
+    }
+
+    fn concurrency(&self, _: &FsPath) -> Result<u32> {
+        Ok(CONCURRENCY)
     }
 
     fn list(&self, _: &FsPath) -> Result<Listing> {
@@ -71,7 +89,7 @@ impl Filesystem for Web {
         let (resource, spawner) = (self.resource(path)?, self.threads.spawner.clone());
         let mut response = spawner.run(resource.probe())?;
         if resource::is_partial(&response) {
-            let version = Version::of(&response);
+            let version = resource.version(&response)?;
             if let Some(size) = version.size.filter(|_| version.shows_changes()) {
                 let tag = version.tag();
                 let opened = Arc::new((resource, version));
@@ -85,8 +103,8 @@ impl Filesystem for Web {
             }
             response = spawner.run(resource.whole())?;
         }
-        let version = Version::of(&response);
-        let spool = Spool::new(version.size, response.into_body(), spawner);
+        let version = resource.version(&response)?;
+        let spool = Spool::new(version.size, version.is_gzipped, response.into_body(), spawner);
         Ok(match version.tag() {
             Some(tag) => Box::new(Versioned::new(spool, tag)),
             None => Box::new(spool),

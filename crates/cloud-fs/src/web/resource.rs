@@ -12,6 +12,7 @@ use opdock_plugin_api::fs::{FileKind, Metadata};
 use opdock_plugin_api::{Code, Error, Result};
 use reqwest::Url;
 
+use super::encoding::is_gzipped_by_server;
 use crate::failure;
 use crate::patience::Patience;
 use crate::transport::Transport;
@@ -26,21 +27,13 @@ pub(super) struct Resource {
 #[derive(PartialEq)]
 pub(super) struct Version {
     pub(super) size: Option<u64>,
+    /// Whether the server compresses the file. Its sizes and ranges are then not the file's.
+    pub(super) is_gzipped: bool,
     tag: Option<String>,
     modified: Option<String>,
 }
 
 impl Version {
-    pub(super) fn of(response: &HttpResponse) -> Version {
-        let size = if is_partial(response) {
-            content_range(response).map(|(_, size)| size)
-        } else {
-            header(response, CONTENT_LENGTH).and_then(|size| size.parse().ok())
-        };
-        let text = |name| header(response, name).map(String::from);
-        Version { size, tag: text(ETAG), modified: text(LAST_MODIFIED) }
-    }
-
     /// Whether ranges from separate requests can be told to belong together.
     pub(super) fn shows_changes(&self) -> bool {
         self.tag.is_some() || self.modified.is_some()
@@ -60,6 +53,17 @@ impl Version {
 impl Resource {
     pub(super) fn new(url: Url, transport: Transport, patience: Patience) -> Resource {
         Resource { url, transport, patience }
+    }
+
+    pub(super) fn version(&self, response: &HttpResponse) -> Result<Version> {
+        let is_gzipped = is_gzipped_by_server(self.url.path(), response)?;
+        let size = if is_partial(response) {
+            content_range(response).map(|(_, size)| size)
+        } else {
+            header(response, CONTENT_LENGTH).and_then(|size| size.parse().ok())
+        };
+        let text = |name| header(response, name).map(String::from);
+        Ok(Version { size: size.filter(|_| !is_gzipped), is_gzipped, tag: text(ETAG), modified: text(LAST_MODIFIED) })
     }
 
     /// Asks for the first byte, and may get all. A HEAD would not do: a URL that is signed for GET refuses it.
@@ -89,7 +93,7 @@ impl Resource {
 
     async fn read_some(&self, range: Range<u64>, version: &Version) -> Result<Vec<u8>> {
         let response = self.get(Some(range.clone())).await?;
-        if Version::of(&response) != *version {
+        if self.version(&response)? != *version {
             return Err(failure::changed());
         }
         // A request for everything may be answered as if it had no range.
@@ -144,7 +148,7 @@ pub(super) fn is_partial(response: &HttpResponse) -> bool {
     response.status() == StatusCode::PARTIAL_CONTENT
 }
 
-fn header(response: &HttpResponse, name: HeaderName) -> Option<&str> {
+pub(super) fn header(response: &HttpResponse, name: HeaderName) -> Option<&str> {
     response.headers().get(name)?.to_str().ok()
 }
 

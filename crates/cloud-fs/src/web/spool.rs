@@ -4,6 +4,7 @@
 use std::io::{Read, Seek, SeekFrom, Write};
 use std::sync::Mutex;
 
+use flate2::write::MultiGzDecoder;
 use http_body_util::BodyExt;
 use object_store::client::HttpResponseBody;
 use opdock_plugin_api::fs::ReadableFile;
@@ -15,6 +16,8 @@ use crate::runtime::Spawner;
 
 /// More than this goes to a temporary file.
 const IN_MEMORY: usize = 8 << 20;
+/// So much is decompressed at once, and may grow a thousand times.
+const PIECE: usize = 8 << 10;
 
 pub(super) struct Spool {
     size: Option<u64>,
@@ -25,13 +28,15 @@ pub(super) struct Spool {
 struct Download {
     /// What is still to come: nothing at the end, and the error after one.
     rest: Result<Option<HttpResponseBody>>,
+    decoder: Option<MultiGzDecoder<Vec<u8>>>,
     kept: SpooledTempFile,
     length: u64,
 }
 
 impl Spool {
-    pub(super) fn new(size: Option<u64>, body: HttpResponseBody, spawner: Spawner) -> Spool {
-        let download = Download { rest: Ok(Some(body)), kept: SpooledTempFile::new(IN_MEMORY), length: 0 };
+    pub(super) fn new(size: Option<u64>, is_gzipped: bool, body: HttpResponseBody, spawner: Spawner) -> Spool {
+        let decoder = is_gzipped.then(|| MultiGzDecoder::new(Vec::new()));
+        let download = Download { rest: Ok(Some(body)), decoder, kept: SpooledTempFile::new(IN_MEMORY), length: 0 };
         Spool { size, download: Mutex::new(download), spawner }
     }
 }
@@ -41,16 +46,31 @@ impl Download {
         while self.length < end
             && let Some(body) = self.rest.as_mut().map_err(|error| error.clone())?
         {
-            let Some(frame) = body.frame().await else {
-                self.rest = Ok(None);
-                break;
+            let outcome = match body.frame().await {
+                Some(Ok(frame)) => self.take(&frame.into_data().unwrap_or_default()),
+                Some(Err(error)) => Err(failure::of_transport(&error)),
+                None => self.finish(),
             };
-            let frame = frame.map_err(|error| failure::of_transport(&error));
-            if let Err(error) = frame.and_then(|frame| self.keep(&frame.into_data().unwrap_or_default())) {
+            if let Err(error) = outcome {
                 self.rest = Err(error);
             }
         }
         Ok(())
+    }
+
+    fn take(&mut self, bytes: &[u8]) -> Result<()> {
+        for piece in bytes.chunks(PIECE) {
+            let Some(decoder) = &mut self.decoder else { return self.keep(bytes) };
+            decoder.write_all(piece).map_err(damaged)?;
+            let decoded = std::mem::take(decoder.get_mut());
+            self.keep(&decoded)?;
+        }
+        Ok(())
+    }
+
+    fn finish(&mut self) -> Result<()> {
+        self.rest = Ok(None);
+        self.decoder.take().map_or(Ok(()), |decoder| self.keep(&decoder.finish().map_err(damaged)?))
     }
 
     fn keep(&mut self, bytes: &[u8]) -> Result<()> {
@@ -59,6 +79,10 @@ impl Download {
         self.length += bytes.len() as u64;
         Ok(())
     }
+}
+
+fn damaged(error: std::io::Error) -> Error {
+    Error::data_loss(format!("the server says that it compresses it with gzip, but that is damaged: {error}"))
 }
 
 impl ReadableFile for Spool {

@@ -49,11 +49,19 @@ impl Target {
     /// Opens the file, which is made if it is missing.
     fn current(&self) -> Result<Reader> {
         let files = self.layer.files();
-        if let Some(file) = tolerate(files.open_reader(&self.uri), &[Code::NOT_FOUND])? {
+        if let Some(file) = tolerate(files.open_reader_for(&self.uri, 0, 0), &[Code::NOT_FOUND])? {
             return Ok(file);
         }
-        self.layer.open_writer_with(&self.uri, &self.replacing.clone().if_absent())?.close()?;
-        files.open_reader(&self.uri)
+        let made =
+            self.layer.open_writer_with(&self.uri, &self.replacing.clone().if_absent()).and_then(|new| new.close());
+        // An object store has no file under a directory's name, and yet the name is taken.
+        if made.is_err() && files.stat(&self.uri).is_ok_and(|found| found.is_dir()) {
+            return self
+                .layer
+                .place("write", &self.uri)?
+                .run(|_, _| Err(Error::failed_precondition("it is a directory")));
+        }
+        made.and_then(|()| files.open_reader_for(&self.uri, 0, 0))
     }
 
     /// A replacement that starts with what the file holds now, and the size of that.

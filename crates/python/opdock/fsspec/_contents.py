@@ -34,14 +34,14 @@ def read(
             if raises:
                 raise
             refusals[index] = refusal
-    results = iter(fs._planner(options.get("batch_size"))._files.bulk.read(requests, raises))
+    results = iter(fs._for_call(options)._planner(options.get("batch_size"))._files.bulk.read(requests, raises))
     return [refusals.get(index) or next(results) for index in range(len(requests) + len(refusals))]
 
 
 def write(fs: "FileSystem", contents: Mapping[str, Any], options: dict[str, Any]) -> None:
     for path in contents:
         fs._refuse_directory_name("open", path)
-    fs._planner(options.get("batch_size"))._files.bulk.write(
+    fs._for_call(options)._planner(options.get("batch_size"))._files.bulk.write(
         [(fs._uri(path), as_bytes(value)) for path, value in contents.items()]
     )
 

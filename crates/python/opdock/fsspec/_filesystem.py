@@ -26,9 +26,10 @@ from opdock.errors import (
     NotFoundError,
     UnimplementedError,
 )
-from opdock.fsspec import _contents, _names, _trees
+from opdock.fsspec import _contents, _names, _s3fs, _trees
+from opdock.fsspec._cached_reader import CachedReader
 from opdock.fsspec._closing import is_upload_of_a_failed_block
-from opdock.fsspec._reader import Reader
+from opdock.fsspec._reader import BLOCK_SIZE, Reader
 from opdock.fsspec._transfers import Transfer, local
 from opdock.fsspec._versions import cheap_version
 from opdock.fsspec._writer import CompressedWriter, Writer
@@ -45,11 +46,18 @@ _FSSPEC_OPTIONS = {"auto_mkdir", "use_listings_cache", "listings_expiry_time", "
 @functools.cache
 def filesystem_class(plugin: Plugin, scheme: str) -> type["FileSystem"]:
     fields = {"protocol": scheme, "_plugin": plugin, "__module__": "opdock.fsspec", "__doc__": FileSystem.__doc__}
+    fields["_stands_in_for_s3fs"] = (plugin.name, scheme) == ("opdock_cloud", "s3")
     return type(f"{scheme.title()}FileSystem", (FileSystem,), fields)
 
 
 def _restore(plugin: Plugin, scheme: str, options: dict[str, Any]) -> "FileSystem":
     return filesystem_class(plugin, scheme)(**options)
+
+
+@functools.lru_cache(maxsize=8)
+def _with_options(fs: "FileSystem", options: tuple[tuple[str, Any], ...]) -> "FileSystem":
+    """fsspec's own cache would keep a client for ever for each file that has metadata of its own."""
+    return type(fs)(**fs.storage_options | dict(options), skip_instance_cache=True)
 
 
 def _raise_unless_absent(error: OSError) -> None:
@@ -62,10 +70,14 @@ class FileSystem(AbstractFileSystem):  # type: ignore[misc]
 
     protocol: ClassVar[str]
     _plugin: ClassVar[Plugin]
+    _stands_in_for_s3fs: ClassVar[bool]
     _is_planner = False
 
     def __init__(self, **options: Any) -> None:
         super().__init__()
+        options = {key: value for key, value in options.items() if value is not None}
+        if self._stands_in_for_s3fs:
+            options = _s3fs.of_filesystem(options)
         # It is fsspec's word for this option of the cloud plugin. pandas adds it for any scheme that denies access.
         if options.pop("anon", False) and self.protocol in ("s3", "gs", "az"):
             options["skip_signature"] = True
@@ -83,12 +95,22 @@ class FileSystem(AbstractFileSystem):  # type: ignore[misc]
             return [cls._strip_protocol(own) for own in path]
         return _names.strip(cls.protocol, stringify_path(path))
 
+    @classmethod
+    def _parent(cls, path: Any) -> str:
+        # fsspec's caches look for a file in its parent's listing, and the only listing of the web is a file's own.
+        return str(cls._strip_protocol(path) if cls.protocol in _names.WEB else super()._parent(path))
+
+    def _for_call(self, options: dict[str, Any]) -> "FileSystem":
+        """The filesystem that heeds s3fs's keyword arguments of one call, such as `ContentType`."""
+        own = _s3fs.of_call(options) if self._stands_in_for_s3fs else {}
+        return _with_options(self, tuple(own.items())) if own else self
+
     def _planner(self, jobs: int | None = None) -> "FileSystem":
         """The same filesystem for planning one call: a distant scheme is asked nothing twice."""
         planner = object.__new__(type(self))
         # fsspec's `batch_size` of -1 stands for no limit.
         files = self._files.planner(sys.maxsize if jobs == -1 else jobs or None)
-        vars(planner).update(vars(self), _files=files, _is_planner=True)
+        planner.__dict__.update(vars(self), _files=files, _is_planner=True)
         return planner
 
     def _look_up(self, paths: Iterable[str]) -> None:
@@ -101,9 +123,21 @@ class FileSystem(AbstractFileSystem):  # type: ignore[misc]
     def _refusal(self, verb: str, path: str, cause: str) -> str:
         return _native.without_secrets(f"cannot {verb} '{self._uri(path)}': {cause}")
 
-    def info(self, path: str, **_: Any) -> Info:
+    def _info(self, name: str, listed: "_native._Listed") -> Info:
+        _, (kind, size, seconds), version, content_type = listed
+        size = 0 if kind == "directory" else size
+        info: Info = {"name": name, "size": size, "type": kind, "mtime": seconds, "islink": kind == "link"}
+        if version is not None:
+            info["ETag"] = version
+        if content_type is not None:
+            info["ContentType"] = content_type
+        if seconds is not None and self._stands_in_for_s3fs:
+            info["LastModified"] = datetime.datetime.fromtimestamp(seconds, datetime.UTC)
+        return info
+
+    def info(self, path: str, **options: Any) -> Info:
         name = self._strip_protocol(path)
-        found = _info(str(name), *self._files.stat(self._uri(name)))
+        found = self._info(str(name), self._for_call(options)._files.describe(self._uri(name)))
         if isinstance(name, _names.DirectoryName) and found["type"] != "directory":
             raise FailedPreconditionError(self._refusal("access", name, "it is not a directory"))
         return found
@@ -140,10 +174,21 @@ class FileSystem(AbstractFileSystem):  # type: ignore[misc]
     def checksum(self, path: str) -> int:
         return int(self.ukey(path)[:32], 16)
 
+    def sign(self, path: str, expiration: float = 100, **options: Any) -> str:
+        """A URL by which anybody can read the file for so many seconds."""
+        if options.pop("client_method", "get_object") != "get_object" or options:
+            raise UnimplementedError(self._refusal("sign", path, "a URL is signed only for a plain download"))
+        return self._files.sign(self._uri(path), max(int(expiration), 0))
+
+    def url(self, path: str, expires: float = 3600, **options: Any) -> str:
+        """s3fs's name for `sign`."""
+        return self.sign(path, expires, **options)
+
     def _entries(self, path: str, *, recursive: bool, sizes: bool) -> Iterator[Info]:
         """A link is described as what it leads to, but is not entered."""
-        for name, (kind, size, seconds) in self._files.list(self._uri(path), recursive):
-            info = _info(f"{path}/{name}" if path else name, kind, size, seconds)
+        for listed in self._files.list(self._uri(path), recursive):
+            name, (kind, size, _), *_ = listed
+            info = self._info(f"{path}/{name}" if path else name, listed)
             if kind == "link" or (sizes and kind == "file" and size is None):
                 with contextlib.suppress(*_ABSENT):
                     info = self.info(info["name"]) | {"islink": kind == "link"}
@@ -153,7 +198,7 @@ class FileSystem(AbstractFileSystem):  # type: ignore[misc]
         path = self._strip_protocol(path)
         try:
             found = sorted(self._entries(path, recursive=False, sizes=detail), key=lambda info: info["name"])
-        except _ABSENT:
+        except (*_ABSENT, UnimplementedError):
             if not self.isfile(path):
                 raise
             found = [self.info(path)]
@@ -333,7 +378,7 @@ class FileSystem(AbstractFileSystem):  # type: ignore[misc]
 
     def cat_file(self, path: str, start: int | None = None, end: int | None = None, **options: Any) -> bytes:
         self._refuse_directory_name("read", path)
-        return self._files.bulk.read_range(self._uri(path), *_contents.bounds(start, end))
+        return self._for_call(options)._files.bulk.read_range(self._uri(path), *_contents.bounds(start, end))
 
     def cat(self, path: Any, recursive: bool = False, on_error: str = "raise", **options: Any) -> Any:
         paths = self.expand_path(path, recursive, options.get("maxdepth"))
@@ -389,24 +434,25 @@ class FileSystem(AbstractFileSystem):  # type: ignore[misc]
         block_size: Any = None,
         autocommit: bool = True,
         permissions: int | None = None,
-        **_: Any,
-    ) -> Reader | Writer:
+        cache_type: str | None = None,
+        cache_options: dict[str, Any] | None = None,
+        size: int | None = None,
+        **options: Any,
+    ) -> Reader | CachedReader | Writer:
         self._refuse_directory_name("open", path)
+        fs = self._for_call(options)
+        if mode == "rb" and cache_type is not None:
+            return CachedReader(fs, path, block_size, cache_type, cache_options, size)
         if mode == "rb":
-            return Reader(self, path, block_size if isinstance(block_size, int) and block_size > 0 else 128 << 10)
+            return Reader(fs, path, block_size if isinstance(block_size, int) and block_size > 0 else BLOCK_SIZE)
         if mode not in ("wb", "xb", "ab"):
             raise UnimplementedError(self._refusal("open", path, f"the mode '{mode}' is none of r, w, x and a"))
         # A filesystem may notice only when the file is closed.
         if mode == "xb" and not self._files.bulk.is_distant_store(self._uri(path)) and self.exists(path):
             raise AlreadyExistsError(self._refusal("create", path, "it exists"))
-        return Writer(self, path, mode, autocommit, permissions)
+        return Writer(fs, path, mode, autocommit, permissions)
 
 
 def _is_whole(sources: Any, targets: Any, recursive: bool, maxdepth: int | None) -> bool:
     """Whether each directory goes to its target with all that it holds. fsspec flattens a list into one target."""
     return recursive and maxdepth is None and (isinstance(sources, str) or isinstance(targets, list))
-
-
-def _info(name: str, kind: str, size: int | None, seconds: float | None) -> Info:
-    size = 0 if kind == "directory" else size
-    return {"name": name, "size": size, "type": kind, "mtime": seconds, "islink": kind == "link"}

@@ -15,6 +15,8 @@ from opdock.fsspec._versions import cheap_version, has_version
 if TYPE_CHECKING:
     from opdock.fsspec._filesystem import FileSystem
 
+BLOCK_SIZE = 128 << 10
+
 # The open files whose version is a digest that nobody has needed yet.
 _undigested: "weakref.WeakSet[_RawReader]" = weakref.WeakSet()
 

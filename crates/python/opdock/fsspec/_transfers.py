@@ -44,7 +44,7 @@ class Transfer:
         self, own: "FileSystem", options: dict[str, Any], source: Side | None = None, target: Side | None = None
     ) -> None:
         self._own, self._options = own, {name: value for name, value in options.items() if name != "batch_size"}
-        self.planner = planner = own._planner(options.get("batch_size"))
+        self.planner = planner = own._for_call(options)._planner(options.get("batch_size"))
         self._files, self._bulk = planner._files, planner._files.bulk
         self._source, self._target = source or Side(planner, own._uri), target or Side(planner, own._uri)
 
