@@ -81,6 +81,7 @@ fn a_private_tree_stays_private_through_every_scheme_that_has_permissions() {
         modes.iter().for_each(|(name, mode)| chmod(fixture.path("d").join(name), *mode));
         let [first, second, last] = ["d", "second", "last"].map(|name| fixture.path(name).display().to_string());
         for pair in [&first, &second, "mem://d", &fixture.archived("d"), &last].windows(2) {
+            let kind = if pair[1] == "mem://d" { TransferKind::CopyTree } else { kind };
             let job = fixture.host.transfer().prepare(&[(kind, pair[0], pair[1])]).remove(0).unwrap();
             fixture.host.transfer().run(&job).unwrap();
         }

@@ -13,7 +13,9 @@ use crate::fixture::Fixture;
 fn a_tree_survives_a_move_through_every_scheme() {
     let fixture = Fixture::new(&["d/a=1", "d/e/f/b=2", "d/empty/", "d/nothing="]);
     let [first, last] = ["d", "back"].map(|name| fixture.path(name).display().to_string());
-    let stops = [&first, "mem://d", &fixture.archived("d"), "scratch://d", "faulty://x", &last];
+    fixture.host.transfer().copy_tree(first, "mem://d").unwrap();
+    fixture.files().delete_tree(fixture.path("d")).unwrap();
+    let stops = ["mem://d", "scratch://d", &fixture.archived("d"), &last, "faulty://x", &last];
     for pair in stops.windows(2) {
         fixture.files().rename(pair[0], pair[1]).unwrap();
         assert_fails(fixture.files().stat(pair[0]), Code::NOT_FOUND, &[]);
@@ -167,10 +169,10 @@ fn a_source_that_changes_or_appears_during_a_move_stays() {
         });
         transfer.rename(fixture.path("d"), to)
     };
-    assert_fails(meddle("d/f=2", "mem://first"), Code::ABORTED, &["changed"]);
-    assert_fails(meddle("d/new=3", "mem://second"), Code::FAILED_PRECONDITION, &["not empty"]);
+    assert_fails(meddle("d/f=2", "bucket://first"), Code::ABORTED, &["changed"]);
+    assert_fails(meddle("d/new=3", "bucket://second"), Code::FAILED_PRECONDITION, &["not empty"]);
     assert_eq!(fixture.tree(), ["d/new=3"]);
-    assert_eq!(fixture.files().read("mem://second/f").unwrap(), b"2");
+    assert_eq!(fixture.files().read("bucket://second/f").unwrap(), b"2");
 }
 
 #[test]

@@ -139,7 +139,8 @@ impl FileLayer {
             })?;
             contents.extend(level.into_iter().zip(found));
         }
-        pool::map(jobs, targets, |&uri| {
+        let asks = contents.values().any(|found| matches!(found, Contents::Unknown));
+        pool::map(if asks { jobs } else { 1 }, targets, |&uri| {
             Ok(match parent(uri).and_then(|directory| contents.get(directory)).filter(|_| is_plain(uri)) {
                 Some(Contents::Listed { directories, .. }) => !directories.contains(uri),
                 Some(Contents::Unknown) => self.stat(&uri.join("")).is_err_and(|error| error.code() == Code::NOT_FOUND),

@@ -5,11 +5,11 @@ mod ranges;
 use std::num::NonZero;
 
 pub use self::ranges::ByteRange;
-use super::pool::{self, BulkEvent, Pool};
+use super::pool::{self, BulkEvent, Pool, Report};
 use super::targets::clashes;
 use super::uri::parent;
 use super::{FileLayer, Transfer};
-use crate::fs::{Files, Filesystem, FsPath, WritableFile, WriteMode, WriteOptions};
+use crate::fs::{Files, Filesystem, FsPath, WriteMode, WriteOptions};
 use crate::{Code, Result};
 
 /// Works on many files at once, from [`Host::bulk`](crate::Host::bulk).
@@ -126,7 +126,7 @@ impl Bulk {
         files: &[(impl AsRef<FsPath> + Sync, impl AsRef<[u8]> + Sync)],
         mut watch: impl FnMut(BulkEvent<Result<()>>) -> Result<()>,
     ) -> Result<()> {
-        let uri = |index: usize| files[index].0.as_ref();
+        let (layer, uri) = (self.layer.forgetful(), |index: usize| files[index].0.as_ref());
         let (jobs, clashes) =
             (self.layer.jobs((0..files.len()).map(uri)), clashes((0..files.len()).map(|index| (uri(index), false))));
         let (in_turn, at_once): (Vec<_>, Vec<_>) = (0..files.len()).partition(|index| clashes[*index]);
@@ -138,28 +138,29 @@ impl Bulk {
                 |at, report| {
                     let (uri, bytes, size) = (uri(indices[at]), files[indices[at]].1.as_ref(), sizes[at]);
                     let options = WriteOptions::new(WriteMode::REPLACE).checked(checked.get(at) == Some(&true));
-                    let mut writer = self.open_making_parents(uri, &options.with_size(size))?;
-                    for (piece, end) in bytes.chunks(PIECE).zip((PIECE as u64..).step_by(PIECE)) {
-                        writer.append(piece)?;
-                        report(end.min(size), size)?;
+                    let options = options.with_size(size);
+                    match (write(&layer, uri, bytes, &options, report), parent(uri)) {
+                        (Err(error), Some(directory)) if error.code() == Code::NOT_FOUND => {
+                            layer.create_dirs(directory).and_then(|()| write(&layer, uri, bytes, &options, report))
+                        }
+                        (outcome, _) => outcome,
                     }
-                    writer.close()
                 },
                 |event| watch(event.renumbered(|at| indices[at])),
             )?;
         }
         Ok(())
     }
+}
 
-    fn open_making_parents(&self, uri: &FsPath, options: &WriteOptions) -> Result<Box<dyn WritableFile>> {
-        let layer = self.layer.forgetful();
-        match (layer.open_writer_with(uri, options), parent(uri)) {
-            (Err(error), Some(directory)) if error.code() == Code::NOT_FOUND => {
-                layer.create_dirs(directory).and_then(|()| layer.open_writer_with(uri, options))
-            }
-            (outcome, _) => outcome,
-        }
+fn write(layer: &FileLayer, uri: &FsPath, bytes: &[u8], options: &WriteOptions, report: Report) -> Result<()> {
+    let (mut writer, mut done) = (layer.open_writer_with(uri, options)?, 0);
+    for piece in bytes.chunks(PIECE) {
+        writer.append(piece)?;
+        done += piece.len() as u64;
+        report(done, bytes.len() as u64)?;
     }
+    writer.close()
 }
 
 impl FileLayer {
