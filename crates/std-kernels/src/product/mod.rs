@@ -164,16 +164,17 @@ impl<T: Accumulator> Product<'_, T> {
             _ => 16 * ROWS,
         };
         let (mut down, mut across) = (height.div_ceil(tallest), 1);
-        // More parts than threads make up for a thread that starts late.
-        let wanted = if threads > 1 { (2 * threads).div_ceil(self.count) } else { 1 };
-        if down < 4 * wanted && threads > 1 {
-            if width > height / down {
-                across =
-                    wanted.div_ceil(down).next_multiple_of(if self.count * down % threads == 0 { 1 } else { threads });
-            } else if self.count < 4 * threads {
+        if threads > 1 && self.count < 4 * threads && down < 8 * threads {
+            // More parts than threads make up for a thread that starts late.
+            let wanted = (2 * threads).div_ceil(self.count);
+            // Each part reads all of one operand, so it is the larger one that is divided, unless there are rows to spare.
+            if height >= width || down >= wanted {
                 down = down.max(wanted).next_multiple_of(threads);
+            } else {
+                across = wanted.div_ceil(down).next_multiple_of(threads).min(width.div_ceil(kernels.panel));
+                down = down.max(wanted / across);
             }
         }
-        [height.div_ceil(down).next_multiple_of(ROWS), width.div_ceil(across).next_multiple_of(kernels.panel)]
+        [height.div_ceil(down).max(ROWS), width.div_ceil(across).next_multiple_of(kernels.panel)]
     }
 }

@@ -52,7 +52,7 @@ pub(super) fn convolve<'t>(
     assert_eq!(target.len(), geometry.output_dims(outputs).iter().product(), "the target has another size");
     // A block's points stay in the cache, unless the filter cannot, and then has to be used more often for each reading.
     let most = if depth * outputs <= 128 * 128 { 30 } else { 54 };
-    let blocks = count.div_ceil(most).next_multiple_of(workers.threads().min(count.div_ceil(12)));
+    let blocks = count.div_ceil(most).next_multiple_of(workers.threads().min(count.div_ceil(6)));
     let (len, zeros) = (count.div_ceil(blocks), vec![0.0; channels]);
     let squares = Squares { geometry, input, zeros: &zeros, outputs, finish, target: &target };
     let (spread, gather) = (widest!(f32, Squares::spreader), widest!(f32, Squares::gatherer));
