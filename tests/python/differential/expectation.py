@@ -68,6 +68,7 @@ ERROR_BOUNDS = {
     "Prod": product_bound,
     "Einsum": einsum_bound,
     **dict.fromkeys(["AddN", "Sum", "Mean", "UnsortedSegmentSum", "MatMul", "BatchMatMulV2"], of_magnitudes(2)),
+    "BatchMatMul": of_magnitudes(2),
     "Softmax": softmax_bound,
     "LogSoftmax": lambda case, exact: (8 + np.sqrt(exact.shape[-1]) / 4) * (1 + abs(exact)),
     "LayerNorm": layer_norm_bound,
@@ -76,6 +77,7 @@ ERROR_BOUNDS = {
 
 # TensorFlow's choice between 0.0 and -0.0 in these depends on an element's place in a vector.
 EITHER_ZERO = {"Maximum", "Minimum", "Max", "Relu", "AddN", "Sum", "Mean", "UnsortedSegmentSum", "MatMul"}
+EITHER_ZERO |= {"BatchMatMul"}
 EITHER_ZERO |= {"BatchMatMulV2", "LogSoftmax", "LayerNorm", "Min", "Relu6", "ClipByValue", "Einsum", "Cumsum"}
 EITHER_ZERO |= {"Elu", "Selu", "Xdivy", "Xlogy", "Xlog1py"}
 EITHER_ZERO |= {"TensorScatterMin", "TensorScatterMax", "UnsortedSegmentMin", "UnsortedSegmentMax"}

@@ -168,6 +168,11 @@ def batch_mat_mul(draw):
     return product(draw, [draw.broadcastable(batch) for _ in range(2)], ["adj_x", "adj_y"])
 
 
+def equal_batch_mat_mul(draw):
+    batch = [2, 2] if draw.large else [draw.dim() for _ in range(draw.randint(0, 3))]
+    return product(draw, [batch, draw.spoiled(batch)], ["adj_x", "adj_y"])
+
+
 def softmax(draw):
     return [draw.tensor(draw.shape(), tame=draw.chance())], {}
 
@@ -211,6 +216,7 @@ CASES = {
     "ArgMax": arg_max,
     "UnsortedSegmentSum": segment_sum,
     "MatMul": mat_mul,
+    "BatchMatMul": equal_batch_mat_mul,
     "BatchMatMulV2": batch_mat_mul,
     "LayerNorm": layer_norm,
     "Gelu": gelu,

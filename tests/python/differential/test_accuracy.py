@@ -8,6 +8,7 @@ import pytest
 from .draw import Draw
 from .driver import DTYPES, FLOATS, Case
 from .expectation import check, without_subnormals
+from .oracle import tensorflow
 
 FUNCTIONS = ["Rsqrt", "Exp", "Log", "Log1p", "Tanh", "Sigmoid", "Erf", "Erfc", "Gelu", "Elu", "Selu", "Softplus"]
 
@@ -85,3 +86,13 @@ def test_subnormal_numbers_are_kept(driver, name):
         assert driver.run(case)[0].tobytes() == wanted.astype(dtype).tobytes(), case.op
     logarithms = driver.run(Case("Log", [x]))[0].astype(np.float64)
     np.testing.assert_allclose(logarithms, np.log(wide), rtol=2.0**-8 if dtype.itemsize == 2 else 3e-7)
+
+
+@pytest.mark.parametrize("types", [["int8", "uint8", "int32"], ["bfloat16", "int8", "bfloat16"], ["float"] * 3])
+def test_batch_mat_mul_v3_mixes_types(driver, types):
+    a, b, output = (DTYPES[name] for name in types)
+    x, y = np.arange(-60, 60, 5).reshape(2, 3, 4).astype(a), np.arange(20).reshape(5, 4).astype(b)
+    case = Case("BatchMatMulV3", [x, y], {"Tout": output, "adj_y": True})
+    ours = driver.run(case)
+    assert ours[0].dtype == output
+    np.testing.assert_array_equal(ours[0], tensorflow(case)[0])

@@ -9,7 +9,7 @@ from .oracle import COMPOSITIONS, kernel_types, op_def, type_name
 from .test_ops import CASES, TYPE_ATTRS
 from .test_state import FILE_OPS, VARIABLE_OPS
 
-SHARED_OPS = [op for op in [*CASES, *VARIABLE_OPS, *FILE_OPS, "PrintV2"] if op not in COMPOSITIONS]
+SHARED_OPS = [op for op in [*CASES, *VARIABLE_OPS, *FILE_OPS, "BatchMatMulV3", "PrintV2"] if op not in COMPOSITIONS]
 # Files change, so we never fold or merge a read.
 STATEFUL_ONLY_HERE = {"ReadFile", "MatchingFiles"}
 # These share their input's buffer or never read it, so they take every type.
@@ -31,6 +31,8 @@ def default(attr):
             return type_name(attr.default_value.type)
         case "s":
             return f"'{attr.default_value.s.decode()}'"
+        case "f":
+            return attr.default_value.f
         case "list":
             return str([*attr.default_value.list.i, *attr.default_value.list.s])
         case field:
@@ -47,6 +49,7 @@ def test_schema_is_tensorflows(driver, op):
     assert ours["inputs"] == [*map(spec, theirs.input_arg)]
     assert ours["outputs"] == [*map(spec, theirs.output_arg)]
     attrs = {name: (attr["kind"], attr["default"]) for name, attr in ours["attrs"].items()}
+    attrs |= {name: (kind, float(text)) for name, (kind, text) in attrs.items() if kind == "float" and text}
     assert attrs == {attr.name: (attr.type, default(attr)) for attr in theirs.attr}
     assert ours["is_stateful"] == (theirs.is_stateful or op in STATEFUL_ONLY_HERE)
     assert ours["has_data_dependent_shape"] == (op in DATA_DEPENDENT)

@@ -14,6 +14,8 @@ struct BatchNorm {
 }
 
 pub(super) fn register(plugin: &mut Plugin) -> Result<()> {
+    /// TensorFlow's default is the `f32` nearest to 0.0001.
+    const EPSILON: &str = "epsilon: float = 0.00009999999747378752";
     const NARROW: &str = "T: {half, bfloat16, float}";
     const ANY_FORMAT: &str = "data_format: {'NHWC', 'NCHW', 'NDHWC', 'NCDHW'} = 'NHWC'";
     let doc = "Computes (x - mean) / sqrt(variance + epsilon) * scale + offset for each channel.\n\n\
@@ -27,7 +29,7 @@ pub(super) fn register(plugin: &mut Plugin) -> Result<()> {
             "{name}(x: T, scale: {u}, offset: {u}, mean: {u}, variance: {u}) -> y: T, batch_mean: {u}, \
              batch_variance: {u}, reserve_space_1: {u}, reserve_space_2: {u}{more}"
         );
-        let rest = ["epsilon: float = 0.0001", "exponential_avg_factor: float = 1", format, "is_training: bool = true"];
+        let rest = [EPSILON, "exponential_avg_factor: float = 1", format, "is_training: bool = true"];
         op(plugin, &signature, &[types, &rest].concat(), doc).shape(|context| {
             let vectors = ["scale", "offset", "mean", "variance"].map(|name| context.input(name));
             let (x, vectors) = (context.input("x")?, vectors.into_iter().collect::<Result<Vec<_>>>()?);

@@ -6,8 +6,6 @@
 
 use std::ptr;
 
-use opdock_plugin_api::prelude::*;
-
 use super::vector::{Accumulator, CACHE_LINE, Vector, prefetch, widest};
 use crate::math::Number;
 

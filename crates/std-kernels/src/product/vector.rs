@@ -49,7 +49,7 @@ macro_rules! widest {
             #[cfg(target_arch = "x86_64")]
             () if is_x86_feature_detected!("avx512f") => $($function)::+::<<$type as Accumulator>::Avx512>(),
             #[cfg(target_arch = "x86_64")]
-            () if simd::has_mul_add() => $($function)::+::<<$type as Accumulator>::Avx2>(),
+            () if opdock_plugin_api::simd::has_mul_add() => $($function)::+::<<$type as Accumulator>::Avx2>(),
             () => $($function)::+::<<$type as Accumulator>::Baseline>(),
         }
     };
