@@ -10,6 +10,9 @@ struct Graphs;
 #[doc = include_str!("../../docs/saved-models.md")]
 struct SavedModels;
 
+#[doc = include_str!("../../docs/control-flow.md")]
+struct ControlFlow;
+
 #[cfg(target_os = "linux")]
 #[allow(rustdoc::invalid_codeblock_attributes, reason = "the blocks that are files have titles")]
 #[doc = include_str!("../../docs/isolation.md")]

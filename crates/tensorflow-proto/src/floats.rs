@@ -57,6 +57,10 @@ fn refine(value: HostValue, name: &str, text: &HostValue) -> Result<HostValue> {
     Ok(if rounded(&exact) == rounded(&value) { exact } else { value })
 }
 
+fn has_ints(value: &HostValue) -> bool {
+    if let HostValue::List(items) = value { items.iter().any(has_ints) } else { matches!(value, HostValue::Int(_)) }
+}
+
 fn is_short(value: &HostValue) -> bool {
     rounded(value).is_none_or(|rounded| rounded == *value)
 }
@@ -98,11 +102,18 @@ pub fn read_attr(attrs: &[AttrEntry], entry: &AttrEntry) -> Result<HostValue> {
 }
 
 /// Takes each [`exact_name`] out of the attributes of a call, and puts its bits into the float attr that it is for.
+/// As in TensorFlow, and unlike in the host, an int does not stand for a float.
 pub fn merge_exact<'a, N: AsRef<str> + From<&'a str>>(
     schema: &'a OpSchema,
     attrs: &mut Vec<(N, HostValue)>,
 ) -> Result<()> {
     for attr in schema.attrs.iter().filter(|attr| attr.kind == AttrKind::FLOAT) {
+        if let Some((_, value)) = attrs.iter().find(|(name, value)| name.as_ref() == attr.name && has_ints(value)) {
+            let (name, op, expected) = (&attr.name, &schema.name, attr.type_name());
+            return Err(Error::invalid_argument(format!(
+                "attr '{name}' of op {op}: expected {expected}, but got int {value}"
+            )));
+        }
         let is_text = |(name, _): &(N, _)| name.as_ref().strip_prefix(EXACT_PREFIX) == Some(&attr.name);
         let Some((_, text)) = attrs.iter().position(is_text).map(|index| attrs.remove(index)) else { continue };
         let given = attrs.iter().position(|(name, _)| name.as_ref() == attr.name).map(|index| attrs.remove(index).1);

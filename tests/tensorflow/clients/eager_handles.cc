@@ -135,6 +135,15 @@ static void dlpack() {
   TFE_CallDLManagedTensorDeleter(TFE_HandleToDLPack(x, st));
   drop(x);
   show("round trip", keep(TFE_HandleFromDLPack(out, st, ctx)));
+  H second = run(on(op("Neg", VECTOR(TF_FLOAT, 2, 1, 2), NULL), CPU1));
+  device = (int32_t*)TFE_GetDLDevice(second, st); MUST();
+  out = (ManagedTensor*)TFE_HandleToDLPack(second, st); MUST();
+  printf("of CPU:1: DLDevice %d %d, exported on %d\n", device[0], device[1], out->device_id);
+  free(device);
+  show_device("back from CPU:1", keep(TFE_HandleFromDLPack(out, st, ctx)));
+  H unplaced = run(op("Neg", second, NULL));
+  EXPECT(!on_opdock() || strcmp(TFE_TensorHandleDeviceName(unplaced, st), CPU1) == 0);
+  show_device("quirk: an op without a device", unplaced);
   if (on_opdock()) { EXPECT(!TFE_HandleToDLPack(variable("w", CPU0), st)); differs("a resource", TF_INVALID_ARGUMENT); }
 
   int64_t shape[] = {2, 3}, transposed[] = {1, 2};

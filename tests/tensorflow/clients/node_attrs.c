@@ -192,8 +192,9 @@ static void with_schemas(void) {
   finish(d);
   differs("not in the schema", TF_INVALID_ARGUMENT);
   TF_SetAttrType(d = TF_NewOperation(g, "Placeholder", "g"), "dtype", TF_VARIANT);
-  finish(d);
-  differs("a variant", TF_UNIMPLEMENTED);
+  attempt("a variant", d);
+  TF_SetAttrInt(d = describe(g, "LeakyRelu", "h", x, NONE), "alpha", 1);
+  attempt("an int for a float", d);
 }
 
 int main(void) {

@@ -2,6 +2,7 @@
 
 mod bad_input;
 mod building;
+mod control_flow;
 mod eager;
 mod exchange;
 mod functions;
@@ -15,6 +16,7 @@ mod rules;
 mod saved_models;
 mod scheduling;
 mod sessions;
+mod switch_merge;
 mod tracing;
 
 use opdock_graph::{Context, Graph, Output, Value};

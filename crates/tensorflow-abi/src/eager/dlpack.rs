@@ -24,12 +24,23 @@ impl Drop for Taken {
     }
 }
 
+/// The 1 of `CPU:1`.
+fn cpu_number(handle: &TFE_TensorHandle) -> i32 {
+    handle.eager().device_of(&handle.value).name().index.map_or(0, |index| index as i32)
+}
+
 /// Waits for a local tensor of numbers, and gives a DLManagedTensor that shares them, or null. Its deleter frees it.
 #[unsafe(no_mangle)]
 pub extern "C" fn TFE_HandleToDLPack(h: Option<&TFE_TensorHandle>, status: Option<&mut TF_Status>) -> *mut c_void {
     guard(status, || {
-        // SAFETY: as in TensorFlow, the consumer must not write to elements that an op is reading.
-        Ok(unsafe { given(h, "h")?.local_numbers()?.clone().share_as_dlpack_legacy() }?.as_ptr().cast())
+        let h = given(h, "h")?;
+        // SAFETY: as in TensorFlow, the consumer must not write to elements that an op is reading. The description is
+        // new, and nobody else has it yet.
+        unsafe {
+            let mut exported = h.local_numbers()?.clone().share_as_dlpack_legacy()?;
+            exported.as_mut().dl_tensor.device_id = cpu_number(h);
+            Ok(exported.as_ptr().cast())
+        }
     })
 }
 
@@ -66,11 +77,12 @@ pub unsafe extern "C" fn TFE_HandleFromDLPack(
 #[unsafe(no_mangle)]
 pub extern "C" fn TFE_GetDLDevice(h: Option<&TFE_TensorHandle>, status: Option<&mut TF_Status>) -> *mut c_void {
     guard(status, || {
-        given(h, "h")?.local_numbers()?;
+        let h = given(h, "h")?;
+        h.local_numbers()?;
         // SAFETY: a DLDevice is two ints, and this is room for them.
         unsafe {
             let device = NonNull::new(libc::malloc(8)).ok_or_else(|| Error::resource_exhausted("out of memory"))?;
-            device.cast().write([Device::CPU.0, 0]);
+            device.cast().write([Device::CPU.0, cpu_number(h)]);
             Ok(device.as_ptr())
         }
     })

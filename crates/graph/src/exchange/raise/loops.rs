@@ -53,7 +53,7 @@ impl Raiser<'_> {
         }
 
         for exit in exits {
-            let variable = self.variable(&frame, &self.defs[exit].input[0]).map_err(|error| self.blame(exit, error))?;
+            let variable = self.result(&frame, &self.defs[exit].input[0]).map_err(|error| self.blame(exit, error))?;
             self.redirect(exit, &boundary.name, variable);
         }
         let (arguments, parts) = (boundary.argument_names(), vec![test, body]);
@@ -88,6 +88,17 @@ impl Raiser<'_> {
         let merge = self.source(origin).filter(|_| port(origin) == 0 && !origin.contains(":value_index"));
         let variable = merge.and_then(|merge| frame.variables.get(&merge).copied());
         variable.ok_or_else(|| Error::invalid_argument(format!("'{tensor}' is none of the loop's variables")))
+    }
+
+    /// The variable whose last value a tensor is: the first output of its `Switch`, or an `Identity` of that.
+    fn result(&self, frame: &Frame, tensor: &str) -> Result<usize> {
+        let (variable, mut input) = (self.variable(frame, tensor)?, tensor);
+        while let Some(def) = self.source(input).filter(|def| self.defs[*def].op == "Identity") {
+            input = data_inputs(&self.defs[def]).next().map_or("", String::as_str);
+        }
+        let is_last = port(input) == 0 && self.source(input).is_some_and(|def| self.roles[def] == Role::LoopSwitch);
+        ensure!(is_last, "it takes '{tensor}', and not what a Switch gives when the loop ends");
+        Ok(variable)
     }
 
     fn source_in_loop(&self, frame: &Frame, input: &str, is_body: bool) -> Result<Source> {
