@@ -34,6 +34,7 @@ def test_a_program_agrees(run, program, form):
         np.testing.assert_allclose(run(graph, x), traced(program)(x), rtol=1e-5, atol=1e-6, strict=True)
 
 
+@pytest.mark.filterwarnings("ignore:Layer .* was passed an input with a mask")
 @pytest.mark.parametrize("form", [functional, frozen], ids=name_of)
 def test_keras_recurrent_layers_agree_with_a_mask_and_in_both_directions(run, form):
     layers = tf.keras.layers
@@ -46,7 +47,10 @@ def test_keras_recurrent_layers_agree_with_a_mask_and_in_both_directions(run, fo
         weights = [[tf.constant(value) for value in some] for some in values]
         return model.stateless_call(*weights, tf.stack([x, tf.maximum(tf.minimum(x * 9, 1), 0)]))[0]
 
-    np.testing.assert_allclose(run(form(program), ROWS), traced(program)(ROWS), atol=1e-5)
+    graph = form(program)
+    nodes = [*graph.node, *(node for function in graph.library.function for node in function.node_def)]
+    assert any(node.op == "SelectV2" and "while" in node.name for node in nodes), "the mask does not reach a loop"
+    np.testing.assert_allclose(run(graph, ROWS), traced(program)(ROWS), atol=1e-5)
 
 
 @pytest.mark.parametrize("form", FORMS, ids=name_of)

@@ -21,7 +21,7 @@ fn constant(dims: &[usize], tensor: TensorProto) -> NodeDef {
 fn a_bad_node_is_named_and_nothing_is_imported() {
     let with_attr = |attr, node| NodeDef { attr: vec![attr], ..node };
     let listed = |float_val: &[f32]| TensorProto { float_val: float_val.into(), ..TensorProto::default() };
-    let variant = AttrEntry { key: "T".into(), value: AttrValue { value: Some(Value::Type(21)) } };
+    let quantised = AttrEntry { key: "T".into(), value: AttrValue { value: Some(Value::Type(11)) } };
     let (invalid, graph) = (Code::INVALID_ARGUMENT, Graph::new(&host()));
     for (nodes, code, problem) in [
         (vec![node("bad", "Neg", &["b"]), node("b", "Neg", &["bad"])], invalid, "cycle: 'bad' <- 'b' <- 'bad'"),
@@ -33,7 +33,7 @@ fn a_bad_node_is_named_and_nothing_is_imported() {
         (vec![node("bad", "NoOp", &[]), node("bad", "NoOp", &[])], invalid, "two nodes"),
         (vec![with_attr(attr("T", DType::F64), node("bad", "Neg", &["x"]))], invalid, "it is float, but T is double"),
         (vec![with_attr(attr("T", 1), node("bad", "Neg", &["x"]))], invalid, "expected type"),
-        (vec![with_attr(variant, node("bad", "Neg", &["x"]))], Code::UNIMPLEMENTED, "variant"),
+        (vec![with_attr(quantised, node("bad", "Neg", &["x"]))], Code::UNIMPLEMENTED, "quantised"),
         (vec![node("bad", "outer", &[])], invalid, "function 'outer' takes"),
         (vec![constant(&[1], listed(&[1.0, 2.0]))], invalid, "has 4 bytes, but there are 8"),
         (

@@ -45,7 +45,7 @@ impl Show {
         match &meta_graph {
             _ if self.dot => return Ok(dot::write(out, &def, types)?),
             Some(meta_graph) => summarise_model(out, meta_graph, &signatures, &graph)?,
-            None => summarise(out, &def, types)?,
+            None => summarise(out, &def, &graph, types)?,
         }
         Ok(count_ops(out, host, &def)?)
     }
@@ -94,7 +94,7 @@ fn spec(graph: &Graph, info: &TensorInfo) -> String {
     inferred.or_else(stated).map_or("?".into(), |(dtype, shape)| format!("{dtype}{shape}"))
 }
 
-fn summarise(out: &mut dyn Write, def: &GraphDef, types: impl Fn(&NodeDef) -> String) -> io::Result<()> {
+fn summarise(out: &mut dyn Write, def: &GraphDef, graph: &Graph, types: impl Fn(&NodeDef) -> String) -> io::Result<()> {
     let tensors = def.all_nodes().flat_map(|node| &node.attr).flat_map(|attr| attr.value.tensors());
     let bytes = tensors.filter_map(|tensor| tensor.memory().ok()).fold(0, usize::saturating_add);
     writeln!(out, "nodes: {}\nconstants: {bytes} bytes", def.node.len())?;
@@ -103,7 +103,9 @@ fn summarise(out: &mut dyn Write, def: &GraphDef, types: impl Fn(&NodeDef) -> St
     let row = |node: &NodeDef| [escape(&node.name), types(node)];
     let is_input = |node: &&NodeDef| matches!(node.op.as_str(), "Placeholder" | "PlaceholderWithDefault");
     section(out, "inputs", def.node.iter().filter(is_input).map(row))?;
-    section(out, "outputs", def.node.iter().filter(|node| !is_input(node) && !used.contains(&*node.name)).map(row))?;
+    // The nodes inside a loop or a branch are not in the graph.
+    let is_output = |name: &str| !used.contains(name) && (graph.is_empty() || graph.find(name).is_ok());
+    section(out, "outputs", def.node.iter().filter(|node| !is_input(node) && is_output(&node.name)).map(row))?;
     section(out, "functions", def.library.function.iter().map(|function| [signature(&function.signature)]))
 }
 
