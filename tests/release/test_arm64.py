@@ -1,6 +1,7 @@
 """The release for Arm64, built on x86-64 and run under qemu with the old glibc."""
 
 import subprocess
+import sys
 
 import pytest
 
@@ -39,6 +40,23 @@ def test_the_release_runs(arm_machine, arm_dist, provided):
     arm_machine.takes_the_release(arm_dist, "aarch64")
     arm_machine.under = [*SANDBOX, *arm_machine.under]
     arm_machine.runs_the_release(provided("PYTHON_AARCH64"), "aarch64")
+
+
+def test_plugins_that_are_packaged_here_run_there(arm_machine, arm_dist, dist, provided):
+    author, opdock = Machine(arm_machine.home, arm_machine.builds.parents[1] / "installs"), dist / "bin/opdock"
+    # This is Rust's standard library, unless rustup has added that.
+    rust_std = (line.split("=", 1) for line in arm_machine.run("env").splitlines() if "_GNU_RUSTFLAGS=" in line)
+    author.env |= dict(rust_std) | {"OPDOCK_ZIG_ENV": sys.prefix}
+    for name, lang in [("leaky", "rust"), ("shrink", "c")]:
+        author.run(opdock, "new", name, "--lang", lang)
+        author.run(opdock, "package", name, "--target=aarch64", "--out=published")
+    wheels = [*arm_dist.glob("wheels/*.whl"), *author.home.glob("published/*")]
+    platform = ["--only-binary=:all:", "--python-version=3.11", "--platform=manylinux_2_28_aarch64"]
+    author.run(sys.executable, "-m", "pip", "install", "--target=site", *platform, *wheels)
+    author.run("rm", "-r", "leaky", "shrink")
+    arm_machine.env["PYTHONPATH"] = str(author.home / "site")
+    program = "import leaky, shrink; print(shrink.shrink(leaky.leaky([-16.0, 2.0])))"
+    assert arm_machine.run(provided("PYTHON_AARCH64"), "-c", program) == "[-1.  2.]\n"
 
 
 # All of the workspace is selected, as `dist` does, so nothing is compiled twice. Only a release build has vector loops.

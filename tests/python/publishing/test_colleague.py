@@ -54,9 +54,15 @@ with open("saved/model.pickle", "wb") as file:
 module = tf.Module()
 module.act = tf.function(fastact.tensorflow.leaky, input_signature=[tf.TensorSpec([2])])
 tf.saved_model.save(module, "saved/tensorflow")
+
+unchecked = [jax.export.DisabledSafetyCheck.custom_call("opdock")]
+exported = jax.export.export(jax.jit(fastact.jax.leaky), disabled_checks=unchecked)(jax.numpy.ones(2))
+with open("saved/jax", "wb") as file:
+    file.write(exported.serialize())
 """)
     saved = shutil.move(colleague.folder / "saved", other_machine.folder / "saved")
-    assert not any(bytes(colleague.folder) in file.read_bytes() for file in saved.rglob("*") if file.is_file())
+    library = bytes(colleague.packages / "fastact")
+    assert not any(library in file.read_bytes() for file in saved.rglob("*") if file.is_file())
     program = """
 import pickle, sys, numpy as np
 x = np.float32([-4, 2])
@@ -66,12 +72,13 @@ for function in functions:
 vault.pipe("note", b"kept")
 print(vault.cat("note"), sys.modules["fastact"].library_path().startswith(sys.prefix))
 
-import fastact.tensorflow, shelf.tensorflow, tensorflow as tf
+import fastact.jax, fastact.tensorflow, shelf.tensorflow, jax.export, tensorflow as tf
+print(jax.export.deserialize(bytearray(open("saved/jax", "rb").read())).call(x))
 print(tf.saved_model.load("saved/tensorflow").act(x).numpy())
 tf.io.write_file("shelf://note", "written")
 print(tf.io.gfile.GFile("shelf://note").read())
 """
-    assert other_machine.run(program) == "[-1.  2.]\n" * 4 + "b'kept' True\n[-1.  2.]\nwritten\n"
+    assert other_machine.run(program) == "[-1.  2.]\n" * 4 + "b'kept' True\n" + "[-1.  2.]\n" * 2 + "written\n"
 
 
 def test_a_pickle_says_which_package_is_missing(colleague, tmp_path):

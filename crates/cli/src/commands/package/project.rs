@@ -33,15 +33,15 @@ impl Project {
         }
         let PyProject { project: mut fields, tool } = PyProject::read(path)?;
         let has = |name: &str| path.join(name).is_file();
-        let source = match tool.opdock.library.map(|library| path.join(library)) {
-            None if has("Cargo.toml") => {
-                let own = Crate::read(path)?;
-                add_from_cargo(&mut fields, &own);
-                Source::Cargo(Box::new(own))
-            }
-            library if ["GNUmakefile", "makefile", "Makefile"].into_iter().any(has) => Source::Make(library),
-            Some(library) => Source::Built(library),
-            None => {
+        let cargo = has("Cargo.toml").then(|| Crate::read(path)).transpose()?;
+        if let Some(own) = &cargo {
+            add_from_cargo(&mut fields, own);
+        }
+        let source = match (tool.opdock.library.map(|library| path.join(library)), cargo) {
+            (None, Some(own)) => Source::Cargo(Box::new(own)),
+            (library, _) if ["GNUmakefile", "makefile", "Makefile"].into_iter().any(has) => Source::Make(library),
+            (Some(library), _) => Source::Built(library),
+            (None, None) => {
                 let message = "it has neither a Cargo.toml nor a Makefile; name a project's folder or a built library";
                 return Err(Error::not_found(message));
             }

@@ -82,8 +82,8 @@ impl Crate {
         cargo.args(["--release", "--lib", "--message-format=json-render-diagnostics", "--package", &self.id]);
         let messages = run_build(cargo.current_dir(folder), "cargo", toolchain)?;
         let artifacts = messages.lines().filter_map(|line| serde_json::from_str::<Artifact>(line).ok());
-        let files = artifacts.filter(|artifact| artifact.package_id == self.id).flat_map(|artifact| artifact.filenames);
-        files.filter(|file| super::is_library(file)).last().ok_or_else(|| Error::internal("cargo built no library"))
+        let mut files = artifacts.filter(|artifact| artifact.package_id == self.id).flat_map(|own| own.filenames);
+        files.find(|file| super::is_library(file)).ok_or_else(|| Error::internal("cargo built no library"))
     }
 }
 

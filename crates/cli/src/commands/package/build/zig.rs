@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use std::process::Command;
 
 use opdock_host::{Error, LogLevel, Result};
+use opdock_plugin_api::ensure;
 
 use super::run;
 use crate::console;
@@ -26,14 +27,19 @@ impl Zig {
     pub(super) fn get() -> Result<Zig> {
         let advice =
             format!("run `pip install {}` in a virtual environment, and name that in {VARIABLE}", PACKAGES.join(" "));
-        if let Some(folder) = env::var_os(VARIABLE).filter(|folder| !folder.is_empty()) {
-            let zig = Zig(std::path::absolute(folder)?);
-            let missing =
-                ["python-zig", "cargo-zigbuild"].map(|name| zig.program(name)).into_iter().find(|p| !p.exists());
-            return missing
-                .map_or(Ok(zig), |path| Err(Error::not_found(format!("there is no '{}'; {advice}", path.display()))));
+        let zig = match env::var_os(VARIABLE).filter(|folder| !folder.is_empty()) {
+            Some(folder) => Zig::open(folder.into()),
+            None => Zig::install().map_err(|error| error.context("cannot install zig")),
+        };
+        zig.map_err(|error| Error::new(error.code(), format!("{error}; {advice}")))
+    }
+
+    fn open(folder: PathBuf) -> Result<Zig> {
+        let zig = Zig(std::path::absolute(folder)?);
+        for program in ["python-zig", "cargo-zigbuild"].map(|name| zig.program(name)) {
+            ensure!(program.exists(), "there is no '{}'", program.display());
         }
-        Zig::install().map_err(|error| Error::new(error.code(), format!("cannot install zig: {error}; {advice}")))
+        Ok(zig)
     }
 
     fn install() -> Result<Zig> {

@@ -1,4 +1,4 @@
-//! The Python package in a wheel. Its modules only hand names to `opdock.published`, so an upgrade of opdock mends them.
+//! The Python package in a wheel. Its modules only hand names to `opdock.published`, which does the work.
 
 mod literal;
 mod stubs;
@@ -74,22 +74,19 @@ fn top_module(
     };
     let (doc, rows) = (literal::docstring(&doc, ""), functions.iter().map(row).collect::<String>());
     let (version, library) = (literal::string(&metadata.version), literal::string(library));
-    let locator_doc =
-        "    \"\"\"The path of the plugin's shared library, for the command line, C and the bridges.\"\"\"\n";
-    let source = format!(
-        "{doc}\nimport os.path as _Path\n\nimport opdock.published as _Published\n\n__version__ = {version}\n\n\n\
-         def library_path():\n{locator_doc}    return _Path.join(_Path.dirname(_Path.abspath(__file__)), {library})\n\n\n\
-         _Package = _Published.Package(\n    library_path,\n    {{\n{rows}    }},\n)\n"
-    );
+    let source = format!(include_str!("init.py.in"), doc = doc, version = version, library = library, rows = rows);
 
     let stubs = Stubs { dialect: &NUMPY, functions };
     let modules = FRAMEWORKS.iter().map(|row| row.0).chain(["onnxruntime"]);
     let modules = modules.chain((!plugin.info.schemes.is_empty()).then_some("fsspec"));
     let modules: String = modules.map(|module| format!("from . import {module} as {module}\n")).collect();
-    let (imports, text, definitions) = (stubs.imports(), stubs.builtin("str"), stubs.definitions());
     let stub = format!(
-        "{doc}\n{imports}from opdock.published import Package\n\n{modules}\n_Package: Package\n__version__: {text}\n\n\
-         def library_path() -> {text}:\n{locator_doc}{definitions}"
+        include_str!("init.pyi.in"),
+        doc = doc,
+        imports = stubs.imports(),
+        modules = modules,
+        str = stubs.builtin("str"),
+        definitions = stubs.definitions()
     );
     [("__init__.py".into(), source), ("__init__.pyi".into(), stub)]
 }
