@@ -99,6 +99,7 @@ def test_a_profile_saved_on_windows_names_the_endpoint_and_signs_rightly(fs, buc
         (b"[work]\nhunter2\n", "INVALID_ARGUMENT", "credentials: line 2"),
         ("[work]".encode("utf-16"), "INVALID_ARGUMENT", "UTF-8"),
         (b"[work]\naws_access_key_id = hunter2\n", "UNAUTHENTICATED", "aws_secret_access_key"),
+        (b"[work]\nlogin_session = arn\n", "UNAUTHENTICATED", "export-credentials"),
         (b"[work]\ncredential_process = echo locked >&2; false\n", "UNAUTHENTICATED", "locked"),
         (b"[work]\ncredential_process = echo hunter2\n", "UNAUTHENTICATED", "could not parse"),
         (b"[work]\ncredential_process = sleep 5\n", "DEADLINE_EXCEEDED", "it gave none"),
@@ -173,7 +174,8 @@ def test_a_machine_and_a_container_ask_their_own_service_and_not_through_a_proxy
         "UNAUTHENTICATED", "ls", "s3://b", env={"AWS_EC2_METADATA_DISABLED": "true"}
     )
     assert asked == []
-    assert who() == "machine us-east-1 token"
+    unset = dict.fromkeys(["AWS_PROFILE", "AWS_WEB_IDENTITY_TOKEN_FILE", "AWS_CONTAINER_CREDENTIALS_FULL_URI"], "")
+    assert who() == who(**unset) == "machine us-east-1 token"
     assert who(AWS_CONTAINER_CREDENTIALS_FULL_URI=f"{url}/container") == "container us-east-1 token"
 
 

@@ -27,6 +27,11 @@ use crate::failure;
 use crate::metadata_service::no_credentials;
 use crate::transport::Transport;
 
+const CONTAINER_VARIABLES: [&str; 2] = ["AWS_CONTAINER_CREDENTIALS_RELATIVE_URI", "AWS_CONTAINER_CREDENTIALS_FULL_URI"];
+
+const LOGIN_REFUSAL: &str = "has a session from `aws login`, which is not supported; \
+                             use a profile whose credential_process is `aws configure export-credentials --profile NAME`";
+
 #[derive(Debug)]
 pub(super) struct Sources {
     pub(super) files: ProfileFiles,
@@ -72,6 +77,8 @@ impl Sources {
     async fn ask(&self, source: Source) -> Result<Option<Credentials>> {
         let (last, mut advice) = (LastFailure::default(), "");
         let (provider, name): (Box<dyn ProvideCredentials>, _) = match source {
+            Source::WebIdentity if !is_set("AWS_WEB_IDENTITY_TOKEN_FILE") => return Ok(None),
+            Source::Container if !CONTAINER_VARIABLES.into_iter().any(is_set) => return Ok(None),
             Source::WebIdentity => {
                 let builder = WebIdentityTokenCredentialsProvider::builder().configure(&self.config(&last, false));
                 (Box::new(builder.build()), "the web identity in AWS_WEB_IDENTITY_TOKEN_FILE".into())
@@ -81,6 +88,12 @@ impl Sources {
                 let profile = self.files.read()?;
                 if !profile.exists() {
                     return Ok(None);
+                }
+                if profile.sections.get("login_session").is_some() {
+                    return Err(Error::new(
+                        Code::UNAUTHENTICATED,
+                        format!("{} {LOGIN_REFUSAL}", self.files.describe()),
+                    ));
                 }
                 if profile.uses_sso() {
                     advice = "; `aws sso login` starts a new session";
@@ -97,11 +110,7 @@ impl Sources {
         let failure = match tokio::time::timeout(self.limit, provider.provide_credentials()).await {
             Ok(Ok(found)) => return Ok(Some(found)),
             // A profile that has half of its credentials is "not loaded" too, but with a reason.
-            Ok(Err(error @ CredentialsError::CredentialsNotLoaded(_)))
-                if !matches!(source, Source::Profile) || error.source().is_none() =>
-            {
-                return Ok(None);
-            }
+            Ok(Err(error @ CredentialsError::CredentialsNotLoaded(_))) if error.source().is_none() => return Ok(None),
             Ok(Err(error)) => explain(&error, &last),
             Err(_) => Error::new(
                 Code::DEADLINE_EXCEEDED,
@@ -131,6 +140,11 @@ impl Sources {
             .with_behavior_version(Some(BehaviorVersion::latest()))
             .with_http_client(http_client_fn(move |_, _| SharedHttpConnector::new(connector.clone())))
     }
+}
+
+/// aws-config takes an empty variable, such as a container is often given, for a setting.
+fn is_set(variable: &str) -> bool {
+    std::env::var_os(variable).is_some_and(|value| !value.is_empty())
 }
 
 fn explain(error: &CredentialsError, last: &LastFailure) -> Error {
