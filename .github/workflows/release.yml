@@ -1,4 +1,4 @@
-# Builds everything that is released when a tag such as v0.1.0 is pushed. Publishing waits for the environment `release`.
+# Builds everything that is released when a tag such as v0.2.0 is pushed. Publishing waits for the environment `release`.
 name: Release
 
 on:
