@@ -111,12 +111,12 @@ impl Convolution {
 pub(super) fn check_groups(channels: Dim, depth: Dim, outputs: Dim) -> Result<()> {
     let (Some(channels), Some(depth)) = (channels, depth) else { return Ok(()) };
     ensure!(
-        depth > 0 && channels % depth == 0,
+        depth > 0 && channels.is_multiple_of(depth),
         "the input has {channels} channels, which is not a multiple of the filter's {depth}"
     );
     let (groups, outputs) = (channels / depth, outputs.unwrap_or(0));
     ensure!(
-        groups == 0 || outputs % groups == 0,
+        groups == 0 || outputs.is_multiple_of(groups),
         "{groups} groups cannot share the filter's {outputs} output channels"
     );
     Ok(())

@@ -1,7 +1,7 @@
 //! A convolution whose groups have one input channel each. A vector holds neighbouring channels of one pixel.
 
 #![allow(unsafe_code)]
-#![expect(clippy::needless_range_loop, reason = "loops over constant ranges unroll, which keeps a tile in registers")]
+#![allow(clippy::needless_range_loop, reason = "loops over constant ranges unroll, which keeps a tile in registers")]
 
 use std::ops::Range;
 

@@ -80,7 +80,7 @@ impl Pool {
 
     fn shape(&self, input: &Shape) -> Result<Shape> {
         let [batch, height, width, channels] = self.window.format.read(four("the input", input)?);
-        if let Some(channels) = channels.filter(|channels| channels % self.depth != 0) {
+        if let Some(channels) = channels.filter(|channels| !channels.is_multiple_of(self.depth)) {
             return Err(Error::unimplemented(format!("windows of {} do not divide {channels} channels", self.depth)));
         }
         let [height, width] = self.window.outputs([height, width], self.taps.map(Some))?;

@@ -5,7 +5,7 @@ use opdock_plugin_api::{Layout, element_count};
 
 use super::window::Format;
 use crate::math::{Convert, Number, converted};
-use crate::product::{Target, produce};
+use crate::product::{Compute, Target, produce};
 
 /// The elements of an image of rank 4.
 pub(super) fn read<'a, T: Number>(context: Context<'a>, image: &'a TensorView, format: Format) -> Result<&'a [T::Sum]> {
@@ -25,7 +25,7 @@ pub(super) fn write<T: Number>(
     output: Output<T>,
     dims: [usize; 4],
     format: Format,
-    compute: &dyn Fn(Target<T::Sum>) -> Result<&mut [T::Sum]>,
+    compute: Compute<T::Sum>,
 ) -> Result<()> {
     let ([batch, height, width, channels], len) = (dims, element_count(&dims)?);
     if len == 0 {

@@ -116,7 +116,7 @@ fn add_shares<T: Accumulator>(
                 for tap in 0..y.taps {
                     let Some(distance) = (line % y.input + y.before).checked_sub(tap * y.dilation) else { break };
                     let (row, source) = (distance / y.stride, line / y.input * y.output + distance / y.stride);
-                    if distance % y.stride == 0 && row < y.output && band.contains(&source) {
+                    if distance.is_multiple_of(y.stride) && row < y.output && band.contains(&source) {
                         let shares = &shares[(source - first) * shares_per_line..][..shares_per_line];
                         add_line(geometry, depth, tap, shares, totals);
                     }

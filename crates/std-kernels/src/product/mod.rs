@@ -24,7 +24,7 @@ pub(crate) use self::matrix::Matrix;
 pub(crate) use self::packed::Packed;
 use self::part::Part;
 pub(crate) use self::room::with_room;
-pub(crate) use self::target::{Finish, Target, produce};
+pub(crate) use self::target::{Compute, Finish, Target, produce};
 pub(crate) use self::tile::Store;
 use self::tile::{Kernels, ROWS};
 pub(crate) use self::vector::{Accumulator, CACHE_LINE, Portable, Vector, prefetch, widest};
@@ -77,14 +77,16 @@ pub(crate) enum Stacking {
     SideBySide,
 }
 
+/// Gives the operands of a product, by its number.
+type Operands<'a, T> = &'a (dyn Fn(usize) -> (Left<'a, T>, Right<'a, T>) + Sync);
+
 /// Some products of one size.
 pub(crate) struct Product<'a, T> {
     pub(crate) count: usize,
     pub(crate) stacking: Stacking,
     /// The rows of each left matrix.
     pub(crate) height: usize,
-    /// The operands of a product, by its number.
-    pub(crate) operands: &'a (dyn Fn(usize) -> (Left<'a, T>, Right<'a, T>) + Sync),
+    pub(crate) operands: Operands<'a, T>,
     pub(crate) finish: Finish<'a, T>,
 }
 

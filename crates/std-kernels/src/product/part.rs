@@ -110,7 +110,7 @@ impl<T: Accumulator> Part<'_, T> {
         };
         let (height, width) = (matrix.height(), matrix.width());
         let width = if width >= panel { width / panel * panel } else { width };
-        if let Some((values, step)) = matrix.by_rows().filter(|_| in_place && width % lanes == 0) {
+        if let Some((values, step)) = matrix.by_rows().filter(|_| in_place && width.is_multiple_of(lanes)) {
             return Panels { values, step, next: panel, skip: 0, width };
         }
         // SAFETY: packing writes only values.

@@ -85,16 +85,21 @@ impl<T: Number> Finish<'_, T> {
         if let Some([low, high]) = self.bounds {
             sums.iter_mut().for_each(|sum| *sum = sum.maximum(low).minimum(high));
         }
-        self.function.inspect(|function| function(sums));
+        if let Some(function) = self.function {
+            function(sums);
+        }
     }
 }
+
+/// Fills a target, and returns it.
+pub(crate) type Compute<'a, T> = &'a dyn Fn(Target<T>) -> Result<&mut [T]>;
 
 /// Has `compute` make sums, and gives them as the output, rounded once.
 pub(crate) fn produce<T: Number>(
     context: Context,
     output: Output<T>,
     dims: &[usize],
-    compute: &dyn Fn(Target<T::Sum>) -> Result<&mut [T::Sum]>,
+    compute: Compute<T::Sum>,
 ) -> Result<()> {
     if T::DTYPE == T::Sum::DTYPE {
         // SAFETY: two elements of one dtype are the same type.

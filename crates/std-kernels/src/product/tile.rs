@@ -2,7 +2,7 @@
 //! whole depth of a block passes.
 
 #![allow(unsafe_code)]
-#![expect(clippy::needless_range_loop, reason = "loops over constant ranges unroll, which keeps a tile in registers")]
+#![allow(clippy::needless_range_loop, reason = "loops over constant ranges unroll, which keeps a tile in registers")]
 
 use std::ptr;
 
@@ -14,6 +14,8 @@ pub(super) const ROWS: usize = 6;
 /// The most columns in a panel, on any processor.
 const MOST_COLUMNS: usize = 64;
 
+type Strip<T> = unsafe fn(&Block<T>);
+
 /// The loops for one kind of vector.
 #[derive(Clone, Copy)]
 pub(super) struct Kernels<T> {
@@ -21,7 +23,7 @@ pub(super) struct Kernels<T> {
     /// The columns of a full panel.
     pub(super) panel: usize,
     /// By the number of rows and of vectors, from 1.
-    strips: [[unsafe fn(&Block<T>); 4]; ROWS],
+    strips: [[Strip<T>; 4]; ROWS],
     dot: unsafe fn(&[T], &[T]) -> T,
 }
 
@@ -94,7 +96,7 @@ impl<T: Number> Kernels<T> {
             // SAFETY: these are some of the caller's rows, and only whole vectors are stored to them directly.
             unsafe {
                 block.store.to = store.to.add(row * store.row_stride);
-                if skip == 0 && width % self.lanes == 0 {
+                if skip == 0 && width.is_multiple_of(self.lanes) {
                     strip(&block);
                 } else {
                     ragged(strip, &block, rows, skip, width);
@@ -110,7 +112,7 @@ impl<T: Number> Kernels<T> {
 ///
 /// # Safety
 /// The contract is that of [`Kernels::multiply`], for the rows of `strip` and one panel.
-unsafe fn ragged<T: Number>(strip: unsafe fn(&Block<T>), block: &Block<T>, rows: usize, skip: usize, width: usize) {
+unsafe fn ragged<T: Number>(strip: Strip<T>, block: &Block<T>, rows: usize, skip: usize, width: usize) {
     let (mut copy, mut bias) = ([T::default(); ROWS * MOST_COLUMNS], [T::default(); MOST_COLUMNS]);
     let (given, to) = (block.store, copy.as_mut_ptr());
     let mut store = Store { to, row_stride: MOST_COLUMNS, ..given };

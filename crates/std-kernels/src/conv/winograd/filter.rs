@@ -1,5 +1,10 @@
 //! The filter's transform to its 16 points, and back.
 
+#![allow(
+    clippy::needless_range_loop,
+    reason = "loops over constant ranges unroll, which keeps the points in registers"
+)]
+
 use opdock_plugin_api::prelude::*;
 
 use super::{LINE, POINTS};

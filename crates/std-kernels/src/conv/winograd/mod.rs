@@ -23,11 +23,13 @@ use crate::product::{Accumulator, Finish, Left, Matrix, Packed, Product, Right, 
 pub(super) const POINTS: usize = 16;
 /// The channels are a multiple of this, which is one of every vector's lanes.
 const LINE: usize = 16;
+/// About the most elements that the points of one block have.
+const ROOM: usize = 1 << 19;
 
 /// Whether the method pays for a filter of this shape. With few channels the transforms take the time. With many, the
 /// images are small, and reading the larger filter does.
 pub(super) fn suits(filter: &[usize], strides: [usize; 2], dilations: [usize; 2]) -> bool {
-    let fits = |depth: usize, outputs: usize| depth % LINE == 0 && outputs % (4 * LINE) == 0;
+    let fits = |depth: usize, outputs: usize| depth.is_multiple_of(LINE) && outputs.is_multiple_of(4 * LINE);
     matches!(*filter, [3, 3, depth @ 32..=256, outputs @ 64..=256] if fits(depth, outputs))
         && (strides, dilations) == ([1, 1], [1, 1])
 }
@@ -48,10 +50,10 @@ pub(super) fn convolve<'t>(
     }
     let Geometry { batch, y, x, channels } = *geometry;
     let (outputs, count) = (filter.width() / POINTS, batch * y.output.div_ceil(2) * x.output.div_ceil(2));
-    assert!(channels % LINE == 0 && outputs % LINE == 0, "the channels are not whole vectors");
+    assert!(channels.is_multiple_of(LINE) && outputs.is_multiple_of(LINE), "the channels are not whole vectors");
     assert_eq!(target.len(), geometry.output_dims(outputs).iter().product(), "the target has another size");
     // A block's points stay in the cache, unless the filter cannot, and then has to be used more often for each reading.
-    let most = if depth * outputs <= 128 * 128 { 30 } else { 54 };
+    let most = if depth * outputs <= 128 * 128 { 30 } else { 54 }.min(ROOM.div_ceil(POINTS * (channels + outputs)));
     let blocks = count.div_ceil(most).next_multiple_of(workers.threads().min(count.div_ceil(6)));
     let (len, zeros) = (count.div_ceil(blocks), vec![0.0; channels]);
     let squares = Squares { geometry, input, zeros: &zeros, outputs, finish, target: &target };

@@ -1,6 +1,10 @@
 //! The transforms of the images: from a patch of the input to its 16 points, and from 16 sums to a square of the output.
 
 #![allow(unsafe_code)]
+#![allow(
+    clippy::needless_range_loop,
+    reason = "loops over constant ranges unroll, which keeps the points in registers"
+)]
 
 use std::ops::Range;
 
