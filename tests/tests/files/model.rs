@@ -67,7 +67,9 @@ impl Model {
     }
 
     fn write(&mut self, path: &str, mode: WriteMode, text: &str) -> Result<(), Code> {
-        check(self.capabilities.can_write(mode), Code::UNIMPLEMENTED)?;
+        // The host derives the modes that write in place from `REPLACE`.
+        let can_write = |mode| self.capabilities.can_write(mode);
+        check(can_write(mode) || (mode.is_in_place() && can_write(WriteMode::REPLACE)), Code::UNIMPLEMENTED)?;
         let old = self.target(path)?;
         check(old.is_none() || mode != WriteMode::CREATE_NEW, Code::ALREADY_EXISTS)?;
         check(old != Some(None), CONFLICT)?;

@@ -11,26 +11,22 @@ import sys
 from collections.abc import Iterable, Iterator
 from typing import Any, ClassVar
 
-from fsspec import AbstractFileSystem
-from fsspec.callbacks import DEFAULT_CALLBACK, Callback
 from fsspec.compression import compr
 from fsspec.core import get_compression
-from fsspec.utils import isfilelike, stringify_path
+from fsspec.utils import stringify_path
 
 from opdock import _native, _plugins
 from opdock._plugins import Plugin
 from opdock.errors import (
     AlreadyExistsError,
     FailedPreconditionError,
-    InvalidArgumentError,
     NotFoundError,
     UnimplementedError,
 )
-from opdock.fsspec import _contents, _names, _s3fs, _trees
+from opdock.fsspec import _coroutines, _names, _s3fs, _trees
+from opdock.fsspec._bulk import BulkMethods
 from opdock.fsspec._cached_reader import CachedReader
-from opdock.fsspec._closing import is_upload_of_a_failed_block
 from opdock.fsspec._reader import BLOCK_SIZE, Reader
-from opdock.fsspec._transfers import Transfer, local
 from opdock.fsspec._versions import cheap_version
 from opdock.fsspec._writer import CompressedWriter, Writer
 
@@ -39,7 +35,8 @@ Info = dict[str, Any]
 # The second is for a path that leads through a file.
 _ABSENT = (NotFoundError, FailedPreconditionError)
 
-# Libraries pass these to any filesystem. This one caches no listings, has no event loop, and always makes parents.
+# Libraries pass these to any filesystem. This one caches no listings, has no event loop of its own, and always makes
+# parents.
 _FSSPEC_OPTIONS = {"auto_mkdir", "use_listings_cache", "listings_expiry_time", "max_paths", "asynchronous", "loop"}
 
 
@@ -65,7 +62,7 @@ def _raise_unless_absent(error: OSError) -> None:
         raise error
 
 
-class FileSystem(AbstractFileSystem):  # type: ignore[misc]
+class FileSystem(BulkMethods):
     """A scheme of an opdock plugin. Keyword arguments are the scheme's options."""
 
     protocol: ClassVar[str]
@@ -85,6 +82,8 @@ class FileSystem(AbstractFileSystem):  # type: ignore[misc]
         all_options = {self.protocol: _plugins.configured_options(self.protocol) | own}
         plugin = self._plugin
         self._files = _native.Files.with_options(plugin.path, plugin.timeout, all_options) if own else _native.Files()
+        if options.get("asynchronous"):
+            _coroutines.add_to(self)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _restore, (self._plugin, self.protocol, self.storage_options)
@@ -123,7 +122,7 @@ class FileSystem(AbstractFileSystem):  # type: ignore[misc]
     def _refusal(self, verb: str, path: str, cause: str) -> str:
         return _native.without_secrets(f"cannot {verb} '{self._uri(path)}': {cause}")
 
-    def _info(self, name: str, listed: "_native._Listed") -> Info:
+    def _described(self, name: str, listed: "_native._Listed") -> Info:
         _, (kind, size, seconds), version, content_type = listed
         size = 0 if kind == "directory" else size
         info: Info = {"name": name, "size": size, "type": kind, "mtime": seconds, "islink": kind == "link"}
@@ -137,7 +136,7 @@ class FileSystem(AbstractFileSystem):  # type: ignore[misc]
 
     def info(self, path: str, **options: Any) -> Info:
         name = self._strip_protocol(path)
-        found = self._info(str(name), self._for_call(options)._files.describe(self._uri(name)))
+        found = self._described(str(name), self._for_call(options)._files.describe(self._uri(name)))
         if isinstance(name, _names.DirectoryName) and found["type"] != "directory":
             raise FailedPreconditionError(self._refusal("access", name, "it is not a directory"))
         return found
@@ -188,7 +187,7 @@ class FileSystem(AbstractFileSystem):  # type: ignore[misc]
         """A link is described as what it leads to, but is not entered."""
         for listed in self._files.list(self._uri(path), recursive):
             name, (kind, size, _), *_ = listed
-            info = self._info(f"{path}/{name}" if path else name, listed)
+            info = self._described(f"{path}/{name}" if path else name, listed)
             if kind == "link" or (sizes and kind == "file" and size is None):
                 with contextlib.suppress(*_ABSENT):
                     info = self.info(info["name"]) | {"islink": kind == "link"}
@@ -276,133 +275,6 @@ class FileSystem(AbstractFileSystem):  # type: ignore[misc]
     def rm_file(self, path: str) -> None:
         self._files.delete_file(self._uri(path))
 
-    def rm(
-        self, path: str | list[str], recursive: bool = False, maxdepth: int | None = None, batch_size: int | None = None
-    ) -> None:
-        planner = self._planner(batch_size)
-        if recursive and maxdepth is None:
-            named = dict.fromkeys(self.expand_path(path))
-            trees = [own for own in named if named.keys().isdisjoint(_names.ancestors(own))]
-            planner._files.bulk.delete([self._uri(own) for own in trees], recursive=True)
-            return
-        if recursive:
-            planner._refuse_roots("delete", path)
-        paths = self.expand_path(path, recursive=recursive, maxdepth=maxdepth)[::-1]
-        planner._look_up(paths if recursive else [])
-        directories = dict.fromkeys(own for own in paths if recursive and planner.isdir(own))
-        planner._files.bulk.delete([self._uri(own) for own in paths if own not in directories], recursive=False)
-        for directory in directories:
-            self._remove_if_empty(directory)
-
-    def _refuse_roots(self, verb: str, paths: Any) -> None:
-        """The host does so too, but sees only the files where a tree is taken apart here."""
-        self._look_up(_names.listed(paths))
-        for path in _names.listed(paths):
-            if self._files.own_name(self._uri(path)) is None:
-                cause = "it is a root, or ends in '.' or '..'; name the directory itself, or its contents"
-                raise InvalidArgumentError(self._refusal(verb, path, cause))
-
-    def _remove_if_empty(self, directory: str) -> None:
-        # On an object store it has gone with its last file.
-        with contextlib.suppress(*_ABSENT):
-            self.rmdir(directory)
-
-    def cp_file(self, path1: str, path2: str, **options: Any) -> None:
-        Transfer(self, options).copy_file(path1, path2, DEFAULT_CALLBACK)
-
-    def get_file(
-        self, rpath: str, lpath: Any = None, callback: Callback = DEFAULT_CALLBACK, outfile: Any = None, **options: Any
-    ) -> None:
-        if outfile is not None or isfilelike(lpath):
-            super().get_file(rpath, lpath, callback, outfile, **options)
-        else:
-            Transfer(self, options, target=local()).copy_file(rpath, lpath, callback)
-
-    def put_file(
-        self, lpath: Any, rpath: str, callback: Callback = DEFAULT_CALLBACK, mode: str = "overwrite", **options: Any
-    ) -> None:
-        Transfer(self, options | {"mode": mode}, source=local()).copy_file(lpath, rpath, callback)
-
-    def copy(
-        self,
-        path1: Any,
-        path2: Any,
-        recursive: bool = False,
-        maxdepth: int | None = None,
-        on_error: str | None = None,
-        **options: Any,
-    ) -> None:
-        transfer = Transfer(self, options)
-        pairs = transfer.pairs(path1, path2, recursive, maxdepth)
-        if on_error not in (None, "raise"):
-            pairs = [pair for pair in pairs if transfer.planner.exists(pair[0])]
-        transfer.copy(pairs, _is_whole(path1, path2, recursive, maxdepth), DEFAULT_CALLBACK)
-
-    def get(
-        self,
-        rpath: Any,
-        lpath: Any,
-        recursive: bool = False,
-        callback: Callback = DEFAULT_CALLBACK,
-        maxdepth: int | None = None,
-        **options: Any,
-    ) -> None:
-        transfer, is_whole = Transfer(self, options, target=local()), _is_whole(rpath, lpath, recursive, maxdepth)
-        transfer.copy(transfer.pairs(rpath, lpath, recursive, maxdepth), is_whole, callback)
-
-    def put(
-        self,
-        lpath: Any,
-        rpath: Any,
-        recursive: bool = False,
-        callback: Callback = DEFAULT_CALLBACK,
-        maxdepth: int | None = None,
-        **options: Any,
-    ) -> None:
-        if is_upload_of_a_failed_block():
-            return
-        transfer, is_whole = Transfer(self, options, source=local()), _is_whole(lpath, rpath, recursive, maxdepth)
-        transfer.copy(transfer.pairs(lpath, rpath, recursive, maxdepth), is_whole, callback)
-
-    def mv(self, path1: Any, path2: Any, recursive: bool = False, maxdepth: int | None = None, **options: Any) -> None:
-        """Puts things where `copy` would, by renames. A whole directory takes one, if its new name is free."""
-        if isinstance(path1, str) and isinstance(path2, str) and self._uri(path1) == self._uri(path2):
-            return
-        transfer = Transfer(self, options)
-        transfer.planner._refuse_roots("move", path1)
-        pairs = transfer.pairs(path1, path2, recursive, maxdepth)
-        if not recursive:
-            transfer.refuse_directories(path1, pairs)
-        for directory in reversed(transfer.move(pairs, _is_whole(path1, path2, recursive, maxdepth))):
-            self._remove_if_empty(directory)
-
-    def cat_file(self, path: str, start: int | None = None, end: int | None = None, **options: Any) -> bytes:
-        self._refuse_directory_name("read", path)
-        return self._for_call(options)._files.bulk.read_range(self._uri(path), *_contents.bounds(start, end))
-
-    def cat(self, path: Any, recursive: bool = False, on_error: str = "raise", **options: Any) -> Any:
-        paths = self.expand_path(path, recursive, options.get("maxdepth"))
-        if not isinstance(path, list) and paths == [self._strip_protocol(path)]:
-            return self.cat_file(paths[0], **options)
-        ranges = [(own, options.get("start"), options.get("end")) for own in paths]
-        named = zip(paths, _contents.read(self, ranges, on_error == "raise", options), strict=True)
-        return {own: result for own, result in named if on_error == "return" or isinstance(result, bytes)}
-
-    def cat_ranges(
-        self, paths: list[str], starts: Any, ends: Any, max_gap: Any = None, on_error: str = "return", **options: Any
-    ) -> list[bytes | Exception]:
-        """The host chooses which ranges to fetch as one, so `max_gap` has no effect."""
-        if not isinstance(paths, list):
-            raise TypeError(f"paths has to be a list, but is {type(paths).__name__}")
-        starts, ends = (own if isinstance(own, Iterable) else [own] * len(paths) for own in (starts, ends))
-        return _contents.read(self, zip(paths, starts, ends, strict=True), on_error != "return", options)
-
-    def pipe(self, path: Any, value: Any = None, **options: Any) -> None:
-        if isinstance(path, dict) and path and not Transfer(self, options, local()).needs_open_files(next(iter(path))):
-            _contents.write(self, path, options)
-        else:
-            super().pipe(path, value, **options)
-
     def pipe_file(self, path: str, value: bytes, mode: str = "overwrite", **options: Any) -> None:
         with self.open(path, "xb" if mode == "create" else "wb", **options) as file:
             file.write(value)
@@ -451,8 +323,3 @@ class FileSystem(AbstractFileSystem):  # type: ignore[misc]
         if mode == "xb" and not self._files.bulk.is_distant_store(self._uri(path)) and self.exists(path):
             raise AlreadyExistsError(self._refusal("create", path, "it exists"))
         return Writer(fs, path, mode, autocommit, permissions)
-
-
-def _is_whole(sources: Any, targets: Any, recursive: bool, maxdepth: int | None) -> bool:
-    """Whether each directory goes to its target with all that it holds. fsspec flattens a list into one target."""
-    return recursive and maxdepth is None and (isinstance(sources, str) or isinstance(targets, list))
