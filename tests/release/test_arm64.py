@@ -59,7 +59,14 @@ def test_plugins_that_are_packaged_here_run_there(arm_machine, arm_dist, dist, p
     assert arm_machine.run(provided("PYTHON_AARCH64"), "-c", program) == "[-1.  2.]\n"
 
 
-# All of the workspace is selected, as `dist` does, so nothing is compiled twice. Only a release build has vector loops.
-@pytest.mark.parametrize("targets", ["--lib", "--test=host", "--test=std_kernels", "--test=example_kernels"])
-def test_the_tests_in_rust_pass(targets, emulated):
-    subprocess.run([*emulated, "cargo", "test", "--release", "--workspace", targets], cwd=ROOT, check=True)
+@pytest.mark.parametrize(
+    "selection",
+    [
+        "--lib -p opdock-plugin-api -p opdock-host -p opdock-std-kernels",
+        "--workspace --test host --test std_kernels --test example_kernels",
+    ],
+    ids=["units", "with_plugins"],
+)
+def test_the_tests_in_rust_pass(selection, emulated):
+    """They are built for release, which alone has the vector loops, and which an emulator runs in good time."""
+    subprocess.run([*emulated, "cargo", "test", "--release", *selection.split()], cwd=ROOT, check=True)

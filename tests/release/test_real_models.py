@@ -26,7 +26,8 @@ def prefix(dist):
     folder = dist.parent / "conda/libtensorflow"
     if not (folder / "finished").exists():
         installer = ROOT / "crates/xtask/src/conda_install.py"
-        subprocess.run([sys.executable, installer, folder, "libtensorflow 2.19.1 cpu*"], check=True)
+        options = ["--platform=linux-64", "--prefix", folder]
+        subprocess.run([sys.executable, installer, *options, "libtensorflow 2.19.1 cpu*"], check=True)
         (folder / "finished").touch()
     return folder
 
