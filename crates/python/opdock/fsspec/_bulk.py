@@ -8,6 +8,7 @@ from fsspec import AbstractFileSystem
 from fsspec.callbacks import DEFAULT_CALLBACK, Callback
 from fsspec.utils import isfilelike
 
+from opdock import _native
 from opdock.errors import FailedPreconditionError, InvalidArgumentError, NotFoundError
 from opdock.fsspec import _contents, _names
 from opdock.fsspec._closing import is_upload_of_a_failed_block
@@ -119,7 +120,8 @@ class BulkMethods(AbstractFileSystem):  # type: ignore[misc]
 
     def cat_file(self, path: str, start: int | None = None, end: int | None = None, **options: Any) -> bytes:
         self._refuse_directory_name("read", path)
-        return self._for_call(options)._files.bulk.read_range(self._uri(path), *_contents.bounds(start, end))
+        bulk: _native.Bulk = self._for_call(options)._files.bulk
+        return bulk.read_range(self._uri(path), *_contents.bounds(start, end))
 
     def cat(self, path: Any, recursive: bool = False, on_error: str = "raise", **options: Any) -> Any:
         paths = self.expand_path(path, recursive, options.get("maxdepth"))
