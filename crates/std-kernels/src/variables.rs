@@ -82,9 +82,12 @@ pub(crate) fn register(plugin: &mut Plugin) -> Result<()> {
         }))?;
     }
 
-    let doc = "Does nothing, because reading a variable never copies it.";
+    let doc = "Only checks that a variable has a value, because reading one never copies it.";
     op(plugin, "DisableCopyOnRead(resource: resource)", &[], doc).stateful().shape(scalars);
-    plugin.kernel(cpu("DisableCopyOnRead").compute(|_: AnyInput| Ok(())))?;
+    plugin.kernel(
+        cpu("DisableCopyOnRead")
+            .compute(|context: Context, handle: AnyInput| context.resource(&handle).read().map(drop)),
+    )?;
 
     let attrs = ["ignore_lookup_error: bool = true"];
     op(plugin, "DestroyResourceOp(resource: resource)", &attrs, "Empties a resource.").stateful().shape(scalars);

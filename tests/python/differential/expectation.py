@@ -65,7 +65,7 @@ ERROR_BOUNDS = {
     **dict.fromkeys(["Elu", "Selu"], lambda case, exact: 2 + 8 * abs(exact)),
     **dict.fromkeys([*TRIGONOMETRY, "Expm1", "Softsign", "Atan2", "Xlogy", "Xlog1py"], ulps(4)),
     "Lgamma": lambda case, exact: 16 * (1 + abs(exact)),
-    "Prod": product_bound,
+    **dict.fromkeys(["Prod", "EuclideanNorm"], product_bound),
     "Einsum": einsum_bound,
     **dict.fromkeys(["AddN", "Sum", "Mean", "UnsortedSegmentSum", "MatMul", "BatchMatMulV2"], of_magnitudes(2)),
     "BatchMatMul": of_magnitudes(2),
@@ -135,9 +135,9 @@ def more_moved_types(case):
 
 
 def division_by_zero(case):
-    """TruncateMod refuses it with the code of the other divisions, where TensorFlow reports an internal error."""
-    if case.op == "TruncateMod" and not is_float(case.args[0].dtype):
-        return tensorflow(Case("Mod", case.args))
+    """TruncateDiv and TruncateMod refuse it with the code of Div and Mod. TensorFlow reports an internal error."""
+    if case.op in ["TruncateDiv", "TruncateMod"] and not is_float(case.args[1].dtype) and not case.args[1].all():
+        return tensorflow(Case(case.op.removeprefix("Truncate"), case.args))
     return None
 
 

@@ -41,6 +41,12 @@ def equal(draw):
     return binary(draw)[0], {"incompatible_shape_error": draw.chance()}
 
 
+def approximate_equal(draw):
+    x = draw.tensor(draw.shape())
+    y = np.asarray(x + draw.numpy.choice([0, 1e-6, 1e-3, 1], x.shape), x.dtype)
+    return [x, y[None] if draw.mistake() else y], draw.choice([{}, {"tolerance": 0.25}])
+
+
 def power(draw):
     (base, exponent), _ = binary(draw)
     if draw.dtype.kind == "i" and draw.chance(0.8):
@@ -196,7 +202,7 @@ def gelu(draw):
 CASES = {
     **dict.fromkeys(UNARY, one_input),
     **dict.fromkeys(BINARY, binary),
-    **dict.fromkeys(["Sum", "Mean", "Min", "Max"], reduction),
+    **dict.fromkeys(["Sum", "Mean", "Min", "Max", "EuclideanNorm"], reduction),
     **dict.fromkeys(["All", "Any"], truth_over_axes),
     **dict.fromkeys(DIVISIONS, divide),
     **dict.fromkeys(["Cumsum", "Cumprod"], scan),
@@ -209,6 +215,7 @@ CASES = {
     "Select": old_select,
     "ArgMin": arg_min,
     "Einsum": einsum,
+    "ApproximateEqual": approximate_equal,
     "Pow": power,
     "AddN": add_n,
     "BiasAdd": bias_add,

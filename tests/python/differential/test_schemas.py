@@ -14,6 +14,8 @@ SHARED_OPS = [op for op in [*CASES, *VARIABLE_OPS, *FILE_OPS, "BatchMatMulV3", "
 STATEFUL_ONLY_HERE = {"ReadFile", "MatchingFiles"}
 # These share their input's buffer or never read it, so they take every type.
 ANY_TYPE = ["Identity", "StopGradient", "Shape", "Size", "Rank", "Reshape", "ExpandDims", "Squeeze"]
+# The types for which only TensorFlow has a kernel.
+LEFT_OUT = {"EuclideanNorm": {*INTEGERS}} | {f"NonMaxSuppressionV{version}": {"half"} for version in (3, 4, 5)}
 DATA_DEPENDENT = {"BroadcastGradientArgs", "MatchingFiles", "Where", "Unique", "StringSplitV2", "RaggedTensorToTensor"}
 DATA_DEPENDENT |= {f"NonMaxSuppressionV{version}" for version in (3, 4, 5)}
 
@@ -58,7 +60,7 @@ def test_schema_is_tensorflows(driver, op):
 @pytest.mark.parametrize("op", [op for op in CASES | IMAGE_OPS if op not in COMPOSITIONS and TYPE_ATTRS.get(op, True)])
 def test_op_takes_each_real_type_that_tensorflow_takes(driver, op):
     wanted = {"bool", *INTEGERS, *FLOATS, *(["string", "complex64", "complex128"] if op in ANY_TYPE else [])}
-    wanted -= {"half"} if op.startswith("NonMaxSuppression") else set()
+    wanted -= LEFT_OUT.get(op, set())
     for attr in TYPE_ATTRS.get(op, ["T"]):
         assert kernel_types(op, attr) & wanted <= set(driver.types(op, attr))
 

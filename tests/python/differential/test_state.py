@@ -27,11 +27,9 @@ def variable_step(draw, ops, dims):
     """An op, its inputs after the handle, and its attributes."""
     op = draw.choice(ops)
     if op == "ReadVariableOp":
-        return (
-            op,
-            [],
-            {"dtype": np.dtype(np.complex64 if draw.dtype.kind != "c" else bool) if draw.mistake() else draw.dtype},
-        )
+        # TensorFlow aborts if a variable that has been gathered from is read as another type.
+        is_wrong = "ResourceGather" not in ops and draw.mistake()
+        return op, [], {"dtype": np.dtype(np.complex64 if draw.dtype.kind != "c" else bool) if is_wrong else draw.dtype}
     if op == "ResourceGather":
         batch = draw.randint(0, max(len(dims) - 1, 0))
         indices = draw.indices_below([*dims, 1][batch], [*dims[:batch], 2]).clip(0, 0 if batch else None)
@@ -51,7 +49,7 @@ def test_variables_follow_tensorflows_through_random_steps(driver, name):
     updates = [op for op in UPDATES if name in driver.types(op, "dtype")]
     assert updates == UPDATES or draw.dtype.kind in "bcO"
     assert all(name in kernel_types(op, "dtype") for op in updates)
-    ops = ["DestroyResourceOp", *QUERIES, *["AssignVariableOp", "ReadVariableOp", "ReadVariableOp", *updates] * 2]
+    ops = ["DestroyResourceOp", *["AssignVariableOp", "ReadVariableOp", "ReadVariableOp", *updates] * 2]
     for sequence in range(8):
         draw.large = sequence == 0 and name != "string"
         dims, history = draw.shape(), []
@@ -61,7 +59,10 @@ def test_variables_follow_tensorflows_through_random_steps(driver, name):
         handles = [[run(Case("VarHandleOp", [], each))[0] for run in (driver.run, tensorflow)] for each in attrs]
         for _ in range(40):
             with np.errstate(all="ignore"):
-                which, (op, values, attrs) = draw.randrange(3), variable_step(draw, ops, dims)
+                which, (op, values, attrs) = (
+                    draw.randrange(3),
+                    variable_step(draw, ops + QUERIES * (sequence % 2), dims),
+                )
             history.append((which, op, [value.shape for value in values], attrs))
             ours, theirs = (Case(op, [handle, *values], attrs) for handle in handles[which])
             assert_same(driver.run(ours, donate=draw.chance()), tensorflow(theirs), history)

@@ -74,8 +74,8 @@ def to_number(draw):
 
 def string_format(draw):
     dtypes = [dtype for dtype in DTYPES.values() if dtype.kind != "c"]
-    # TensorFlow writes an empty matrix as if something had been left out of it.
-    shapes = [[dim or len(dims) - 1 for dim in dims] for dims in (small_shape(draw) for _ in range(draw.randint(1, 3)))]
+    # TensorFlow writes an empty tensor as nothing, or as if something had been left out of it.
+    shapes = [[max(dim, 1) for dim in dims] for dims in (small_shape(draw) for _ in range(draw.randint(1, 3)))]
     inputs = [
         texts(draw, dims) if dtype.kind == "O" else draw.tensor(dims, dtype)
         for dtype, dims in zip(draw.sample(dtypes, 3), shapes, strict=False)

@@ -213,7 +213,7 @@ fn an_output_too_large_to_allocate_is_resource_exhausted() {
             call("Tile", [text("a").reshape(&[1, 1]).unwrap(), ints(&[n, n])]),
             call("Range", [int(0), int(HUGE as i64), int(1)]),
             call("ScatterNd", [ints(&[0, 0]), floats(&[]), ints(&[n, n])]),
-            call("ResizeBilinear", [floats(&[1, 1, 1, 1]), Tensor::from_slice(&[2], &[1 << 30, 1 << 28]).unwrap()]),
+            call("ResizeBilinear", [floats(&[1, 1, 1, 4]), Tensor::from_slice(&[2], &[1 << 24, 1 << 24]).unwrap()]),
             call("Einsum", [floats(&[side, 0]), floats(&[0, side])]).with("equation", "ab,bc->ac"),
         ];
         for dtype in [DType::F32, DType::F16, DType::I32] {

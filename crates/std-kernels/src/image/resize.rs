@@ -10,6 +10,9 @@ use crate::math::as_floats;
 
 const PIXELS: &str = "T: {int8, uint8, int16, uint16, int32, int64, half, bfloat16, float, double}";
 
+/// The longest side of a result. Beyond it, an `f32` cannot tell neighbouring pixels apart.
+const LONGEST: i64 = 1 << 24;
+
 type Method = fn(Grid, Context, &TensorView, &[usize], AnyOutput) -> Result<()>;
 
 pub(super) fn register(plugin: &mut Plugin) -> Result<()> {
@@ -36,9 +39,11 @@ pub(super) fn register(plugin: &mut Plugin) -> Result<()> {
 pub(super) fn image_size(name: &str, size: Option<&TensorView>) -> Result<[Option<usize>; 2]> {
     match size.map(|size| index::vector(name, size)).transpose()?.as_deref() {
         None => Ok([None; 2]),
-        Some(&[height, width]) if height > 0 && width > 0 => Ok([Some(height as usize), Some(width as usize)]),
+        Some(&[height, width]) if height.min(width) > 0 && height.max(width) <= LONGEST => {
+            Ok([Some(height as usize), Some(width as usize)])
+        }
         Some(other) => {
-            Err(Error::invalid_argument(format!("{name} must be two positive numbers, but it is {other:?}")))
+            Err(Error::invalid_argument(format!("{name} must be two numbers from 1 to {LONGEST}, but it is {other:?}")))
         }
     }
 }

@@ -3,9 +3,9 @@
 use opdock_plugin_api::prelude::*;
 use opdock_plugin_api::{Layout, broadcast_dims};
 
-use super::Number;
 use super::scalar::map_floats;
-use crate::declare::{ANY, FLOAT, REAL, broadcast, cpu, cpu_for, one, op};
+use super::{Convert, Number};
+use crate::declare::{ANY, FLOAT, NUMBER, REAL, broadcast, cpu, cpu_for, one, op};
 
 pub(super) fn register(plugin: &mut Plugin) -> Result<()> {
     for (name, sign) in [("Less", "<"), ("Greater", ">"), ("LessEqual", "<="), ("GreaterEqual", ">=")] {
@@ -34,6 +34,19 @@ pub(super) fn register(plugin: &mut Plugin) -> Result<()> {
         plugin
             .kernel(kernel.create(move |attrs| Ok((if_same, attrs.get("incompatible_shape_error")?))).compute(equal))?;
     }
+
+    let (attrs, doc) = (
+        [NUMBER, "tolerance: float = 9.999999747378752e-6"],
+        "Tells where |x - y| < tolerance. The shapes are the same.",
+    );
+    op(plugin, "ApproximateEqual(x: T, y: T) -> z: bool", &attrs, doc)
+        .not_differentiable()
+        .shape(one(|context| context.input("x")?.merge(&context.input("y")?)));
+    let kernel = cpu_for("ApproximateEqual", &[DType::F32, DType::F64]).create(|attrs| attrs.get("tolerance"));
+    plugin.kernel(kernel.compute(|tolerance: &f32, x: AnyInput, y: AnyInput, z: Output<bool>| {
+        Shape::from(x.dims()).merge(&y.dims().into())?;
+        by_type!(x.dtype(), T in [f32, f64] => z.zip(x.typed::<T>()?, y.typed::<T>()?, |x, y| (x - y).abs() < tolerance.convert()))
+    }))?;
 
     for (name, doc, is_or) in
         [("LogicalAnd", "Tells where both are true.", false), ("LogicalOr", "Tells where either is true.", true)]

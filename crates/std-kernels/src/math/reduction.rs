@@ -16,6 +16,7 @@ use crate::index;
 enum Kind {
     Sum,
     Mean,
+    Norm,
     Prod,
     Min,
     Max,
@@ -25,6 +26,7 @@ pub(super) fn register(plugin: &mut Plugin) -> Result<()> {
     for (name, kind, types, doc) in [
         ("Sum", Kind::Sum, Some(NUMBER), "Sums over some axes."),
         ("Mean", Kind::Mean, Some(NUMBER), "Averages over some axes."),
+        ("EuclideanNorm", Kind::Norm, Some(NUMBER), "Takes the root of the sum of squares over some axes."),
         ("Prod", Kind::Prod, Some(NUMBER), "Multiplies over some axes."),
         ("Min", Kind::Min, Some(REAL), "Takes the smallest element over some axes, or NaN."),
         ("Max", Kind::Max, Some(REAL), "Takes the largest element over some axes, or NaN."),
@@ -45,7 +47,11 @@ pub(super) fn register(plugin: &mut Plugin) -> Result<()> {
         if types.is_none() {
             declared.not_differentiable();
         }
-        let kernel = if types.is_some() { cpu_for(name, dtypes!(numbers)) } else { cpu(name) };
+        let kernel = match types {
+            None => cpu(name),
+            Some(_) if kind == Kind::Norm => cpu_for(name, dtypes!(floats)),
+            Some(_) => cpu_for(name, dtypes!(numbers)),
+        };
         plugin.kernel(kernel.create(move |attrs| Ok((kind, attrs.get("keep_dims")?))).compute(reduction))?;
     }
 
@@ -86,7 +92,7 @@ fn reduction(
 ) -> Result<()> {
     let marks = index::marked(&axes, input.rank())?;
     let dims = reduced(input.dims(), 1, &marks, keep_dims);
-    if element_count(&dims)? == input.len() {
+    if element_count(&dims)? == input.len() && kind != Kind::Norm {
         return output.share(&input, &dims);
     }
     // Neighbouring axes that are reduced count as one. Each group is its size and what is kept after it, the last first.
@@ -115,6 +121,7 @@ fn reduction(
             _ if values.is_empty() => return output.fill(&dims, of_nothing(kind)).map(drop),
             Kind::Sum => reduce_groups::<Add, T>(context, values, &groups)?,
             Kind::Mean => means(context, reduce_groups::<Add, T>(context, values, &groups)?, values.len())?,
+            Kind::Norm => norms(context, widened()?, &groups)?,
             Kind::Prod => reduce_groups::<Mul, _>(context, widened()?, &groups)?,
             Kind::Min => reduce_groups::<Min, _>(context, widened()?, &groups)?,
             Kind::Max => reduce_groups::<Max, T>(context, values, &groups)?,
@@ -125,7 +132,7 @@ fn reduction(
 
 fn of_nothing<T: Number>(kind: Kind) -> T {
     match kind {
-        Kind::Sum => T::default(),
+        Kind::Sum | Kind::Norm => T::default(),
         Kind::Mean => T::default().mean(0),
         Kind::Prod => true.convert(),
         Kind::Min => T::HIGHEST,
@@ -147,6 +154,17 @@ fn means<'c, S: Number>(context: Context<'c>, sums: &[S], len: usize) -> Result<
     let (means, count) = (context.scratch::<S>(sums.len())?, len / sums.len());
     means.iter_mut().zip(sums).for_each(|(mean, sum)| *mean = sum.mean(count));
     Ok(means)
+}
+
+fn norms<'c, S: Number<Sum = S>>(context: Context<'c>, values: &[S], groups: &[(usize, usize)]) -> Result<&'c [S]> {
+    let map = |values: &[S], function: fn(S) -> S| {
+        let results = context.scratch::<S>(values.len())?;
+        results.iter_mut().zip(values).for_each(|(result, value)| *result = function(*value));
+        Ok::<_, Error>(&*results)
+    };
+    let squares = map(values, |value| value.mul(value))?;
+    let sums = if groups.is_empty() { squares } else { reduce_groups::<Add, S>(context, squares, groups)? };
+    map(sums, |sum| sum.convert::<f64>().sqrt().convert())
 }
 
 /// The axis, and the shape without it. The rank is known.
