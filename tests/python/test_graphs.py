@@ -116,11 +116,14 @@ def test_a_graph_may_lack_its_default_attrs_but_have_no_unknown_one(run):
 
 
 def test_all_missing_ops_are_listed(run):
-    inner = tf.function(lambda x: tf.math.cumsum(x), autograph=False)
-    graph = graph_of(lambda x: tf.identity(tf.cos(inner(tf.sin(x))), name="y"), tf.TensorSpec([3]))
+    inner = tf.function(lambda x: tf.math.ndtri(x), autograph=False)
+    graph = graph_of(
+        lambda x: tf.identity(tf.math.digamma(inner(tf.math.special.spence(x))), name="y"), tf.TensorSpec([3])
+    )
     message = run(graph, normal(3), check=False)
-    assert "error[NOT_FOUND]: graph.pb: 3 ops are missing: Cos (node 'Cos'), Cumsum (node 'Cumsum' of fun" in message
-    assert "Sin (node 'Sin')" in message
+    assert "error[NOT_FOUND]: graph.pb: 3 ops are missing: Digamma (node 'Digamma'), Ndtri (node " in message
+    assert "' of function '" in message
+    assert "Spence (node 'spence/Spence')" in message
 
 
 TYPES = [np.dtype(code).name for code in "?bhilBHILefdFD"]

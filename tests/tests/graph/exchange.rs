@@ -161,9 +161,10 @@ fn all_missing_ops_are_listed_at_once_but_not_those_of_a_function_that_nobody_ca
     def.library.function.push(unused);
     Graph::from_def(&host(), &def).unwrap();
 
-    def.library.function[1].node_def[0].op = "Conv2D".into();
-    def.node.extend([node("a", "Zeta", &["x"]), node("b", "Zeta", &["a"]), node("c", "Cumsum", &["b"])]);
-    let listed = "3 ops are missing: Conv2D (node 'Unpack' of function 'split'), Cumsum (node 'c'), Zeta (node 'a');";
+    def.library.function[1].node_def[0].op = "Cholesky".into();
+    def.node.extend([node("a", "Zeta", &["x"]), node("b", "Zeta", &["a"]), node("c", "Digamma", &["b"])]);
+    let listed =
+        "3 ops are missing: Cholesky (node 'Unpack' of function 'split'), Digamma (node 'c'), Zeta (node 'a');";
     assert_fails(Graph::from_def(&host(), &def), Code::NOT_FOUND, &[listed]);
 }
 
