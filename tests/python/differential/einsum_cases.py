@@ -1,5 +1,7 @@
 """Cases for `Einsum`: the equations of attention and dense layers, and random ones."""
 
+import numpy as np
+
 USUAL = ["abc,cde->abde", "aecd,abcd->acbe", "acbe,aecd->abcd", "abcd,cde->abe", "...ab,bc->...ac", "ab,cb->ca"]
 
 
@@ -25,4 +27,7 @@ def einsum(draw):
             dim for letter in subscript for dim in ([sizes[letter]] if letter in sizes else draw.broadcastable(unnamed))
         ]
         inputs.append(draw.tensor(draw.spoiled(dims), tame=True))
+    if any(x.size == 0 for x in inputs):
+        # A sum of no terms is 0 here. TensorFlow multiplies that by the other input, which may not be finite.
+        inputs = [np.ones_like(x) for x in inputs]
     return [inputs], {"equation": equation}

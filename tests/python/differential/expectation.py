@@ -148,6 +148,14 @@ def where_of_halves(case):
     return None
 
 
+def unique_zeros(case):
+    """The two zeros are one value in every type, where TensorFlow tells those of 16 bits apart."""
+    if case.op == "Unique" and NAMES[case.args[0].dtype] in ["half", "bfloat16"]:
+        outcome = tensorflow(case.map(lambda x: x.astype(np.float32)))
+        return outcome if isinstance(outcome, Failure) else [outcome[0].astype(case.args[0].dtype), outcome[1]]
+    return None
+
+
 def truncating_cast(case):
     """Truncate holds from double to bfloat16 too, where TensorFlow ignores it."""
     if case.attrs.get("Truncate") and (NAMES[case.args[0].dtype], NAMES[case.attrs["DstT"]]) == ("double", "bfloat16"):
@@ -171,7 +179,7 @@ def arg_max_of_the_lowest(case):
 # Beside these: subnormal numbers are not flushed to zero (see `without_subnormals`), and `test_schemas.py` lists the
 # differences in declarations.
 DIFFERENCES = [saturating_cast, truncating_cast, arg_max_of_the_lowest, division_by_zero]
-DIFFERENCES += [more_integer_types, more_moved_types, where_of_halves]
+DIFFERENCES += [more_integer_types, more_moved_types, where_of_halves, unique_zeros]
 
 
 def without_subnormals(x):
