@@ -32,7 +32,7 @@ def default(attr):
         case "type":
             return type_name(attr.default_value.type)
         case "s":
-            return f"'{attr.default_value.s.decode()}'"
+            return repr(attr.default_value.s.decode())
         case "f":
             return attr.default_value.f
         case "list":
