@@ -69,4 +69,6 @@ def test_plugins_that_are_packaged_here_run_there(arm_machine, arm_dist, dist, p
 )
 def test_the_tests_in_rust_pass(selection, emulated):
     """They are built for release, which alone has the vector loops, and which an emulator runs in good time."""
-    subprocess.run([*emulated, "cargo", "test", "--release", *selection.split()], cwd=ROOT, check=True)
+    # qemu itself aborts when the forked child of a process with threads starts a thread.
+    but_fork = ["--", "--skip", "fork::a_child_gets_new_threads"]
+    subprocess.run([*emulated, "cargo", "test", "--release", *selection.split(), *but_fork], cwd=ROOT, check=True)
