@@ -66,8 +66,6 @@ for name, model, (x, y) in [
     pool = essentia.Pool()
     pool.set(x, np.load(f"{folder}/input.npy"))
     predict = essentia.standard.TensorflowPredict(**model, inputs=[x], outputs=[y], squeeze=False)
-    predict(pool)
-    predict.reset()
     np.save(f"{folder}/{name}.npy", predict(pool)[y])
 """
 
