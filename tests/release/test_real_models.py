@@ -26,8 +26,8 @@ def prefix(dist):
     folder = dist.parent / "conda/libtensorflow"
     if not (folder / "finished").exists():
         installer = ROOT / "crates/xtask/src/conda_install.py"
-        options = ["--platform=linux-64", "--prefix", folder]
-        subprocess.run([sys.executable, installer, *options, "libtensorflow 2.19.1 cpu*"], check=True)
+        where = ["--platform", "linux-64", "--prefix", folder]
+        subprocess.run([sys.executable, installer, *where, "libtensorflow ==2.18.0 cpu*"], check=True)
         (folder / "finished").touch()
     return folder
 

@@ -6,10 +6,12 @@ from .conv_cases import CASES as IMAGE_OPS
 from .conv_cases import PACKED_OPS
 from .driver import FLOATS, INTEGERS
 from .oracle import COMPOSITIONS, kernel_types, op_def, type_name
+from .test_loading import LOADING_OPS
 from .test_ops import CASES, TYPE_ATTRS
 from .test_state import FILE_OPS, VARIABLE_OPS
 
-SHARED_OPS = [op for op in [*CASES, *VARIABLE_OPS, *FILE_OPS, "BatchMatMulV3", "PrintV2"] if op not in COMPOSITIONS]
+COMPARED = [*CASES, *VARIABLE_OPS, *FILE_OPS, *LOADING_OPS, "BatchMatMulV3", "PrintV2"]
+SHARED_OPS = [op for op in COMPARED if op not in COMPOSITIONS]
 # Files change, so we never fold or merge a read.
 STATEFUL_ONLY_HERE = {"ReadFile", "MatchingFiles"}
 # These share their input's buffer or never read it, so they take every type.
@@ -54,7 +56,7 @@ def test_schema_is_tensorflows(driver, op):
     attrs |= {name: (kind, float(text)) for name, (kind, text) in attrs.items() if kind == "float" and text}
     assert attrs == {attr.name: (attr.type, default(attr)) for attr in theirs.attr}
     assert ours["is_stateful"] == (theirs.is_stateful or op in STATEFUL_ONLY_HERE)
-    assert ours["has_data_dependent_shape"] == (op in DATA_DEPENDENT)
+    assert ours["has_data_dependent_shape"] == (op in [*DATA_DEPENDENT, "RestoreV2"])
 
 
 @pytest.mark.parametrize("op", [op for op in CASES | IMAGE_OPS if op not in COMPOSITIONS and TYPE_ATTRS.get(op, True)])

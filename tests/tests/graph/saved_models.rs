@@ -64,11 +64,11 @@ fn a_load_that_fails_leaves_the_graph_ready_for_another() {
 }
 
 #[test]
-fn no_change_to_a_byte_of_the_checkpoint_changes_a_result() {
+fn a_changed_byte_in_the_checkpoint_is_refused_or_does_not_matter() {
     let host = host_with_model();
     for file in [DATA, "mem://model/variables/variables.index"] {
         let (bytes, mut refused) = (host.files().read(file).unwrap(), 0);
-        for position in 0..bytes.len().min(300) {
+        for position in (0..bytes.len()).step_by(4) {
             let mut changed = bytes.clone();
             changed[position] ^= 0x41;
             host.files().write(file, changed).unwrap();
@@ -78,7 +78,7 @@ fn no_change_to_a_byte_of_the_checkpoint_changes_a_result() {
             }
         }
         // The footer of an index has padding, and names a block that nobody reads.
-        assert!(refused + 60 > bytes.len().min(300), "{refused} of {}", bytes.len());
+        assert!(refused + 15 > bytes.len() / 4, "{refused} of {}", bytes.len());
         host.files().write(file, bytes).unwrap();
     }
 }
