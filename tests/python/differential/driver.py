@@ -112,4 +112,6 @@ def spell(value):
     """An attribute as a user would type it."""
     if isinstance(value, np.dtype):
         return NAMES[value]
+    if isinstance(value, list) and value and isinstance(value[0], np.dtype):
+        return f"[{', '.join(map(spell, value))}]"
     return json.dumps(value).replace("null", "?")

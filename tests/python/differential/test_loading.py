@@ -36,7 +36,7 @@ def test_any_slice_is_restored_from_any_slices(driver, name, tmp_path):
     wanted = [(name, "") for name in names] + [("absent", ""), ("whole", "70 3 4 -:-:-"), ("whole", "70 3 5 69,2:-:-")]
     wanted += [(name, f"70 3 5 {where}") for name in ["cut", "whole"] for where in ["60,8:1,1:2,3", "-:-:4,1", "-:-:-"]]
     for tensor, where in wanted[:9] + wanted[-12:]:
-        case = Case("RestoreV2", [string(tmp_path / "a"), strings(tensor), strings(where)], {"dtypes": [name]})
+        case = Case("RestoreV2", [string(tmp_path / "a"), strings(tensor), strings(where)], {"dtypes": [value.dtype]})
         ours = driver.run(case)
         if tensor == "absent" or where in ["70 3 4 -:-:-", "70 3 5 69,2:-:-"]:
             assert ours == Failure("NOT_FOUND" if tensor == "absent" else "INVALID_ARGUMENT")

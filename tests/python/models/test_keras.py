@@ -31,9 +31,13 @@ def test_basic_pitch_hears_the_same_chord(dist, predict):
     chord = sum(np.sin(2 * np.pi * pitch * seconds) for pitch in [261.63, 329.63, 392.0]) / 4
     noise = np.random.default_rng(0).normal(0, 0.01, len(seconds))
     audio = (chord + noise).astype(np.float32).reshape(1, -1, 1)
-    expected = tf.saved_model.load(model).signatures["serving_default"](input_2=audio)
+    # `tf.saved_model.load` fails on its optimiser, which is Keras 2's.
+    with tf.Graph().as_default(), tf.compat.v1.Session() as session:
+        signature = tf.compat.v1.saved_model.load(session, ["serve"], str(model)).signature_def["serving_default"]
+        fetches = {name: output.name for name, output in signature.outputs.items()}
+        expected = session.run(fetches, {signature.inputs["input_2"].name: audio})
     results = dict(zip(expected, predict(model, {"input_2": audio}, list(expected)), strict=True))
     for name, result in results.items():
-        np.testing.assert_allclose(result, expected[name].numpy(), rtol=0, atol=1e-4, strict=True, err_msg=name)
+        np.testing.assert_allclose(result, expected[name], rtol=0, atol=1e-4, strict=True, err_msg=name)
     # Its notes are the keys of a piano, which start at MIDI's 21.
     assert sorted(21 + results["note"][0].mean(axis=0).argsort()[-3:]) == [60, 64, 67]

@@ -202,6 +202,8 @@ def build(name: str) -> tuple[keras.Model, np.ndarray]:
             layer.rate = 0.0
         for norm in norms:
             norm.momentum = 0.0
+            # With half of its units off, a random network this deep multiplies a rounding error by thousands.
+            norm.beta.assign_add(tf.fill(norm.beta.shape, 0.5))
         model(sample(model, 4 if name in FULL_SIZE else 16, rng), training=True)
         for layer, rate in dropouts.items():
             layer.rate = rate
