@@ -41,13 +41,13 @@ def test_any_slice_is_restored_from_any_slices(driver, name, tmp_path):
         if tensor == "absent" or where in ["70 3 4 -:-:-", "70 3 5 69,2:-:-"]:
             assert ours == Failure("NOT_FOUND" if tensor == "absent" else "INVALID_ARGUMENT")
             continue
-        theirs = tf.raw_ops.RestoreV2(
-            prefix=str(tmp_path / "a"),
-            tensor_names=[tensor],
-            shape_and_slices=[where],
-            dtypes=[tf.constant(value).dtype],
-        )
-        assert_same(ours, [np.asarray(theirs[0].numpy(), value.dtype)], [(tensor, where)])
+        # TensorFlow writes slices of types that it cannot put together again, so NumPy says what is right.
+        extents = [extent.split(",") for extent in where.split(" ")[-1].split(":") if where]
+        ranges = [
+            slice(None) if extent == ["-"] else slice(int(extent[0]), sum(map(int, extent))) for extent in extents
+        ]
+        whole = value if tensor == "cut" else tensors[names.index(tensor)]
+        assert_same(ours, [whole[*ranges, ...]], [(tensor, where)])
 
 
 def on_new_tables(driver, name, key, value, steps):
