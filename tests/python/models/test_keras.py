@@ -29,7 +29,8 @@ def test_basic_pitch_hears_the_same_chord(dist, predict):
     model = published.unpacked("basic-pitch==0.4.0", dist) / "basic_pitch/saved_models/icassp_2022/nmp"
     seconds = np.arange(43844) / 22050
     chord = sum(np.sin(2 * np.pi * pitch * seconds) for pitch in [261.63, 329.63, 392.0]) / 4
-    noise = np.random.default_rng(0).normal(0, 0.01, len(seconds))
+    # It takes logarithms of its spectrum. With less noise there, TensorFlow with and without oneDNN differs by 8e-4.
+    noise = np.random.default_rng(0).normal(0, 0.1, len(seconds))
     audio = (chord + noise).astype(np.float32).reshape(1, -1, 1)
     # `tf.saved_model.load` fails on its optimiser, which is Keras 2's.
     with tf.Graph().as_default(), tf.compat.v1.Session() as session:
