@@ -3,6 +3,7 @@
 use opdock_plugin_api::prelude::*;
 use regex_lite::Regex;
 
+use super::fingerprint::fingerprint;
 use crate::declare::{cpu, known, one, op};
 use crate::index;
 
@@ -55,7 +56,7 @@ pub(super) fn register(plugin: &mut Plugin) -> Result<()> {
             output,
             DType::I64,
             input.dims(),
-            input.strings()?.map(|text| farmhash::fingerprint64(text) as usize % buckets),
+            input.strings()?.map(|text| fingerprint(text) as usize % buckets),
         )
     }))?;
 

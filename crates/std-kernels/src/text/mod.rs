@@ -1,6 +1,7 @@
 //! Ops that make strings or take them apart.
 
 mod edit;
+mod fingerprint;
 mod format;
 mod numbers;
 mod print;
