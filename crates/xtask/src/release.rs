@@ -20,9 +20,10 @@ pub(crate) fn check(args: &[OsString]) -> Result<()> {
     pytest.env("PATH", conda::path_with(&[Tool { program: "bwrap", package: "bubblewrap" }])?);
     pytest.env("OPDOCK_PUBLISHING_PYTHON", Venv::install("release", "tests/release/requirements.txt")?.interpreter());
     pytest.env("OPDOCK_OLD_ROOT", Manylinux::install(ARCH)?.sysroot());
-    // conda's Python asks for no later glibc than ours.
+    // These ask for no later glibc than ours. NumPy needs libstdc++, which the old root lacks.
+    let packages = ["python=3.11", "libstdcxx"];
     for arch in ARCHITECTURES {
-        let prefix = conda::install_for(conda::subdir(arch), &format!("python-{arch}"), &["python=3.11"], |_| Ok(()))?;
+        let prefix = conda::install_for(conda::subdir(arch), &format!("python-{arch}"), &packages, |_| Ok(()))?;
         pytest.env(format!("OPDOCK_PYTHON_{}", arch.to_uppercase()), prefix.join("bin/python"));
     }
     run(pytest.args(args).env("OPDOCK_DIST", &dist.folder))?;
