@@ -171,17 +171,34 @@ def test_a_web_server_is_asked_for_each_file_with_the_addresses_query(sharded, p
     np.testing.assert_array_equal(results[0], expected)
 
 
+def peak_mebibytes(dist, model, feed):
+    # A child of this process would start with its peak, so a small one starts the command.
+    measure = (
+        "import resource as r, subprocess, sys; subprocess.run(sys.argv[1:], check=True); print(r.getrusage(-1)[2])"
+    )
+    command = [sys.executable, "-c", measure, dist / "bin/opdock", "graph", "run", model, "--feed", feed]
+    return int(subprocess.check_output(command, text=True).split()[-1]) >> 10
+
+
 def test_weights_that_a_run_does_not_touch_take_no_memory(tmp_path, dist):
     table = tf.Variable(tf.ones([1 << 16, 1 << 10]))
     model = save(
         tmp_path / "model", {"row": (lambda i: tf.gather(table, i), tf.TensorSpec([], tf.int32, "i"))}, t=table
     )
-    # A child of this process would start with its peak, so a small one starts the command.
-    measure = (
-        "import resource as r, subprocess, sys; subprocess.run(sys.argv[1:], check=True); print(r.getrusage(-1)[2])"
-    )
-    command = [sys.executable, "-c", measure, dist / "bin/opdock", "graph", "run", model, "--feed", "i=7"]
-    assert int(subprocess.check_output(command, text=True).split()[-1]) < 128 << 10
+    assert peak_mebibytes(dist, model, "i=7") < 128
+
+
+def test_packed_weights_take_their_memory_once(tmp_path, dist):
+    weights = [tf.Variable(tf.eye(1024)) for _ in range(32)]
+
+    def layers(x):
+        y = tf.fill([1, 1024], x)
+        for matrix in weights:
+            y = y @ matrix
+        return tf.reduce_sum(y)
+
+    model = save(tmp_path / "model", {"sum": (layers, tf.TensorSpec([], name="x"))}, w=weights)
+    assert 128 < peak_mebibytes(dist, model, "x=1") < 192
 
 
 def test_a_model_with_a_plugins_op_runs_once_that_is_loaded(tmp_path, example_kernels, opdock, predict, refusal):

@@ -7,6 +7,7 @@ mod depthwise;
 mod fusion;
 mod packed;
 mod pool;
+mod resident;
 mod staging;
 mod transposed;
 mod window;

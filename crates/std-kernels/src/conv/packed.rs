@@ -5,10 +5,10 @@ use opdock_plugin_api::element_count;
 use opdock_plugin_api::prelude::*;
 
 use super::convolution::{Convolution, Filter};
-use super::dense;
 use super::fusion::{ACTIVATION, Fusion, per_channel};
 use super::window::{DILATIONS, EXPLICIT_PADDINGS, Format, PADDING, STRIDES, Window, four};
 use super::winograd::{self, POINTS};
+use super::{dense, resident};
 use crate::declare::{cpu, known, one, op};
 use crate::product::{Left, Matrix, Packed, Product, Right, Stacking};
 
@@ -99,7 +99,9 @@ fn register_convolution(plugin: &mut Plugin, [pack, name, plain]: [&str; 3], is_
     plugin.kernel(cpu(pack).create(steps).compute(
         move |steps: &[[usize; 2]; 2], context: Context, filter: In, scale: Option<In>, packed: Out| {
             let form = Form::new(filter.dims(), *steps, is_depthwise)?;
-            form.pack(context, &filter, per_channel("scale", &scale, form.outputs)?, packed)
+            form.pack(context, &filter, per_channel("scale", &scale, form.outputs)?, packed)?;
+            resident::release(&filter);
+            Ok(())
         },
     ))?;
 
@@ -173,9 +175,11 @@ fn register_product(plugin: &mut Plugin) -> Result<()> {
     plugin.kernel(cpu("_PackMatrix").create(|attrs| attrs.get("transpose")).compute(
         move |is_transposed: &bool, context: Context, matrix: In, scale: Option<In>, packed: Out| {
             let [height, width] = size(matrix.dims(), false)?;
-            let matrix = Matrix::new(&matrix, height, width);
+            let (values, matrix) = (&matrix[..], Matrix::new(&matrix, height, width));
             let matrix = if *is_transposed { matrix.transposed() } else { matrix };
-            pack_matrix(context, matrix, per_channel("scale", &scale, matrix.width())?, packed)
+            pack_matrix(context, matrix, per_channel("scale", &scale, matrix.width())?, packed)?;
+            resident::release(values);
+            Ok(())
         },
     ))?;
 
