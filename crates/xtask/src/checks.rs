@@ -1,8 +1,11 @@
 //! The two tasks that CI runs, and the tests on the oldest frameworks.
 
+use std::process::Command;
+use std::thread;
+
 use anyhow::Result;
 
-use crate::command::{self, cargo, run};
+use crate::command::{self, cargo, run, run_whole};
 use crate::conda::{self, Tool};
 use crate::dist::{self, Dist};
 use crate::venv::Venv;
@@ -11,6 +14,8 @@ use crate::{demo, gpu, paths};
 /// The programs that the Python tests start.
 const TOOLS: &[Tool] = &[Tool { program: "valgrind", package: "valgrind" }, conda::MINIO];
 const TORCH_TESTS: &str = "tests/python/pytorch";
+/// A pytest keeps about one core busy, so these and PyTorch's tests run beside the others, which take about as long.
+const SECOND_HALF: [&str; 2] = ["tests/python/publishing", "tests/python/test_cloud.py"];
 
 pub(crate) fn lint() -> Result<()> {
     run(&mut cargo("fmt --all --check"))?;
@@ -27,14 +32,26 @@ pub(crate) fn lint() -> Result<()> {
 pub(crate) fn test() -> Result<()> {
     let (venv, path) = (Venv::for_tests()?, conda::path_with(TOOLS)?);
     gpu::check_ptx()?;
-    run(&mut cargo("test --workspace"))?;
+    let ((), torch) = both(|| run(&mut cargo("test --workspace")), Venv::for_torch)?;
     let dist = dist::build()?;
     dist::build_release("--bin cluster_client --bin graph_writer --bin op_driver --bin minilm --bin train")?;
     demo::show(&dist)?;
-    dist.install_wheel(&venv)?;
+    [&venv, &torch].into_iter().try_for_each(|venv| dist.install_wheel(venv))?;
     let driver = paths::target().join("release/op_driver");
-    run(venv.module("pytest").env("OPDOCK_DIST", &dist.folder).env("OPDOCK_OP_DRIVER", driver).env("PATH", path))?;
-    test_in(&Venv::for_torch()?, &dist, TORCH_TESTS)
+    let [mut first, mut second] = [(); 2].map(|()| pytest(&venv, &dist));
+    first.env("PATH", &path).env("OPDOCK_OP_DRIVER", driver).args(SECOND_HALF.map(|tests| format!("--ignore={tests}")));
+    second.env("PATH", &path).args(SECOND_HALF);
+    let others = || run_whole(&mut second).and_then(|()| run_whole(pytest(&torch, &dist).arg(TORCH_TESTS)));
+    both(|| run_whole(&mut first), others).map(drop)
+}
+
+/// Does two things at once, and waits for both.
+fn both<A, B: Send>(first: impl FnOnce() -> Result<A>, second: impl FnOnce() -> Result<B> + Send) -> Result<(A, B)> {
+    thread::scope(|scope| {
+        let second = scope.spawn(second);
+        let (first, second) = (first(), second.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+        Ok((first?, second?))
+    })
 }
 
 /// Runs the tests of the bridges on the oldest version of each framework that is supported.
@@ -42,12 +59,15 @@ pub(crate) fn test_oldest() -> Result<()> {
     run(&mut cargo("build --workspace --examples"))?;
     let dist = dist::build()?;
     for (name, tests) in [("oldest", "tests/python/bridges"), ("oldest-torch", TORCH_TESTS)] {
-        test_in(&Venv::install(name, &format!("{tests}/oldest.txt"))?, &dist, tests)?;
+        let venv = Venv::install(name, &format!("{tests}/oldest.txt"))?;
+        dist.install_wheel(&venv)?;
+        run(pytest(&venv, &dist).arg(tests))?;
     }
     Ok(())
 }
 
-fn test_in(venv: &Venv, dist: &Dist, tests: &str) -> Result<()> {
-    dist.install_wheel(venv)?;
-    run(venv.module("pytest").arg(tests).env("OPDOCK_DIST", &dist.folder))
+fn pytest(venv: &Venv, dist: &Dist) -> Command {
+    let mut pytest = venv.module("pytest");
+    pytest.env("OPDOCK_DIST", &dist.folder);
+    pytest
 }

@@ -2,6 +2,7 @@
 
 use std::env;
 use std::ffi::{OsStr, OsString};
+use std::io::{self, Seek};
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
@@ -44,6 +45,15 @@ pub(crate) fn run(command: &mut Command) -> Result<()> {
     let status = command.status().with_context(|| format!("cannot start {}", words[0]))?;
     ensure!(status.success(), "`{}` ended with {status}", words.join(" "));
     Ok(())
+}
+
+/// [`run`] for a command that runs beside another. What it prints is shown in one piece, when it has ended.
+pub(crate) fn run_whole(command: &mut Command) -> Result<()> {
+    let mut log = tempfile::tempfile()?;
+    let outcome = run(command.stdout(log.try_clone()?).stderr(log.try_clone()?));
+    log.rewind()?;
+    io::copy(&mut log, &mut io::stdout().lock())?;
+    outcome
 }
 
 /// Where `PATH` has this program.
