@@ -207,11 +207,11 @@ def expect(case):
     if not bound:
         return [outcome[0].astype(dtype)], 0
     limits = np.finfo(accumulator)
-    error = np.nan_to_num(bound(wide, outcome[0]))
+    error = np.nan_to_num(bound(wide, outcome[0])) * float(limits.eps)
     if case.op == "Pow" and dtype == np.float64:
         # TensorFlow's own error grows with the exponent of the result.
         error = np.nan_to_num(error * (1 + abs(np.log(abs(outcome[0]))) / 4))
-    return outcome, error * float(limits.eps) + float(limits.tiny)
+    return outcome, error + float(limits.tiny)
 
 
 def check(case, ours):

@@ -95,4 +95,6 @@ def test_batch_mat_mul_v3_mixes_types(driver, types):
     case = Case("BatchMatMulV3", [x, y], {"Tout": output, "adj_y": True})
     ours = driver.run(case)
     assert ours[0].dtype == output
-    np.testing.assert_array_equal(ours[0], tensorflow(case)[0])
+    np.testing.assert_array_equal(ours[0], (x.astype(np.float64) @ y.astype(np.float64).T).astype(output))
+    # TensorFlow rounds each partial sum of bfloat16.
+    np.testing.assert_allclose(*(result[0].astype(np.float64) for result in (ours, tensorflow(case))), rtol=2.0**-6)

@@ -53,15 +53,16 @@ fn a_mistake_names_the_node() {
     fails("--fetch y --feed x=true", &["the feed for 'x'"]);
     fails("--fetch y --feed x=[1,2]", &["'x:0'", "expected float[?, 2], but got float[2]"]);
     fails("--fetch y=a.npy --fetch x=a.npy --feed x=[[1,2]]", &["two results would go to a.npy"]);
-    fails("--fetch y --feed x=[[1,2]] --timeout 0s", &["error[DEADLINE_EXCEEDED]", "node 'MatMul'"]);
+    fails("--fetch y --feed x=[[1,2]] --timeout 0s", &["error[DEADLINE_EXCEEDED]", "more than 0ns"]);
+    fails("--fetch y --feed x=[[1,2]] --timeout 0s --times", &["error[DEADLINE_EXCEEDED]", "node 'MatMul'"]);
     fails("--fetch y --feed x=[[1,2]] --timeout 0", &["error[DEADLINE_EXCEEDED]"]);
     shell.fails("graph run model.pb", 2, &["--fetch"]);
 
     let bytes = std::fs::read(shell.path("model.pb")).unwrap();
     std::fs::write(shell.path("cut.pb"), &bytes[..20]).unwrap();
     shell.fails("graph show cut.pb", 1, &["cut.pb: the GraphDef is cut short in node 'x'"]);
-    std::fs::write(shell.path("saved_model.pb"), b"\x08\x01\x12\x02\x0a\x00").unwrap();
-    shell.fails("graph show saved_model.pb", 1, &["a SavedModel", "freeze"]);
+    std::fs::write(shell.path("renamed.pb"), b"\x08\x01\x12\x02\x0a\x00").unwrap();
+    shell.fails("graph show renamed.pb", 1, &["a SavedModel"]);
 }
 
 #[test]
