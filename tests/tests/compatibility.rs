@@ -196,7 +196,7 @@ fn plugin_on_patched_sdk(name: &str, patch: impl Fn(&str) -> String) -> PathBuf 
         lib = {{ path = "plugin.rs", crate-type = ["cdylib"] }}
         dependencies.opdock-plugin-api = {{ package = "{name}-sdk", path = "sdk" }}
         [workspace]
-        package = {{ version = "7.3.0", edition = "2024", rust-version = "1.95", license = "Apache-2.0", readme = false }}
+        package = {{ version = "7.3.0", edition = "2024", rust-version = "1.95", license = "Apache-2.0", readme = "README.md" }}
         {shared}"#
     );
     update(&folder.join("Cargo.toml"), &manifest);

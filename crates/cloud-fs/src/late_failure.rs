@@ -52,11 +52,11 @@ pub(crate) fn is_completion(request: &HttpRequest) -> bool {
 impl Expected {
     pub(crate) fn of(request: &HttpRequest) -> Expected {
         let has = |key| has_parameter(request, key);
-        match request.method() {
+        match *request.method() {
             _ if is_copy(request) && has("uploadId") => Expected::Outcome("</ETag>"),
             _ if is_copy(request) => Expected::Outcome("</CopyObjectResult>"),
-            &Method::POST if has("uploadId") => Expected::Outcome("</ETag>"),
-            &Method::POST if has("delete") || has("uploads") => Expected::Outcome(""),
+            Method::POST if has("uploadId") => Expected::Outcome("</ETag>"),
+            Method::POST if has("delete") || has("uploads") => Expected::Outcome(""),
             _ if has("list-type") => Expected::Listing,
             _ => Expected::Anything,
         }

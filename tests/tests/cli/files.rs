@@ -186,8 +186,10 @@ fn jobs_stands_before_or_after_the_verb_and_has_limits() {
 fn a_uri_is_printed_without_its_secrets() {
     let (shell, top) = (Shell::with([example_sqlar()]), "sqlar://me:hunter2@a.db!");
     put(&shell, &format!("{top}/d/f"), "1");
-    for line in ["stat {}/d", "stat --json {}/d/f", "ls {}/d/f", "ls {}/d {}/", "glob {}/*/f"] {
+    for line in ["stat {}/d", "stat --json {}/d/f", "ls {}/d/f", "ls {}/d {}/"] {
         let output = shell.output(&format!("fs {}", line.replace("{}", top)));
         assert!(output.contains("sqlar://***@a.db!/d") && !output.contains("hunter2"), "{output}");
     }
+    // Its matches are for another command to open.
+    assert_eq!(shell.output(&format!("fs glob {top}/*/f")), format!("{top}/d/f\n"));
 }

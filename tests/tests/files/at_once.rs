@@ -35,7 +35,8 @@ fn run_all(bulk: &Bulk, kind: TransferKind, pairs: &[(String, String)]) -> Resul
 #[test]
 fn each_recursive_operation_runs_as_many_at_once_as_the_filesystem_says() {
     let uris = |top: &str| Vec::from_iter((0..8).map(|index| format!("faulty://{top}/d{index}/f0")));
-    let operations: [(&str, &dyn Fn(&Bulk) -> Result<()>, Vec<String>); 7] = [
+    type Operation<'a> = &'a dyn Fn(&Bulk) -> Result<()>;
+    let operations: [(&str, Operation, Vec<String>); 7] = [
         ("close", &|bulk| bulk.transfer().copy_tree("faulty://a", "faulty://b"), [tree("a"), tree("b")].concat()),
         ("close", &|bulk| bulk.files().rename("faulty://a", "faulty://b"), tree("b")),
         ("delete_file", &|bulk| bulk.files().delete_tree("faulty://a"), Vec::new()),

@@ -7,9 +7,11 @@ use opdock_tests::root;
 /// Each constant, typedef and function by its text, and each struct by its name, with its fields.
 fn declarations(header: &str) -> BTreeMap<String, Vec<String>> {
     let (mut found, mut text, mut open) = (BTreeMap::<String, Vec<String>>::new(), String::new(), None);
-    for line in header.lines().map(str::trim).filter(|line| !line.starts_with("//")) {
+    // ABI 1.0's header exports nothing on Windows.
+    for line in header.lines().map(str::trim).filter(|line| !line.starts_with("//") && *line != "__declspec(dllexport)")
+    {
         if line.starts_with('#') {
-            found.insert(line.into(), Vec::new());
+            found.extend((!line.starts_with("#if")).then(|| (line.into(), Vec::new())));
         } else if line.starts_with("typedef struct") && line.ends_with('{') {
             open = Some(line.to_owned());
         } else if line.starts_with('}') {

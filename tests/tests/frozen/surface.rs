@@ -68,7 +68,8 @@ fn standard_ops() {
     let host = Host::new();
     host.link("opdock_std", opdock_std_kernels::register).unwrap();
     let mut lines = BTreeSet::new();
-    for op in host.ops() {
+    // Ops that start with an underscore belong to the rewrite pass.
+    for op in host.ops().into_iter().filter(|op| !op.name.starts_with('_')) {
         lines.insert(op.to_string());
         // The values that an attr allows are left out, because they may grow.
         lines.extend(op.attrs.iter().map(|attr| match &attr.default {

@@ -18,7 +18,7 @@ use std::num::NonZero;
 use opdock_host::fs::{Files, FsPath};
 use opdock_host::{Bulk, Code, Error, Host, Result, TransferKind};
 
-use self::output::{Output, without_secrets};
+use self::output::Output;
 use self::redirection::feeds_itself;
 use self::transfer::Operands;
 use crate::console::Outcome;
@@ -106,7 +106,7 @@ impl Fs {
             Verb::Mkdir { parents: true, uris } => out.change_each(bulk, &uris, |uri| files.create_dirs(uri)),
             Verb::Stat(command) => command.execute(bulk, out),
             Verb::Glob { patterns } => out.each(&patterns, |out, pattern| {
-                Ok(files.glob(pattern)?.iter().try_for_each(|uri| out.line("", &without_secrets(uri), ""))?)
+                Ok(files.glob(pattern)?.iter().try_for_each(|uri| out.line("", uri, ""))?)
             }),
         }
     }
