@@ -65,7 +65,11 @@ def test_variables_follow_tensorflows_through_random_steps(driver, name):
                 )
             history.append((which, op, [value.shape for value in values], attrs))
             ours, theirs = (Case(op, [handle, *values], attrs) for handle in handles[which])
-            assert_same(driver.run(ours, donate=draw.chance()), tensorflow(theirs), history)
+            ours, theirs = driver.run(ours, donate=draw.chance()), tensorflow(theirs)
+            # Like GatherV2, it reads no index for an empty result. The manual lists that.
+            is_empty_gather = op == "ResourceGather" and not isinstance(ours, Failure) and ours[0].size == 0
+            if not (is_empty_gather and isinstance(theirs, Failure) and "is not in" in theirs.message):
+                assert_same(ours, theirs, history)
 
 
 def test_printing_appends_to_a_file_as_tensorflow_does(driver, tmp_path):
