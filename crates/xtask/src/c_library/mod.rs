@@ -8,7 +8,9 @@ mod versions;
 use std::fs;
 use std::path::Path;
 
-use anyhow::{Context, Result};
+#[cfg(unix)]
+use anyhow::Context;
+use anyhow::Result;
 
 pub(crate) use self::generated::write;
 use self::table::Table;
@@ -19,6 +21,7 @@ use crate::{dist, paths};
 const CRATE: &str = "crates/tensorflow-abi";
 /// The library in a layout. The wheel has no links, so the file has the name for which plugins ask.
 pub(crate) const FILE: &str = "lib/libtensorflow_framework.so.2";
+#[cfg(unix)]
 const LINKS: [&str; 3] = ["libtensorflow.so.2", "libtensorflow_cc.so.2", "libtensorflow.so"];
 
 const PKG_CONFIG: &str = "\
