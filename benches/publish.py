@@ -17,6 +17,8 @@ HEADLINES = [
     ("A graph node, beside TensorFlow", "Graphs", "1,000 scalar"),
     ("An eager op from C, beside TensorFlow", "The C library", "`TFE_NewOp` to `TFE_DeleteOp`, a C-API"),
     ("Start to first result, beside TensorFlow", "The C library", "Start, one result of a session, exit: time"),
+    ("ResNet50 from C, beside TensorFlow", "Models on the C library", "ResNet50, batch 1, 2 threads"),
+    ("Uploading 500 files, beside s3fs", "Many small requests", "Upload 500 files of 4 KiB, fsspec"),
     ("A 64-byte append, beside fwrite", "Local files", "64-byte"),
     ("The MiniLM encoder, beside ONNX Runtime", "The all-MiniLM", "8 x 128 tokens, 2 threads"),
 ]
