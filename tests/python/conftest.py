@@ -4,6 +4,7 @@ import os
 import subprocess
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -44,6 +45,20 @@ def opdock(dist):
         )
         assert not check or result.returncode == 0, f"{result.args} ended with {result.returncode}:\n{result.stderr}"
         return result
+
+    return run
+
+
+@pytest.fixture
+def run_graph(opdock, tmp_path):
+    """Runs a GraphDef from `x` to `y`, and gives that or else the error."""
+
+    def run(graph, x, *flags, check=True):
+        (tmp_path / "graph.pb").write_bytes(graph.SerializeToString())
+        np.save(tmp_path / "x.npy", x)
+        words = ["graph", "run", "graph.pb", "--feed", "x=x.npy", "--fetch", "y=y.npy", *flags]
+        result = opdock(*words, cwd=tmp_path, check=check)
+        return np.load(tmp_path / "y.npy") if check else result.stderr
 
     return run
 

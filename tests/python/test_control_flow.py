@@ -8,35 +8,21 @@ from flow_programs import GRAPHS, INPUTS, ROWS, doubling, frozen, functional, is
 FORMS = [functional, frozen, version_1]
 
 
-@pytest.fixture
-def run(opdock, tmp_path):
-    """Runs a GraphDef from `x` to `y`, and gives that or else the error."""
-
-    def run(graph, x, *flags, check=True):
-        (tmp_path / "graph.pb").write_bytes(graph.SerializeToString())
-        np.save(tmp_path / "x.npy", x)
-        words = ["graph", "run", "graph.pb", "--feed", "x=x.npy", "--fetch", "y=y.npy", *flags]
-        result = opdock(*words, cwd=tmp_path, check=check)
-        return np.load(tmp_path / "y.npy") if check else result.stderr
-
-    return run
-
-
 def name_of(function):
     return function.__name__
 
 
 @pytest.mark.parametrize(("program", "form"), GRAPHS, ids=name_of)
-def test_a_program_agrees(run, program, form):
+def test_a_program_agrees(run_graph, program, form):
     graph = form(program)
     assert any(node.op == "Merge" for node in graph.node) == (form is not functional)
     for x in INPUTS:
-        np.testing.assert_allclose(run(graph, x), traced(program)(x), rtol=1e-5, atol=1e-6, strict=True)
+        np.testing.assert_allclose(run_graph(graph, x), traced(program)(x), rtol=1e-5, atol=1e-6, strict=True)
 
 
 @pytest.mark.filterwarnings("ignore:Layer .* was passed an input with a mask")
 @pytest.mark.parametrize("form", [functional, frozen], ids=name_of)
-def test_keras_recurrent_layers_agree_with_a_mask_and_in_both_directions(run, form):
+def test_keras_recurrent_layers_agree_with_a_mask_and_in_both_directions(run_graph, form):
     layers = tf.keras.layers
     tf.keras.utils.set_random_seed(0)
     both = layers.Bidirectional(layers.LSTM(4, return_sequences=True))
@@ -50,18 +36,18 @@ def test_keras_recurrent_layers_agree_with_a_mask_and_in_both_directions(run, fo
     graph = form(program)
     nodes = [*graph.node, *(node for function in graph.library.function for node in function.node_def)]
     assert any(node.op == "SelectV2" and "while" in node.name for node in nodes), "the mask does not reach a loop"
-    np.testing.assert_allclose(run(graph, ROWS), traced(program)(ROWS), atol=1e-5)
+    np.testing.assert_allclose(run_graph(graph, ROWS), traced(program)(ROWS), atol=1e-5)
 
 
 @pytest.mark.parametrize("form", FORMS, ids=name_of)
-def test_a_time_out_ends_a_loop_that_has_no_end(run, form):
-    message = run(form(doubling), 0 * ROWS, "--timeout", "100ms", check=False)
+def test_a_time_out_ends_a_loop_that_has_no_end(run_graph, form):
+    message = run_graph(form(doubling), 0 * ROWS, "--timeout", "100ms", check=False)
     assert "error[DEADLINE_EXCEEDED]" in message
     assert "iteration" in message
 
 
 @pytest.mark.parametrize("form", FORMS, ids=name_of)
-def test_an_assertion_counts_only_in_the_branch_that_is_taken_and_names_its_iteration(run, form):
+def test_an_assertion_counts_only_in_the_branch_that_is_taken_and_names_its_iteration(run_graph, form):
     def checked(i, y):
         with tf.control_dependencies([tf.debugging.Assert(i < 3, ["too many rows"])]):
             return i + 1, y + 1
@@ -72,15 +58,15 @@ def test_an_assertion_counts_only_in_the_branch_that_is_taken_and_names_its_iter
         )
 
     graph = form(program)
-    np.testing.assert_array_equal(run(graph, -ROWS), -ROWS)
-    np.testing.assert_array_equal(run(graph, ROWS[:3]), ROWS[:3] + 3)
-    message = run(graph, ROWS, check=False)
+    np.testing.assert_array_equal(run_graph(graph, -ROWS), -ROWS)
+    np.testing.assert_array_equal(run_graph(graph, ROWS[:3]), ROWS[:3] + 3)
+    message = run_graph(graph, ROWS, check=False)
     assert "iteration 3" in message
     assert "[too many rows]" in message
 
 
 @pytest.mark.parametrize("form", [functional, version_1], ids=name_of)
-def test_a_loop_changes_a_variable_in_order(run, form):
+def test_a_loop_changes_a_variable_in_order(run_graph, form):
     def program(x):
         handle = tf.raw_ops.VarHandleOp(dtype=tf.float32, shape=[None, 3], shared_name="total")
 
@@ -96,13 +82,13 @@ def test_a_loop_changes_a_variable_in_order(run, form):
         with tf.control_dependencies(count):
             return read()
 
-    np.testing.assert_array_equal(run(form(program), ROWS), 31 * ROWS)
+    np.testing.assert_array_equal(run_graph(form(program), ROWS), 31 * ROWS)
 
 
 @pytest.mark.parametrize(
     "predicate", [0, 7, -0.0, 0.5, "", "no", [False], np.zeros([2, 0]), np.int64(1 << 40)], ids=repr
 )
-def test_any_tensor_is_a_predicate(run, predicate):
+def test_any_tensor_is_a_predicate(run_graph, predicate):
     def program(x):
         branches = [tf.function(each).get_concrete_function(x) for each in (tf.square, tf.negative)]
         for branch in branches:
@@ -111,18 +97,18 @@ def test_any_tensor_is_a_predicate(run, predicate):
             cond=predicate, input=[x], Tout=[x.dtype], then_branch=branches[0], else_branch=branches[1]
         )[0]
 
-    np.testing.assert_array_equal(run(functional(program), ROWS), traced(program)(ROWS))
+    np.testing.assert_array_equal(run_graph(functional(program), ROWS), traced(program)(ROWS))
 
 
-def test_a_switch_takes_only_a_scalar_predicate(run):
+def test_a_switch_takes_only_a_scalar_predicate(run_graph):
     def program(x):
         low, high = tf.raw_ops.Switch(data=x, pred=tf.compat.v1.placeholder_with_default([False], None))
         return tf.raw_ops.Merge(inputs=[-low, high])[0]
 
-    assert "the predicate has to be a scalar, but has the shape [1]" in run(version_1(program), ROWS, check=False)
+    assert "the predicate has to be a scalar, but has the shape [1]" in run_graph(version_1(program), ROWS, check=False)
 
 
-def test_the_switch_and_merge_form_runs_inside_a_function(run):
+def test_the_switch_and_merge_form_runs_inside_a_function(run_graph):
     def program(x):
         inner = tf.compat.v1.wrap_function(lambda: tf.import_graph_def(graph, name=""), [])
         return inner.prune("x:0", "y:0")(x)
@@ -130,11 +116,11 @@ def test_the_switch_and_merge_form_runs_inside_a_function(run):
     graph = version_1(lambda x: tf.cond(is_positive(x), lambda: doubling(x), lambda: -x))
     outer = functional(program)
     assert any(node.op == "LoopCond" for function in outer.library.function for node in function.node_def)
-    np.testing.assert_array_equal(run(outer, ROWS), doubling(ROWS))
-    np.testing.assert_array_equal(run(outer, -ROWS), ROWS)
+    np.testing.assert_array_equal(run_graph(outer, ROWS), doubling(ROWS))
+    np.testing.assert_array_equal(run_graph(outer, -ROWS), ROWS)
 
 
-def test_conditionals_stay_apart_when_an_optimiser_has_joined_their_switches(run):
+def test_conditionals_stay_apart_when_an_optimiser_has_joined_their_switches(run_graph):
     def program(x):
         low, high = tf.raw_ops.Switch(data=x, pred=is_positive(x))
         pivots = [tf.identity(low), tf.identity(high)]
@@ -145,8 +131,8 @@ def test_conditionals_stay_apart_when_an_optimiser_has_joined_their_switches(run
         return tf.raw_ops.Merge(inputs=[y_high + two + high, y_low * pivots[0]])[0]
 
     graph = version_1(program)
-    np.testing.assert_array_equal(run(graph, ROWS), 3 * ROWS + 2)
-    np.testing.assert_array_equal(run(graph, -ROWS), -ROWS * ROWS)
+    np.testing.assert_array_equal(run_graph(graph, ROWS), 3 * ROWS + 2)
+    np.testing.assert_array_equal(run_graph(graph, -ROWS), -ROWS * ROWS)
 
 
 def test_show_lists_only_the_real_outputs_of_a_frozen_graph(opdock, tmp_path):

@@ -5,7 +5,6 @@ import subprocess
 from pathlib import Path
 
 import numpy as np
-import pytest
 import tensorflow as tf
 
 from opdock.tensorflow import load as load_into_tensorflow
@@ -23,21 +22,7 @@ def graph_of(function, *specs):
     return tf.function(function, autograph=False).get_concrete_function(*specs).graph.as_graph_def(add_shapes=True)
 
 
-@pytest.fixture
-def run(opdock, tmp_path):
-    """Runs a GraphDef from `x` to `y` with `opdock graph run`."""
-
-    def run(graph, x, *flags, check=True):
-        (tmp_path / "graph.pb").write_bytes(graph.SerializeToString())
-        np.save(tmp_path / "x.npy", x)
-        words = ["graph", "run", "graph.pb", "--feed", "x=x.npy", "--fetch", "y=y.npy", *flags]
-        result = opdock(*words, cwd=tmp_path, check=check)
-        return np.load(tmp_path / "y.npy") if check else result.stderr
-
-    return run
-
-
-def test_a_frozen_mlp_agrees(run):
+def test_a_frozen_mlp_agrees(run_graph):
     rng = np.random.default_rng(0)
     first, second, third = dense(rng, 20, 64), dense(rng, 64, 32), dense(rng, 32, 10)
 
@@ -45,17 +30,17 @@ def test_a_frozen_mlp_agrees(run):
         return tf.nn.softmax(third(tf.tanh(second(tf.nn.relu(first(x))))))
 
     x = normal(7, 20)
-    np.testing.assert_allclose(run(freeze(mlp, [None, 20]), x), mlp(x), rtol=0, atol=1e-6)
+    np.testing.assert_allclose(run_graph(freeze(mlp, [None, 20]), x), mlp(x), rtol=0, atol=1e-6)
 
 
-def test_a_frozen_transformer_block_agrees_for_any_batch_and_length(run):
+def test_a_frozen_transformer_block_agrees_for_any_batch_and_length(run_graph):
     block = transformer_block(64, 4)
     graph = freeze(block, [None, None, 64])
     for x in [normal(3, 17, 64), normal(1, 1, 64)]:
-        np.testing.assert_allclose(run(graph, x), block(x), rtol=0, atol=1e-5)
+        np.testing.assert_allclose(run_graph(graph, x), block(x), rtol=0, atol=1e-5)
 
 
-def test_a_frozen_graph_with_plugin_ops_from_the_bridge_agrees(run, example_kernels):
+def test_a_frozen_graph_with_plugin_ops_from_the_bridge_agrees(run_graph, example_kernels):
     ops, layer = load_into_tensorflow(example_kernels), dense(np.random.default_rng(0), 6, 8)
     weight = tf.Variable(normal(8))
 
@@ -63,11 +48,11 @@ def test_a_frozen_graph_with_plugin_ops_from_the_bridge_agrees(run, example_kern
         return ops.affine(ops.rms_norm(layer(x), weight, epsilon=0.25), scale=2.0)
 
     graph, x = freeze(model, [None, 6]), normal(5, 6)
-    np.testing.assert_allclose(run(graph, x, "--plugin", example_kernels), model(x), rtol=0, atol=1e-5)
-    assert "2 ops are missing: Affine (node 'Affine'), RmsNorm (node 'RmsNorm')" in run(graph, x, check=False)
+    np.testing.assert_allclose(run_graph(graph, x, "--plugin", example_kernels), model(x), rtol=0, atol=1e-5)
+    assert "2 ops are missing: Affine (node 'Affine'), RmsNorm (node 'RmsNorm')" in run_graph(graph, x, check=False)
 
 
-def test_every_kind_of_input_and_a_long_float_come_through_a_graph(run, built_plugin, example_kernels):
+def test_every_kind_of_input_and_a_long_float_come_through_a_graph(run_graph, built_plugin, example_kernels):
     ops, examples = load_into_tensorflow(built_plugin("inputs")), load_into_tensorflow(example_kernels)
 
     @tf.function(autograph=False)
@@ -81,11 +66,11 @@ def test_every_kind_of_input_and_a_long_float_come_through_a_graph(run, built_pl
         return tf.identity(examples.affine(tf.cast(y, tf.float64), scale=1e-50), name="y")
 
     graph, x = graph_of(model, tf.TensorSpec([3])), np.float32([1, 2, 3])
-    result = run(graph, x, "--plugin", built_plugin("inputs"), "--plugin", example_kernels)
+    result = run_graph(graph, x, "--plugin", built_plugin("inputs"), "--plugin", example_kernels)
     np.testing.assert_array_equal(result, np.float64([-3, -30.5, -111]) * 1e-50)
 
 
-def test_nested_functions_agree_with_their_lists_and_assertions(run):
+def test_nested_functions_agree_with_their_lists_and_assertions(run_graph):
     @tf.function(autograph=False)
     def halves(x):
         first, second = tf.unstack(x, num=2)
@@ -99,28 +84,28 @@ def test_nested_functions_agree_with_their_lists_and_assertions(run):
     graph = graph_of(lambda x: tf.identity(checked(x) + halves(x)[1][0], name="y"), tf.TensorSpec([2, None]))
     assert {"PartitionedCall", "StatefulPartitionedCall"} <= {node.op for node in graph.node}
     x = normal(2, 5)
-    np.testing.assert_allclose(run(graph, x), checked(x) + x[1, 0], rtol=1e-6)
-    message = run(graph, x + 20, check=False)
+    np.testing.assert_allclose(run_graph(graph, x), checked(x) + x[1, 0], rtol=1e-6)
+    message = run_graph(graph, x + 20, check=False)
     assert "node 'StatefulPartitionedCall': function '__inference_checked" in message
     assert "[too large]" in message
 
 
-def test_a_graph_may_lack_its_default_attrs_but_have_no_unknown_one(run):
+def test_a_graph_may_lack_its_default_attrs_but_have_no_unknown_one(run_graph):
     layer = dense(np.random.default_rng(0), 4, 3)
     graph, x = freeze(layer, [None, 4]), normal(2, 4)
     product = next(node for node in graph.node if node.op == "MatMul")
     del product.attr["transpose_a"], product.attr["grad_a"]
-    np.testing.assert_allclose(run(graph, x), layer(x), rtol=0, atol=1e-6)
+    np.testing.assert_allclose(run_graph(graph, x), layer(x), rtol=0, atol=1e-6)
     product.attr["added_later"].b = False
-    assert "op MatMul has no attr 'added_later'" in run(graph, x, check=False)
+    assert "op MatMul has no attr 'added_later'" in run_graph(graph, x, check=False)
 
 
-def test_all_missing_ops_are_listed(run):
+def test_all_missing_ops_are_listed(run_graph):
     inner = tf.function(lambda x: tf.math.ndtri(x), autograph=False)
     graph = graph_of(
         lambda x: tf.identity(tf.math.digamma(inner(tf.math.special.spence(x))), name="y"), tf.TensorSpec([3])
     )
-    message = run(graph, normal(3), check=False)
+    message = run_graph(graph, normal(3), check=False)
     assert "error[NOT_FOUND]: graph.pb: 3 ops are missing: Digamma (node 'Digamma'), Ndtri (node " in message
     assert "' of function '" in message
     assert "Spence (node 'spence/Spence')" in message
@@ -150,7 +135,7 @@ def test_constants_of_every_type_are_read_in_each_of_their_forms(opdock, tmp_pat
         np.testing.assert_array_equal(results[name], value, strict=True, err_msg=name)
 
 
-def test_a_graph_that_was_built_here_runs_in_tensorflow(dist, run, tmp_path):
+def test_a_graph_that_was_built_here_runs_in_tensorflow(dist, run_graph, tmp_path):
     subprocess.check_call([dist.parent / "release" / "graph_writer", tmp_path / "ours.pb"])
     ours = tf.compat.v1.GraphDef.FromString((tmp_path / "ours.pb").read_bytes())
     x = normal(2, 3)
@@ -160,7 +145,7 @@ def test_a_graph_that_was_built_here_runs_in_tensorflow(dist, run, tmp_path):
         counts = session.run({node.name: f"{node.name}:0" for node in ours.node if node.name.startswith("counts/")})
         assert list(session.run("words:0")) == [b"caf\xe9", b""]
     np.testing.assert_allclose([y, kept, z], [x[0] + x[1] ** 2] * 2 + [-x[0] + x[1] ** 2], rtol=1e-6)
-    np.testing.assert_array_equal(run(ours, x), y)
+    np.testing.assert_array_equal(run_graph(ours, x), y)
     assert len(counts) == 15
     for name, value in counts.items():
         assert list(value) == ([0, 1, 1] if name == "counts/bool" else [0, 1, 96]), name
